@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.18...3.30)
+project(tilefill LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+find_package(Threads REQUIRED)
+
+# The core knows nothing of Python, so that it can be tested under sanitizers and emulators.
+set(native ${CMAKE_CURRENT_SOURCE_DIR}/src/native)
+file(GLOB core_sources CONFIGURE_DEPENDS ${native}/core/*.cpp)
+add_library(core STATIC ${core_sources} ${native}/isa/select.cpp ${native}/isa/portable.cpp)
+target_include_directories(core PUBLIC ${native})
+target_link_libraries(core PUBLIC Threads::Threads)
+target_compile_options(core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-Wall -Wextra>)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(core PRIVATE TILEFILL_X86_64)
+  target_sources(core PRIVATE ${native}/isa/sse2.cpp ${native}/isa/avx2.cpp)
+  set_source_files_properties(${native}/isa/avx2.cpp PROPERTIES
+                              COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/arch:AVX2,-mavx2>)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
+  target_compile_definitions(core PRIVATE TILEFILL_ARM64)
+  target_sources(core PRIVATE ${native}/isa/neon.cpp)
+endif()
+
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  find_package(nanobind CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS ${native}/python/*.cpp)
+  # threadpoolctl finds libraries by file name, hence the long one. NOMINSIZE drops nanobind's -Os.
+  nanobind_add_module(_tilefill_native NOMINSIZE ${binding_sources})
+  target_link_libraries(_tilefill_native PRIVATE core Python::NumPy)
+  install(TARGETS _tilefill_native LIBRARY DESTINATION tilefill)
+else()
+  file(GLOB stress_sources CONFIGURE_DEPENDS tests/native/*.cpp)
+  add_executable(stress ${stress_sources})
+  target_link_libraries(stress PRIVATE core)
+endif()

@@ -1,0 +1,145 @@
+#include "core/buffers.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+#include "core/platform.h"
+
+namespace tilefill::buffers {
+namespace {
+
+constexpr size_t kAlignment = 64;
+constexpr size_t kLarge = 256 << 10;  // below this, malloc reuses memory well
+constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kMaxBlocks = 256;
+
+// Stored just before the data.
+struct Header {
+  void* allocation;
+  size_t capacity;
+};
+
+Header& header_of(void* data) { return static_cast<Header*>(data)[-1]; }
+
+// Oldest first, in a fixed array so that releasing never allocates.
+struct Cache {
+  std::mutex mutex;
+  void* blocks[kMaxBlocks] = {};
+  Statistics now = {};
+
+  void* remove(size_t index) {
+    void* data = blocks[index];
+    std::copy(blocks + index + 1, blocks + now.blocks, blocks + index);
+    --now.blocks;
+    now.bytes -= header_of(data).capacity;
+    return data;
+  }
+
+  void shrink_to(size_t bytes) {
+    while (now.bytes > bytes || now.blocks == kMaxBlocks)
+      std::free(header_of(remove(0)).allocation);
+  }
+
+  // The tightest fit, and of those the latest, which the processor's caches may still hold.
+  void* take(size_t bytes) {
+    std::lock_guard lock(mutex);
+    size_t best = now.blocks, best_capacity = bytes + bytes / 2;
+    for (size_t i = 0; i < now.blocks; ++i) {
+      const size_t capacity = header_of(blocks[i]).capacity;
+      if (capacity >= bytes && capacity <= best_capacity) best = i, best_capacity = capacity;
+    }
+    if (best == now.blocks) return ++now.misses, nullptr;
+    return ++now.hits, remove(best);
+  }
+
+  bool keep(void* data) {
+    const size_t capacity = header_of(data).capacity;
+    std::lock_guard lock(mutex);
+    if (capacity > now.limit) return false;
+    shrink_to(now.limit - capacity);
+    blocks[now.blocks++] = data;
+    now.bytes += capacity;
+    return true;
+  }
+};
+
+// Never freed: arrays may be released during interpreter shutdown.
+Cache* const cache = [] {
+  const auto unlock = [] { cache->mutex.unlock(); };
+  platform::at_fork([] { cache->mutex.lock(); }, unlock, unlock);
+  return new Cache;
+}();
+
+std::atomic<const void*> latest_fresh{nullptr};
+
+void* allocate_new(size_t bytes, bool zeroed) {
+  // Blocks that malloc always maps anew start on a huge page; the slack is never touched.
+  const size_t alignment = bytes >= 16 * kHugePage ? kHugePage : kAlignment;
+  const size_t total = bytes + alignment + sizeof(Header);
+  if (total < bytes) return nullptr;
+  void* allocation = zeroed ? std::calloc(total, 1) : std::malloc(total);
+  if (!allocation) return nullptr;
+  const uintptr_t first = reinterpret_cast<uintptr_t>(allocation) + sizeof(Header);
+  void* data = reinterpret_cast<void*>((first + alignment - 1) & ~(alignment - 1));
+  header_of(data) = {allocation, bytes};
+  if (bytes >= 2 * kHugePage) platform::advise_huge_pages(data, bytes);
+  return data;
+}
+
+void* allocate_or_make_room(size_t bytes, bool zeroed) {
+  if (void* data = allocate_new(bytes, zeroed)) return data;
+  empty_cache();
+  return allocate_new(bytes, zeroed);
+}
+
+}  // namespace
+
+void* allocate(size_t bytes) {
+  if (bytes < kLarge) return allocate_or_make_room(bytes, false);
+  void* cached = cache->take(bytes);
+  void* data = cached ? cached : allocate_or_make_room(bytes, false);
+  latest_fresh.store(cached ? nullptr : data, std::memory_order_relaxed);
+  return data;
+}
+
+void* allocate_zeroed(size_t bytes) { return allocate_or_make_room(bytes, true); }
+
+void* reallocate(void* data, size_t bytes) {
+  void* moved = allocate(bytes);
+  if (moved && data) {
+    std::memcpy(moved, data, std::min(bytes, header_of(data).capacity));
+    release(data);
+  }
+  return moved;
+}
+
+void release(void* data) {
+  if (data && (header_of(data).capacity < kLarge || !cache->keep(data)))
+    std::free(header_of(data).allocation);
+}
+
+bool take_if_fresh(const void* data) {
+  return latest_fresh.compare_exchange_strong(data, nullptr, std::memory_order_relaxed);
+}
+
+void set_cache_limit(size_t bytes) {
+  std::lock_guard lock(cache->mutex);
+  cache->now.limit = bytes;
+  cache->shrink_to(bytes);
+}
+
+void empty_cache() {
+  std::lock_guard lock(cache->mutex);
+  cache->shrink_to(0);
+}
+
+Statistics statistics() {
+  std::lock_guard lock(cache->mutex);
+  return cache->now;
+}
+
+}  // namespace tilefill::buffers

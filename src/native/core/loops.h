@@ -1,0 +1,123 @@
+// The lowered form of a plan, as tilefill/_lowering.py makes it, and the walk along one loop.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "isa/kernels.h"
+
+namespace tilefill {
+
+// Numbered as Map in tilefill/_plan.py. Broadcast and tile never get here: they are lowered to
+// a zero stride and to Wrap.
+enum class Map : int {
+  Identity,
+  Repeat,
+  Counts,
+  Constant,
+  Edge,
+  Reflect,
+  Symmetric,
+  Wrap,
+  Items,
+  Ragged
+};
+
+// A tile or repeat splits each of 64 axes in two, but 63 loops of length 2 already overflow.
+constexpr int kMaxLoops = 66;
+
+struct Loop {
+  Map map;
+  Size size;    // of the output
+  Size length;  // of the source
+  Size start;   // output index i is at position start + i * step
+  Size step;
+  Size count;  // Repeat: copies of each index. Ragged: which axis of the items.
+  Size out_stride;
+  Size source_stride;
+  Size constant_stride;
+  Size before;  // byte offsets of the constants for the two sides
+  Size after;
+
+  // Positions after which the map repeats itself, or 0.
+  Size period() const {
+    switch (map) {
+      case Map::Wrap: return length;
+      case Map::Symmetric: return 2 * length;
+      case Map::Reflect: return std::max<Size>(2 * length - 2, 1);
+      default: return 0;
+    }
+  }
+};
+
+// The caller's counts, which are not copied, and the position of every kStride-th one. Another
+// thread may change them, so readers clamp what they find.
+struct Counts {
+  static constexpr Size kStride = 256;
+  const Size* values = nullptr;
+  Size length = 0;
+  Size total = 0;
+  std::vector<Size> checkpoints;
+
+  // Throws std::invalid_argument for a negative count and std::overflow_error past 63 bits.
+  Counts(const Size* values, Size length);
+  // Moves `cursor`, which may hold an earlier result, to the index that covers `position`.
+  void seek(CountCursor& cursor, Size position) const;
+};
+
+// The items of a padded batch: for each, its address, `rank` lengths and `rank` byte strides.
+struct Items {
+  Size count = 0;
+  Size rank = 0;
+  Size itemsize = 0;
+  std::vector<Size> table;
+
+  const Size* row(Size item) const { return table.data() + item * (1 + 2 * rank); }
+};
+
+// Output indices over which a map is a straight line.
+struct Run {
+  Size size;
+  Size index;  // of the source
+  Size slope;
+  bool padding;
+  Size side;  // in padding: byte offset of the constant
+};
+
+// The run that starts at output index `i` and ends at `end` or sooner.
+inline Run run_at(const Loop& loop, Size i, Size end, const Counts* counts, CountCursor& cursor) {
+  const Size position = loop.start + i * loop.step;
+  const Size rest = end - i;
+  const auto steps = [&](Size span) {
+    return std::min(rest, loop.step == 1 ? span : (span - 1) / loop.step + 1);
+  };
+  switch (loop.map) {
+    case Map::Identity:
+    case Map::Items: return {rest, i, 1, false, 0};
+    case Map::Repeat:
+      return {steps(loop.count - position % loop.count), position / loop.count, 0, false, 0};
+    case Map::Counts:
+      counts->seek(cursor, position);
+      return {steps(cursor.end - position), cursor.index, 0, false, 0};
+    case Map::Constant:
+    case Map::Ragged:
+    case Map::Edge: {
+      const bool padding = loop.map != Map::Edge;
+      if (position < 0) return {steps(-position), 0, 0, padding, loop.before};
+      if (position >= loop.length) return {rest, loop.length - 1, 0, padding, loop.after};
+      return {steps(loop.length - position), position, loop.step, false, 0};
+    }
+    default: {
+      const Size period = loop.period();
+      Size phase = position;
+      if (phase < 0 || phase >= period) phase %= period;
+      if (phase < 0) phase += period;
+      if (phase < loop.length) return {steps(loop.length - phase), phase, loop.step, false, 0};
+      const Size index = period - phase - (loop.map == Map::Symmetric);
+      return {steps(period - phase), index, -loop.step, false, 0};
+    }
+  }
+}
+
+}  // namespace tilefill

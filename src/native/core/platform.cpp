@@ -1,0 +1,55 @@
+#include "core/platform.h"
+
+#include <cstdint>
+
+#if defined(_WIN32)
+#include <intrin.h>
+#else
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+#if defined(TILEFILL_X86_64)
+#include <immintrin.h>
+#endif
+
+namespace tilefill::platform {
+
+bool has_avx2() {
+#if !defined(TILEFILL_X86_64)
+  return false;
+#elif defined(_MSC_VER)
+  int features[4], extended[4];
+  __cpuid(features, 1);
+  __cpuidex(extended, 7, 0);
+  const bool system_saves_vectors = (features[2] >> 27 & 1) && (_xgetbv(0) & 6) == 6;
+  return system_saves_vectors && (extended[1] >> 5 & 1);
+#else
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2");
+#endif
+}
+
+void relax() {
+#if defined(TILEFILL_X86_64)
+  _mm_pause();
+#elif defined(TILEFILL_ARM64) && !defined(_MSC_VER)
+  __asm__ __volatile__("yield");
+#endif
+}
+
+void advise_huge_pages([[maybe_unused]] void* address, [[maybe_unused]] size_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  const uintptr_t into_page = reinterpret_cast<uintptr_t>(address) % sysconf(_SC_PAGESIZE);
+  madvise(static_cast<char*>(address) - into_page, bytes + into_page, MADV_HUGEPAGE);
+#endif
+}
+
+void at_fork([[maybe_unused]] void (*before)(), [[maybe_unused]] void (*in_parent)(),
+             [[maybe_unused]] void (*in_child)()) {
+#if !defined(_WIN32)
+  pthread_atfork(before, in_parent, in_child);
+#endif
+}
+
+}  // namespace tilefill::platform

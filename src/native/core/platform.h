@@ -1,0 +1,15 @@
+// Every call that depends on the operating system or the compiler.
+#pragma once
+
+#include <cstddef>
+
+namespace tilefill::platform {
+
+bool has_avx2();
+// A hint inside a spin loop.
+void relax();
+void advise_huge_pages(void* address, size_t bytes);
+// Any of the three may be null.
+void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
+}  // namespace tilefill::platform

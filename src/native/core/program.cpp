@@ -1,0 +1,143 @@
+#include "core/program.h"
+
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+namespace tilefill {
+namespace {
+
+// Wider items are cut up again, so that threads can share one.
+constexpr Size kWidestItem = 4096;
+
+void require(bool condition, const char* problem) {
+  if (!condition)
+    throw std::invalid_argument(std::string("tilefill made an invalid plan: ") + problem);
+}
+
+[[noreturn]] void overflow() {
+  throw std::overflow_error("a size or stride does not fit in 64 bits");
+}
+
+Size sum(Size a, Size b) {
+  if (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) overflow();
+  return a + b;
+}
+
+// `count` is not negative.
+Size product(Size count, Size value) {
+  const bool is_small = (count >> 31) == 0 && value > INT32_MIN && value < INT32_MAX;
+  if (!is_small && count != 0 && (value > INT64_MAX / count || value < -(INT64_MAX / count)))
+    overflow();
+  return count * value;
+}
+
+bool pads(const Loop& loop) { return loop.map == Map::Constant || loop.map == Map::Ragged; }
+
+Size last_position(const Loop& loop) { return sum(loop.start, product(loop.size - 1, loop.step)); }
+
+void check(const Loop& loop, bool is_first) {
+  require(loop.map >= Map::Identity && loop.map <= Map::Ragged, "unknown index map");
+  require(loop.size > 0 && loop.step > 0 && loop.length >= 0, "empty loop");
+  require(loop.start > INT64_MIN && loop.before >= 0 && loop.after >= 0, "offset out of range");
+  const Size last = last_position(loop);
+  product(loop.step, loop.source_stride);
+  product(2, loop.length);
+  switch (loop.map) {
+    case Map::Identity: return require(loop.size == loop.length, "identity changes length");
+    case Map::Items: return require(is_first, "items are not the first loop");
+    case Map::Ragged: return require(loop.step == 1 && !is_first, "ragged loop out of place");
+    case Map::Constant: return;
+    case Map::Repeat:
+      return require(loop.count > 0 && loop.start >= 0 && last / loop.count < loop.length,
+                     "repeat reads outside");
+    case Map::Counts: return require(loop.start >= 0, "counts start before zero");
+    default: return require(loop.length > 0, "an empty axis is extended");
+  }
+}
+
+}  // namespace
+
+void Extent::add_axis(Size length, Size stride) {
+  if (length < 2) return;
+  Size& side = stride < 0 ? low : high;
+  side = sum(side, product(length - 1, stride));
+}
+
+Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offsets)
+    : loops(std::move(given)), itemsize(item), constant_size(constant), offsets(offsets) {
+  require(itemsize > 0 && loops.size() < kMaxLoops, "bad item size or rank");
+  require(constant_size == 0 || (constant_size > 0 && itemsize % constant_size == 0),
+          "bad constant size");
+  out_extent = {offsets.out, sum(offsets.out, itemsize)};
+  source_extent = {offsets.source, sum(offsets.source, itemsize)};
+  constant_extent = {offsets.constant, sum(offsets.constant, constant_size)};
+  Size furthest_side = 0;
+  bool reads_source = true;
+  for (const Loop& loop : loops) {
+    check(loop, &loop == loops.data());
+    require(!pads(loop) || constant_size > 0, "padding without a constant");
+    require(loop.map != Map::Ragged || loops[0].map == Map::Items, "ragged loop without items");
+    out_extent.add_axis(loop.size, loop.out_stride);
+    constant_extent.add_axis(loop.size, loop.constant_stride);
+    furthest_side = std::max({furthest_side, loop.before, loop.after});
+    if (loop.map < Map::Items) source_extent.add_axis(loop.length, loop.source_stride);
+    if (loop.map == Map::Constant && loop.length == 0) reads_source = false;
+  }
+  constant_extent.high = sum(constant_extent.high, furthest_side);
+  if (!reads_source) source_extent = {};
+
+  const Size unit = constant_size ? constant_size : 1;
+  if (loops.empty() || loops.back().map == Map::Items ||
+      (itemsize > kWidestItem && itemsize > unit)) {
+    loops.push_back(
+        {Map::Identity, itemsize / unit, itemsize / unit, 0, 1, 1, unit, unit, 0, 0, 0});
+    itemsize = unit;
+  }
+
+  levels.resize(loops.size());
+  Level inner{itemsize, true, true};
+  for (size_t i = loops.size(); i-- > 0;) {
+    const Loop& loop = loops[i];
+    inner.dense &= loop.out_stride == inner.bytes || loop.size == 1;
+    inner.plain_constant &= loop.constant_stride == 0 && furthest_side == 0;
+    levels[i] = inner;
+    inner.bytes = product(loop.size, inner.bytes);
+  }
+  bytes = inner.bytes;
+
+  const Size last_stride = std::llabs(loops.back().source_stride);
+  if (loops.size() > 1) {
+    const Size row_stride = std::llabs(loops[loops.size() - 2].source_stride);
+    transposes = row_stride != 0 && row_stride < last_stride && last_stride > kCacheLine;
+  }
+  gathers = itemsize < 16 && last_stride != 0 && loops.back().source_stride != itemsize;
+  if (reads_source) shuffle = ShuffleTable::build(*this);
+}
+
+void Program::check_tables(const Counts* counts, const Items* items) const {
+  require((loops[0].map == Map::Items) == (items != nullptr), "items do not match the loops");
+  Size ragged_axes = 0;
+  for (const Loop& loop : loops) {
+    if (loop.map == Map::Counts) {
+      require(counts && counts->length == loop.length && last_position(loop) < counts->total,
+              "wrong counts");
+    }
+    if (loop.map == Map::Ragged) require(loop.count == ragged_axes++, "ragged axes out of order");
+  }
+  if (!items) return;
+  require(items->count == loops[0].size && ragged_axes <= items->rank,
+          "wrong number of items or axes");
+  for (Size item = 0; item < items->count; ++item) {
+    const Size* lengths = items->row(item) + 1;
+    if (std::count(lengths, lengths + ragged_axes, 0)) continue;
+    Extent tail{0, items->itemsize};
+    for (Size axis = ragged_axes; axis < items->rank; ++axis) {
+      require(lengths[axis] > 0, "an empty item is read");
+      tail.add_axis(lengths[axis], lengths[items->rank + axis]);
+    }
+    require(tail.contains(source_extent), "an item is smaller than its loops");
+  }
+}
+
+}  // namespace tilefill

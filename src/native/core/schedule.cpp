@@ -1,0 +1,153 @@
+// Cuts a program into tasks for the pool, and decides how each reaches memory.
+#include <cstring>
+
+#include "core/pool.h"
+#include "core/writer.h"
+
+namespace tilefill {
+namespace {
+
+constexpr Size kTasksPerThread =
+    8;  // so that a thread that is late or shares its core holds nobody up
+constexpr Size kLongestTask = 2 << 20;
+constexpr Size kStageBytes = 8192;
+
+// Gathers short rows in the first-level cache and streams them out as whole lines. Streaming part
+// of a line is slower than not streaming at all.
+class Stage {
+ public:
+  Stage(const Kernels& kernels, Byte* out)
+      : kernels_(kernels),
+        begin_(reinterpret_cast<uintptr_t>(out) % kCacheLine),
+        end_(begin_),
+        line_(out - begin_) {}
+
+  Byte* free_space() { return buffer_ + end_; }
+
+  void commit(Size bytes) {
+    end_ += bytes;
+    const Size whole = end_ & -kCacheLine;
+    if (whole == 0) return;
+    const Size head = begin_ ? kCacheLine : 0;
+    if (head) std::memcpy(line_ + begin_, buffer_ + begin_, head - begin_);
+    kernels_.stream_lines(line_ + head, buffer_ + head, whole - head);
+    std::memcpy(buffer_, buffer_ + whole, kCacheLine);
+    line_ += whole;
+    begin_ = 0;
+    end_ -= whole;
+  }
+
+  void finish() { std::memcpy(line_ + begin_, buffer_ + begin_, end_ - begin_); }
+
+ private:
+  const Kernels& kernels_;
+  Size begin_, end_;
+  Byte* line_;  // where buffer_[0] belongs
+  alignas(kCacheLine) Byte buffer_[kStageBytes + 2 * kCacheLine];
+};
+
+// The output as a sequence of slices, each one index of loop `level`.
+struct Tasks {
+  const Program& program;
+  Operands operands;
+  const Kernels& kernels;
+  const Shuffle* shuffle;
+  bool stream, staged;
+  int level;
+  Size slices, slices_per_task;
+
+  // Calls `write` for each stretch of the task's slices that lies within one pass of the loop.
+  template <class Write>
+  void for_each_stretch(Size task, Writer& writer, Write write) const {
+    const Loop& loop = program.loops[level];
+    const Size end = std::min(slices, (task + 1) * slices_per_task);
+    for (Size slice = task * slices_per_task; slice < end;) {
+      const Size first = slice % loop.size, count = std::min(end - slice, loop.size - first);
+      write(first, first + count, writer.locate(level, slice / loop.size));
+      slice += count;
+    }
+  }
+
+  void run(Size task) const {
+    Writer writer(program, operands, kernels, shuffle, stream && !staged);
+    staged ? run_staged(task, writer) : run_direct(task, writer);
+    if (stream) kernels.fence();
+  }
+
+  void run_direct(Size task, Writer& writer) const {
+    for_each_stretch(task, writer, [&](Size first, Size end, Writer::Cursor at) {
+      at.out += first * program.loops[level].out_stride;
+      writer.write(level, first, end, at);
+    });
+  }
+
+  void run_staged(Size task, Writer& writer) const {
+    const Size slice_bytes = program.levels[level].bytes, per_stage = kStageBytes / slice_bytes;
+    Stage stage(kernels, operands.out + task * slices_per_task * slice_bytes);
+    for_each_stretch(task, writer, [&](Size first, Size end, Writer::Cursor at) {
+      for (; first < end; first += per_stage) {
+        const Size count = std::min(per_stage, end - first);
+        at.out = stage.free_space();
+        writer.write(level, first, first + count, at);
+        stage.commit(count * slice_bytes);
+      }
+    });
+    stage.finish();
+  }
+};
+
+bool has_long_rows(const Program& program) {
+  const Loop& loop = program.loops.back();
+  if (program.itemsize > kStageBytes) return true;
+  if (program.gathers || loop.map == Map::Counts || loop.map == Map::Repeat) return false;
+  return (loop.map == Map::Ragged ? loop.size : loop.length) * program.itemsize >= 4 * kStageBytes;
+}
+
+}  // namespace
+
+void Program::run(const Operands& given, const Schedule& schedule) const {
+  Operands operands = given;
+  operands.out += offsets.out;
+  if (operands.source) operands.source += offsets.source;
+  if (operands.constant) operands.constant += offsets.constant;
+
+  Byte constants[ShuffleTable::kMaxBytes];
+  Shuffle bound;
+  const bool shuffles = shuffle && schedule.kernels->write_shuffled;
+  if (shuffles) bound = shuffle->bind(operands.constant, constants);
+  const Shuffle* shuffle_or_null = shuffles ? &bound : nullptr;
+
+  if (schedule.threads == 1 && !schedule.stream) {
+    Writer writer(*this, operands, *schedule.kernels, shuffle_or_null, false);
+    return writer.write(0, 0, loops[0].size, {operands.out, operands.source, operands.constant, 0});
+  }
+
+  const int last = int(loops.size()) - 1;
+  const auto threads_for = [&](Size each) {
+    return int(std::clamp<Size>(bytes / each, 1, schedule.threads));
+  };
+  const int threads = threads_for(schedule.thread_bytes);
+  const bool stream = schedule.stream && !transposes;
+  const bool staged = stream && levels[0].dense && !has_long_rows(*this);
+  const Size task_bytes = std::clamp<Size>(bytes / threads / kTasksPerThread, 1, kLongestTask);
+  int level = 0;
+  while (level < last - transposes && levels[level].bytes > (staged ? kStageBytes : task_bytes))
+    ++level;
+
+  const Size slices = bytes / levels[level].bytes;
+  Size slices_per_task = std::max<Size>(1, task_bytes / levels[level].bytes);
+  // Two threads must not share the source's cache lines in a transposition, nor the output's ever.
+  if (slices_per_task > 4 * kCacheLine) slices_per_task &= -kCacheLine;
+  if (transposes && level == last - 1)
+    slices_per_task = std::max(slices_per_task, kCacheLine / itemsize);
+
+  const Tasks tasks{*this, operands, *schedule.kernels, shuffle_or_null, stream, staged,
+                    level, slices,   slices_per_task};
+  const auto run_task = [](const void* context, Size task) noexcept {
+    static_cast<const Tasks*>(context)->run(task);
+  };
+  run_in_parallel({run_task, &tasks, (slices - 1) / slices_per_task + 1, threads,
+                   threads_for(4 * schedule.thread_bytes)});
+}
+
+}  // namespace tilefill

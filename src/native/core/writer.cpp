@@ -1,0 +1,221 @@
+#include "core/writer.h"
+
+namespace tilefill {
+namespace {
+
+// Padded rows are written a run at a time across several rows, which stay in the first-level cache.
+constexpr Size kRowBlockBytes = 8192;
+
+}  // namespace
+
+Writer::Writer(const Program& program, const Operands& operands, const Kernels& kernels,
+               const Shuffle* shuffle, bool stream)
+    : program_(program),
+      operands_(operands),
+      kernels_(kernels),
+      shuffle_(shuffle),
+      stream_(stream),
+      last_(int(program.loops.size()) - 1),
+      loops_(program.loops.data()) {
+  if (operands.items) {
+    std::copy(program.loops.begin(), program.loops.end(), item_loops_);
+    loops_ = item_loops_;
+  }
+}
+
+Writer::Cursor Writer::locate(int level, Size row) {
+  Size indices[kMaxLoops];
+  for (int outer = level; outer-- > 0;) {
+    indices[outer] = row % loops_[outer].size;
+    row /= loops_[outer].size;
+  }
+  Cursor at{operands_.out, operands_.source, operands_.constant, 0};
+  for (int outer = 0; outer < level; ++outer) {
+    const Size i = indices[outer];
+    const Run run = run_at(loops_[outer], i, i + 1, operands_.counts, counts_cursor_);
+    at = enter(outer, at, at.out + i * loops_[outer].out_stride, i, run);
+  }
+  return at;
+}
+
+// The cursor inside index `i`, where `run` starts. The innermost padding decides the constant, as
+// in NumPy.
+inline Writer::Cursor Writer::enter(int level, const Cursor& at, Byte* out, Size i,
+                                    const Run& run) {
+  const Loop& loop = loops_[level];
+  const Byte* constant = at.constant + i * loop.constant_stride;
+  if (loop.map == Map::Items) {
+    const Size* row = operands_.items->row(i);
+    for (int inner = 1; inner <= last_; ++inner) {
+      Loop& fitted = item_loops_[inner];
+      if (fitted.map != Map::Ragged) continue;
+      fitted.length = std::min(row[1 + fitted.count], fitted.size);
+      fitted.source_stride = row[1 + operands_.items->rank + fitted.count];
+      fitted.start = program_.loops[inner].start < 0 ? fitted.length - fitted.size : 0;
+    }
+    return {out, *row ? reinterpret_cast<const Byte*>(*row) + program_.offsets.source : nullptr,
+            constant, 0};
+  }
+  if (run.padding) return {out, nullptr, constant, run.side};
+  return {out, at.source ? at.source + run.index * loop.source_stride : nullptr, constant, at.side};
+}
+
+void Writer::spread(Byte* out, const Byte* source, Size unit, Size copies) const {
+  kernels_.write_block({out, source, 1, 0, 0, copies, unit, 0, unit}, stream_);
+}
+
+bool Writer::has_short_period(int level, Size indices) const {
+  const Size period = loops_[level].period();
+  return period && loops_[level].step == 1 && period <= indices / 8 &&
+         program_.levels[level].dense && program_.constant_size == 0 &&
+         period * program_.levels[level].bytes <= kMaxPattern;
+}
+
+// Whether the last loop is better written a row at a time than a run at a time.
+bool Writer::has_many_runs() const {
+  const Loop& loop = loops_[last_];
+  if (shuffle_ && program_.shuffle->level == last_) return true;
+  if (loop.map == Map::Repeat || loop.map == Map::Counts) return loop.length > 16;
+  return has_short_period(last_, loop.size);
+}
+
+void Writer::write(int level, Size first, Size end, const Cursor& at) {
+  const Loop& loop = loops_[level];
+  const Level& facts = program_.levels[level];
+  if (has_short_period(level, end - first)) {
+    const Size period = loop.period(), bytes = period * facts.bytes;
+    write(level, first, first + period, at);
+    return kernels_.write_pattern(at.out + bytes, (end - first) * facts.bytes - bytes, at.out,
+                                  bytes, stream_);
+  }
+  const bool shuffles = shuffle_ && program_.shuffle->level == level;
+  if (level == last_ && !shuffles) {
+    if (at.source && facts.dense && loop.step == 1) {
+      if (loop.map == Map::Repeat) return write_repeats(first, end, at);
+      if (loop.map == Map::Counts) return write_counts(first, end, at);
+    }
+    return write_rows(first, end, at, {1, 0, 0, 0});
+  }
+  for (Size i = first; i < end;) {
+    Run run = run_at(loop, i, end, operands_.counts, counts_cursor_);
+    if (loop.map == Map::Items) run.size = 1;
+    const Cursor inside = enter(level, at, at.out + (i - first) * loop.out_stride, i, run);
+    if (shuffles && inside.source && run.slope == 1 && run.size >= shuffle_->groups) {
+      kernels_.write_shuffled(*shuffle_, inside.out, inside.source, run.size);
+    } else if (level == last_) {
+      write_rows(i, i + run.size, {inside.out, at.source, at.constant, at.side}, {1, 0, 0, 0});
+    } else {
+      write_run(level, run, inside);
+    }
+    i += run.size;
+  }
+}
+
+// `at` is inside the run's first index.
+void Writer::write_run(int level, const Run& run, const Cursor& at) {
+  const Loop& loop = loops_[level];
+  const Level& facts = program_.levels[level];
+  const Size inner_size = loops_[level + 1].size;
+  if (!at.source && facts.dense && facts.plain_constant) {
+    return spread(at.out, at.constant, program_.constant_size,
+                  run.size * facts.bytes / program_.constant_size);
+  }
+  if (run.size == 1) return write(level + 1, 0, inner_size, at);
+
+  const Rows rows{run.size, loop.out_stride, at.source ? run.slope * loop.source_stride : 0,
+                  loop.constant_stride};
+  const bool is_costly = program_.gathers || (facts.bytes <= kMaxPattern / 2 && run.size >= 8);
+  if (rows.source == 0 && rows.constant == 0 && facts.dense && is_costly) {
+    // Every index gives the same bytes, and copying them is cheaper than making them again.
+    write(level + 1, 0, inner_size, at);
+    return spread(at.out + facts.bytes, at.out, facts.bytes, run.size - 1);
+  }
+
+  const bool by_blocks = level + 1 == last_ && !has_many_runs();
+  Size block = 1;
+  if (by_blocks) {
+    const bool is_one_run =
+        loops_[last_].map == Map::Identity && (facts.bytes > 128 || rows.count < 128);
+    block = is_one_run ? run.size : std::max<Size>(1, kRowBlockBytes / facts.bytes);
+    if (program_.transposes) block = std::max<Size>(block, 4 * kCacheLine / program_.itemsize);
+  }
+  for (Size i = 0; i < run.size; i += block) {
+    const Cursor row{at.out + i * rows.out, at.source + i * rows.source,
+                     at.constant + i * rows.constant, at.side};
+    if (by_blocks) {
+      write_rows(0, inner_size, row,
+                 {std::min(block, run.size - i), rows.out, rows.source, rows.constant});
+    } else {
+      write(level + 1, 0, inner_size, row);
+    }
+  }
+}
+
+void Writer::write_rows(Size first, Size end, const Cursor& at, const Rows& rows) {
+  const Loop& loop = loops_[last_];
+  for (Size i = first; i < end;) {
+    const Run run = run_at(loop, i, end, operands_.counts, counts_cursor_);
+    const Cursor inside = enter(last_, at, at.out + (i - first) * loop.out_stride, i, run);
+    if (inside.source) {
+      kernels_.write_block({inside.out, inside.source, rows.count, rows.out, rows.source, run.size,
+                            loop.out_stride, run.slope * loop.source_stride, program_.itemsize},
+                           stream_);
+    } else {
+      write_padding(inside, inside.constant + inside.side, run.size, rows);
+    }
+    i += run.size;
+  }
+}
+
+void Writer::write_padding(const Cursor& at, const Byte* constant, Size columns, const Rows& rows) {
+  const Loop& loop = loops_[last_];
+  const Size unit = program_.constant_size, copies = program_.itemsize / unit;
+  Block block{at.out,  constant,        rows.count,           rows.out, rows.constant,
+              columns, loop.out_stride, loop.constant_stride, unit};
+  if (copies == 1) return kernels_.write_block(block, stream_);
+  block.out_step = unit;
+  block.source_step = 0;
+  const bool is_one_pattern = loop.constant_stride == 0 && loop.out_stride == program_.itemsize;
+  block.columns = is_one_pattern ? columns * copies : copies;
+  for (Size column = 0; column < (is_one_pattern ? 1 : columns); ++column) {
+    block.out = at.out + column * loop.out_stride;
+    block.source = constant + column * loop.constant_stride;
+    kernels_.write_block(block, stream_);
+  }
+}
+
+// Only a window that cuts through a group of copies leaves a Repeat in the loops.
+void Writer::write_repeats(Size first, Size end, const Cursor& at) {
+  const Loop& loop = loops_[last_];
+  const Size unit = program_.itemsize, position = loop.start + first;
+  const Size head = std::min(end - first, (loop.count - position % loop.count) % loop.count);
+  const Size groups = (end - first - head) / loop.count, tail = head + groups * loop.count;
+  write_rows(first, first + head, at, {1, 0, 0, 0});
+  if (groups) {
+    const Byte* source = at.source + (position + head) / loop.count * loop.source_stride;
+    kernels_.write_block({at.out + head * unit, source, groups, loop.count * unit,
+                          loop.source_stride, loop.count, unit, 0, unit},
+                         stream_);
+  }
+  write_rows(first + tail, end, {at.out + tail * unit, at.source, at.constant, at.side},
+             {1, 0, 0, 0});
+}
+
+void Writer::write_counts(Size first, Size end, const Cursor& at) {
+  const Loop& loop = loops_[last_];
+  const Counts& counts = *operands_.counts;
+  const Size unit = program_.itemsize, origin = loop.start + first, stop = loop.start + end;
+  const Size mean_count = counts.total / counts.length + 1;
+  CountCursor& cursor = counts_cursor_;
+  for (Size position = origin; position < stop; position = cursor.end) {
+    // The kernel leaves out the units that reach or come near an end of the range.
+    counts.seek(cursor, position);
+    spread(at.out + (position - origin) * unit, at.source + cursor.index * loop.source_stride, unit,
+           std::min(cursor.end, stop) - position);
+    if (cursor.end >= stop) return;
+    kernels_.write_counts(at.out + (cursor.end - origin) * unit, at.source, loop.source_stride,
+                          unit, counts.values, counts.length, mean_count, cursor, stop);
+  }
+}
+
+}  // namespace tilefill

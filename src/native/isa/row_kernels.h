@@ -1,0 +1,422 @@
+// The row kernels, written once over a vector type V that each instruction set supplies.
+//
+// Each instruction set compiles this file with its own flags, so everything here has internal
+// linkage and no standard template is used: the linker must never pick an AVX2 copy of a function
+// for a processor without AVX2.
+#pragma once
+
+#include <cstring>
+
+#include "isa/kernels.h"
+
+namespace tilefill {
+namespace {
+
+constexpr Size least(Size a, Size b) { return a < b ? a : b; }
+constexpr Size magnitude(Size a) { return a < 0 ? -a : a; }
+
+inline Size bytes_to_boundary(const Byte* address, Size boundary) {
+  return -reinterpret_cast<uintptr_t>(address) & (boundary - 1);
+}
+
+template <Size N>
+inline uint64_t load_word(const Byte* source) {
+  uint64_t word = 0;
+  std::memcpy(&word, source, N);
+  return word;
+}
+
+template <Size N>
+struct Width {
+  static constexpr Size value = N;
+};
+
+// Calls `body` with the largest power of two up to `unit`, which is 16 at most, as a type.
+template <class Body>
+inline void with_width(Size unit, Body body) {
+  if (unit >= 16) return body(Width<16>{});
+  if (unit >= 8) return body(Width<8>{});
+  if (unit >= 4) return body(Width<4>{});
+  if (unit >= 2) return body(Width<2>{});
+  body(Width<1>{});
+}
+
+template <class V>
+struct RowKernels {
+  using Vector = typename V::Vector;
+  static constexpr Size kVector = V::kBytes;
+  static constexpr Size kBurst = 128;     // bytes per turn of the long loops
+  static constexpr Size kLongRow = 2048;  // from here, aligning the stores pays for its set-up
+
+  template <bool Stream>
+  static void copy_burst(Byte* out, const Byte* source) {
+    Vector vectors[kBurst / kVector];
+    for (Size i = 0; i < kBurst / kVector; ++i) vectors[i] = V::load(source + i * kVector);
+    for (Size i = 0; i < kBurst / kVector; ++i) {
+      Stream ? V::stream(out + i * kVector, vectors[i]) : V::store(out + i * kVector, vectors[i]);
+    }
+  }
+
+  static void copy_32(Byte* out, const Byte* source) {
+    for (Size i = 0; i < 32; i += kVector) V::store(out + i, V::load(source + i));
+  }
+
+  // At least 32 bytes.
+  static void copy_row(Byte* out, const Byte* source, Size bytes) {
+    Size done = 0;
+    if (bytes >= 512) {
+      copy_32(out, source);
+      done = bytes_to_boundary(out, 32);
+      for (; done + kBurst <= bytes; done += kBurst) copy_burst<false>(out + done, source + done);
+    }
+    for (; done + 64 < bytes; done += 64) {
+      copy_32(out + done, source + done);
+      copy_32(out + done + 32, source + done + 32);
+    }
+    if (done + 32 < bytes) copy_32(out + done, source + done);
+    copy_32(out + bytes - 32, source + bytes - 32);
+  }
+
+  static void stream_lines(Byte* out, const Byte* source, Size bytes) {
+    for (Size line = 0; line < bytes; line += kCacheLine) {
+      for (Size i = 0; i < kCacheLine; i += kVector)
+        V::stream(out + line + i, V::load(source + line + i));
+    }
+  }
+
+  static void stream_row(Byte* out, const Byte* source, Size bytes) {
+    const Size head = bytes_to_boundary(out, kCacheLine);
+    const Size tail = head + ((bytes - head) & -kCacheLine);
+    std::memcpy(out, source, head);
+    stream_lines(out + head, source + head, tail - head);
+    std::memcpy(out + tail, source + tail, bytes - tail);
+  }
+
+  // Calls `body` with a function that copies `unit` bytes, chosen once and not for each unit.
+  template <class Body>
+  static void with_copy(Size unit, Body body) {
+    if (unit > 64)
+      return body([unit](Byte* out, const Byte* source) { copy_row(out, source, unit); });
+    if (unit == 32) return body([](Byte* out, const Byte* source) { copy_32(out, source); });
+    if (unit > 32) {
+      return body([unit](Byte* out, const Byte* source) {
+        copy_32(out, source);
+        copy_32(out + unit - 32, source + unit - 32);
+      });
+    }
+    with_width(unit, [&](auto width) {
+      constexpr Size N = decltype(width)::value;
+      if (unit == N)
+        return body([](Byte* out, const Byte* source) { std::memcpy(out, source, N); });
+      body([unit](Byte* out, const Byte* source) {
+        std::memcpy(out, source, N);
+        std::memcpy(out + unit - N, source + unit - N, N);
+      });
+    });
+  }
+
+  // Takes the block by value: stores through Byte* could alias a reference and force reloads.
+  template <class Copy>
+  static void for_each_unit(const Block b, Copy copy) {
+    if (b.columns == 1) {
+      for (Size row = 0; row < b.rows; ++row)
+        copy(b.out + row * b.out_pitch, b.source + row * b.source_pitch);
+      return;
+    }
+    for (Size row = 0; row < b.rows; ++row) {
+      Byte* out = b.out + row * b.out_pitch;
+      const Byte* source = b.source + row * b.source_pitch;
+      Size column = 0;
+      if (b.unit <= 16) {
+        for (; column + 4 <= b.columns; column += 4) {
+          for (Size i = column; i < column + 4; ++i)
+            copy(out + i * b.out_step, source + i * b.source_step);
+        }
+      }
+      for (; column < b.columns; ++column)
+        copy(out + column * b.out_step, source + column * b.source_step);
+    }
+  }
+
+  static void move_units(const Block& block) {
+    with_copy(block.unit, [&](auto copy) { for_each_unit(block, copy); });
+  }
+
+  // For each unit up to 16 bytes, the shuffle masks that repeat it, from any phase, out of its two
+  // overlapping halves, loaded into bytes 0 and 8.
+  struct SplatMasks {
+    Byte of[16][48] = {};
+    constexpr SplatMasks() {
+      for (int unit = 1; unit < 16; ++unit) {
+        const int half = unit >= 8 ? 8 : unit >= 4 ? 4 : unit >= 2 ? 2 : 1;
+        for (int i = 0; i < 48; ++i) {
+          const int byte = i % unit;
+          of[unit][i] = Byte(byte < half ? byte : 8 + byte - (unit - half));
+        }
+      }
+    }
+  };
+
+  // Calls `body` with two functions from a unit's address to a vector full of it: one that starts
+  // with the unit and one that ends with it. Neither reads past the unit.
+  template <class Body>
+  static void with_splat(Size unit, Body body) {
+    static constexpr SplatMasks masks;
+    with_width(unit, [&](auto width) {
+      constexpr Size N = decltype(width)::value;
+      if (unit == N) {
+        const auto splat = [](const Byte* source) { return V::template splat<N>(source); };
+        return body(splat, splat);
+      }
+      if constexpr (N > 1 && N < 16) {
+        const auto from_phase = [unit](Size phase) {
+          return [unit, mask = V::load(masks.of[unit] + phase)](const Byte* source) {
+            return V::shuffle(V::pair(load_word<N>(source), load_word<N>(source + unit - N)), mask);
+          };
+        };
+        body(from_phase(0), from_phase(unit - kVector % unit));
+      }
+    });
+  }
+
+  // Each row is one unit of at most 16 bytes, repeated.
+  static void spread_units(const Block& block) {
+    with_splat(block.unit, [&block](auto leading, auto trailing) {
+      const Block b = block;
+      const Size bytes = b.columns * b.unit, advance = kVector - kVector % b.unit;
+      if (bytes >= kVector) {
+        for (Size row = 0; row < b.rows; ++row) {
+          Byte* out = b.out + row * b.out_pitch;
+          const Byte* source = b.source + row * b.source_pitch;
+          const Vector vector = leading(source);
+          Size done = 0;
+          for (; done + advance + kVector < bytes; done += 2 * advance) {
+            V::store(out + done, vector);
+            V::store(out + done + advance, vector);
+          }
+          if (done + kVector < bytes) V::store(out + done, vector);
+          V::store(out + bytes - kVector, trailing(source));
+        }
+        return;
+      }
+      // Where rows touch, a whole vector may spill into the next, which is written afterwards.
+      const Size spilling = b.out_pitch == bytes ? b.rows - kVector / bytes : 0;
+      Size row = 0;
+      for (; row < spilling; ++row)
+        V::store(b.out + row * bytes, leading(b.source + row * b.source_pitch));
+      with_copy(bytes, [&](auto copy) {
+        for (Size rest = row; rest < b.rows; ++rest) {
+          Byte repeated[64];
+          V::store(repeated, leading(b.source + rest * b.source_pitch));
+          copy(b.out + rest * b.out_pitch, repeated);
+        }
+      });
+    });
+  }
+
+  template <bool Stream>
+  static void write_cycle(Byte* out, Size bytes, const Byte* cycle, Size length) {
+    Size done = least(bytes, bytes_to_boundary(out, kCacheLine)), phase = done;
+    std::memcpy(out, cycle, done);
+    for (; done + kBurst <= bytes; done += kBurst) {
+      copy_burst<Stream>(out + done, cycle + phase);
+      phase += kBurst;
+      if (phase >= length) phase -= length;
+    }
+    std::memcpy(out + done, cycle + phase, bytes - done);
+  }
+
+  static void write_pattern(Byte* out, Size bytes, const Byte* pattern, Size period, bool stream) {
+    // Whole periods that cover a burst, and a burst more, so that one can be read from any phase.
+    alignas(kCacheLine) Byte cycle[3 * kMaxPattern];
+    const Size copies = (kBurst + period - 1) / period;
+    const Block block{cycle, pattern, 1, 0, 0, 2 * copies, period, 0, period};
+    period <= 16 ? spread_units(block) : move_units(block);
+    stream ? write_cycle<true>(out, bytes, cycle, copies * period)
+           : write_cycle<false>(out, bytes, cycle, copies * period);
+  }
+
+  // A square of 16 / N units a side, turned in registers.
+  template <Size N>
+  static void transpose_square(Byte* out, Size out_pitch, const Byte* source, Size source_step) {
+    constexpr Size kSide = 16 / N;
+    typename V::Lane lanes[kSide], mixed[kSide];
+    for (Size i = 0; i < kSide; ++i) lanes[i] = V::load_lane(source + i * source_step);
+    for (Size round = 1; round < kSide; round *= 2) {
+      for (Size i = 0; i < kSide / 2; ++i) {
+        V::template zip<N>(lanes[i], lanes[i + kSide / 2], mixed[2 * i], mixed[2 * i + 1]);
+      }
+      for (Size i = 0; i < kSide; ++i) lanes[i] = mixed[i];
+    }
+    for (Size i = 0; i < kSide; ++i) V::store_lane(out + i * out_pitch, lanes[i]);
+  }
+
+  // The source runs along the output's columns. Tiles of whole cache lines use all that is fetched.
+  template <Size N>
+  static void transpose(const Block b) {
+    constexpr Size kSide = 16 / N, kTile = kCacheLine / N;
+    for (Size left = 0; left < b.columns; left += kTile) {
+      const Size right = least(left + kTile, b.columns);
+      for (Size top = 0; top < b.rows; top += kSide) {
+        // The last square of a row or column steps back to fit.
+        const Size row = least(top, b.rows - kSide);
+        for (Size next = left; next < right; next += kSide) {
+          const Size column = least(next, b.columns - kSide);
+          transpose_square<N>(b.out + row * b.out_pitch + column * N, b.out_pitch,
+                              b.source + row * N + column * b.source_step, b.source_step);
+        }
+      }
+    }
+  }
+
+  static bool try_transpose(const Block& b) {
+    if constexpr (V::kZips) {
+      if (b.source_pitch != b.unit || b.out_step != b.unit ||
+          least(b.rows, b.columns) * b.unit < 16) {
+        return false;
+      }
+      switch (b.unit) {
+        case 1: return transpose<1>(b), true;
+        case 2: return transpose<2>(b), true;
+        case 4: return transpose<4>(b), true;
+        case 8: return transpose<8>(b), true;
+      }
+    }
+    return false;
+  }
+
+  static void write_block(const Block& block, bool stream) {
+    Block b = block;
+    if (b.out_step == b.unit && b.source_step == b.unit) {
+      b.unit *= b.columns;
+      b.columns = 1;
+    }
+    if (b.columns > 1 && b.out_step == b.unit && b.source_step == 0) {
+      const Size bytes = b.columns * b.unit;
+      if (bytes >= kLongRow && b.unit <= kMaxPattern && b.columns >= 16) {
+        for (Size row = 0; row < b.rows; ++row) {
+          write_pattern(b.out + row * b.out_pitch, bytes, b.source + row * b.source_pitch, b.unit,
+                        stream);
+        }
+        return;
+      }
+      if (b.unit <= 16) return spread_units(b);
+    }
+    if (stream && b.unit >= kLongRow) {
+      return for_each_unit(
+          b, [unit = b.unit](Byte* out, const Byte* source) { stream_row(out, source, unit); });
+    }
+    if (b.rows > 1 && b.columns > 1) {
+      if (try_transpose(b)) return;
+      // A few columns over many rows: the long loop goes inside.
+      if (b.columns < 8 && b.rows >= 16 && b.unit <= 16) {
+        b = {b.out,  b.source,    b.columns,      b.out_step, b.source_step,
+             b.rows, b.out_pitch, b.source_pitch, b.unit};
+      }
+    }
+    move_units(b);
+  }
+
+  // Writes `Stores` vectors for each unit whatever its count, and lets the next unit overwrite the
+  // excess: counts are unpredictable, and a missed branch costs more than the stores.
+  template <Size Stores, class Splat>
+  static void spread_counts(Splat splat, Byte* out, const Byte* source, Size source_step, Size unit,
+                            const Size* counts, Size length, CountCursor& cursor, Size end) {
+    const Size advance = kVector - kVector % unit;
+    Size index = cursor.index + 1, count = -1;
+    Size room = end - cursor.end - (Stores * kVector + unit - 1) / unit;
+    const Size first_room = room;
+    for (; room > 0 && index < length; ++index) {
+      const Size next = counts[index];
+      if (uint64_t(next) > uint64_t(room)) break;
+      count = next;
+      const Vector vector = splat(source + index * source_step);
+      Byte* const stop = out + count * unit;
+      do {
+        for (Size i = 0; i < Stores; ++i) V::store(out + i * advance, vector);
+        out += Stores * advance;
+      } while (out < stop);
+      out = stop;
+      room -= count;
+    }
+    const Size reached = cursor.end + first_room - room;
+    if (count >= 0) cursor = {index - 1, reached - count, reached};
+  }
+
+  static void write_counts(Byte* out, const Byte* source, Size source_step, Size unit,
+                           const Size* counts, Size length, Size mean_count, CountCursor& cursor,
+                           Size end) {
+    if (unit > 16) {
+      return with_copy(unit, [=, &cursor](auto copy) {
+        CountCursor at = cursor;
+        Byte* next = out;
+        while (at.index + 1 < length) {
+          const Size count = counts[at.index + 1];
+          if (uint64_t(count) > uint64_t(end - at.end)) break;
+          at = {at.index + 1, at.end, at.end + count};
+          for (Size i = 0; i < count; ++i, next += unit)
+            copy(next, source + at.index * source_step);
+        }
+        cursor = at;
+      });
+    }
+    with_splat(unit, [&](auto splat, auto) {
+      if (2 * mean_count * unit <= kVector) {
+        spread_counts<1>(splat, out, source, source_step, unit, counts, length, cursor, end);
+      } else {
+        spread_counts<4>(splat, out, source, source_step, unit, counts, length, cursor, end);
+      }
+    });
+  }
+
+  template <class Make>
+  static void shuffle_groups(const Shuffle s, Byte* out, const Byte* source, Size groups,
+                             Make make) {
+    for (Size next = 0; next < groups; next += s.groups) {
+      const Size first = least(next, groups - s.groups);  // the last turn steps back to fit
+      Byte* to = out + first * s.group_bytes;
+      const Byte* from = source + first * s.source_stride;
+      for (Size i = 0; i < s.vectors; ++i) {
+        for (Size part = 0; part < 32; part += kVector)
+          V::store(to + 32 * i + part, make(from, i, part));
+      }
+    }
+  }
+
+  static Vector apply_tap(const Tap& tap, const Byte* source, Size part) {
+    return V::shuffle(V::load_lanes(source, tap.offset + part / 16), V::load(tap.mask + part));
+  }
+
+  static void write_shuffled(const Shuffle& shuffle, Byte* out, const Byte* source, Size groups) {
+    const Tap* table = shuffle.table;
+    const Byte* constants = shuffle.constants;
+    const Size taps = shuffle.taps;
+    if (taps > 1 || constants) {
+      return shuffle_groups(shuffle, out, source, groups, [=](const Byte* from, Size i, Size part) {
+        Vector vector = apply_tap(table[i * taps], from, part);
+        for (Size tap = 1; tap < taps; ++tap)
+          vector = V::merge(vector, apply_tap(table[i * taps + tap], from, part));
+        return constants ? V::merge(vector, V::load(constants + 32 * i + part)) : vector;
+      });
+    }
+    if (shuffle.halves_share_a_load) {
+      return shuffle_groups(shuffle, out, source, groups, [=](const Byte* from, Size i, Size part) {
+        return V::shuffle(V::template splat<16>(from + table[i].offset[0]),
+                          V::load(table[i].mask + part));
+      });
+    }
+    shuffle_groups(shuffle, out, source, groups, [=](const Byte* from, Size i, Size part) {
+      return apply_tap(table[i], from, part);
+    });
+  }
+
+  static constexpr Kernels table(const char* name) {
+    Kernels kernels{name,    write_block,  write_pattern, write_counts,
+                    nullptr, stream_lines, V::fence};
+    if constexpr (V::kShuffles) kernels.write_shuffled = write_shuffled;
+    return kernels;
+  }
+};
+
+}  // namespace
+}  // namespace tilefill

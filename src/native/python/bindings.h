@@ -1,0 +1,85 @@
+// What the files of the Python extension share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL tilefill_numpy_api
+#ifndef TILEFILL_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "core/program.h"
+
+namespace tilefill {
+
+namespace nb = nanobind;
+
+inline PyArrayObject* as_array(nb::handle object) {
+  if (!PyArray_Check(object.ptr())) throw nb::type_error("expected a NumPy array");
+  return reinterpret_cast<PyArrayObject*>(object.ptr());
+}
+
+inline PyArray_Descr* as_dtype(nb::handle object) {
+  if (!PyArray_DescrCheck(object.ptr())) throw nb::type_error("expected a NumPy dtype");
+  return reinterpret_cast<PyArray_Descr*>(object.ptr());
+}
+
+inline nb::object checked(PyObject* object) {
+  if (!object) throw nb::python_error();
+  return nb::steal(object);
+}
+
+template <class Integer>
+nb::object to_tuple(const Integer* values, Size count) {
+  nb::object tuple = checked(PyTuple_New(count));
+  for (Size i = 0; i < count; ++i)
+    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
+  return tuple;
+}
+
+// Where an array of any library lies. Strides are in bytes.
+struct Layout {
+  Size address;
+  int rank;
+  npy_intp shape[NPY_MAXDIMS];
+  npy_intp strides[NPY_MAXDIMS];
+};
+
+// Reads tensors of one type through its DLPack exchange table.
+class TensorReader {
+ public:
+  explicit TensorReader(nb::handle type);
+  // Returns a number that two tensors share if their dtype and device are the same.
+  uint64_t read(nb::handle tensor, Size itemsize, Layout& layout) const;
+
+ private:
+  const struct ExchangeTable* table_;
+};
+
+// Counts or items, with whatever keeps their memory alive.
+struct OwnedCounts {
+  nb::object owner;
+  Counts counts;
+};
+
+struct OwnedItems {
+  nb::object owner;
+  nb::object dtype;
+  Items items;
+  bool on_host = true;
+};
+
+Extent extent_of(PyArrayObject* array);
+nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool zeroed);
+nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner);
+
+void bind_arrays(nb::module_& module);
+void bind_tensors(nb::module_& module);
+void bind_items(nb::module_& module);
+void bind_lists(nb::module_& module);
+void bind_programs(nb::module_& module);
+
+}  // namespace tilefill

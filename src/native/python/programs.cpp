@@ -1,0 +1,111 @@
+// Runs programs on NumPy arrays, after checking that they stay inside them.
+#include <cstring>
+
+#include "core/buffers.h"
+#include "core/pool.h"
+#include "python/bindings.h"
+
+namespace tilefill {
+namespace {
+
+// Read and written with the GIL held.
+struct Settings {
+  const Kernels* kernels = *supported_kernels();
+  Size thread_bytes = 128 << 10;
+  Size stream_bytes = INT64_MAX;
+  PyObject* thread_count =
+      nullptr;  // a Python function, since the answer depends on who is calling
+} settings;
+
+// Less than this is over before another thread could make use of the GIL.
+constexpr Size kReleaseGilBytes = 128 << 10;
+
+Size integer_at(const nb::tuple& values, size_t index) {
+  const Size value = PyLong_AsLongLong(PyTuple_GET_ITEM(values.ptr(), index));
+  if (value == -1 && PyErr_Occurred()) throw nb::python_error();
+  return value;
+}
+
+void make_program(Program* self, const nb::tuple& loops, Size itemsize, Size constant_size,
+                  Size out_offset, Size source_offset, Size constant_offset) {
+  std::vector<Loop> parsed;
+  parsed.reserve(loops.size() + 1);
+  for (nb::handle loop : loops) {
+    const auto fields = nb::cast<nb::tuple>(loop);
+    if (fields.size() != 11) throw nb::value_error("a loop has 11 fields");
+    const auto at = [&](size_t index) { return integer_at(fields, index); };
+    parsed.push_back({Map(std::clamp<Size>(at(0), -1, 99)), at(1), at(2), at(3), at(4), at(5),
+                      at(6), at(7), at(8), at(9), at(10)});
+  }
+  new (self) Program(std::move(parsed), itemsize, constant_size,
+                     {out_offset, source_offset, constant_offset});
+}
+
+Byte* bytes_within(nb::handle object, const Extent& needed) {
+  PyArrayObject* array = as_array(object);
+  if (PyDataType_REFCHK(PyArray_DESCR(array)))
+    throw nb::type_error("objects and strings cannot be copied as bytes");
+  if (!extent_of(array).contains(needed))
+    throw nb::value_error("tilefill made a plan that reaches outside an array");
+  return static_cast<Byte*>(PyArray_DATA(array));
+}
+
+void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
+                 nb::handle counts) {
+  Operands operands{bytes_within(out, program.out_extent), nullptr, nullptr, nullptr, nullptr};
+  if (!PyArray_ISWRITEABLE(as_array(out)))
+    throw nb::value_error("out is read-only; pass a writable array");
+  if (PyArray_Check(source.ptr())) {
+    operands.source = bytes_within(source, program.source_extent);
+  } else {
+    const auto& owned = nb::cast<const OwnedItems&>(source);
+    if (!owned.on_host || PyDataType_REFCHK(as_dtype(owned.dtype)))
+      throw nb::type_error("the items are not host bytes");
+    operands.items = &owned.items;
+  }
+  if (program.constant_size) operands.constant = bytes_within(constant, program.constant_extent);
+  if (!counts.is_none()) operands.counts = &nb::cast<const OwnedCounts&>(counts).counts;
+  program.check_tables(operands.counts, operands.items);
+
+  Schedule schedule{settings.kernels, 1, settings.thread_bytes, false};
+  if (settings.thread_count && program.bytes / 2 >= settings.thread_bytes) {
+    schedule.threads =
+        std::clamp(nb::cast<int>(nb::handle(settings.thread_count)()), 1, kMaxThreads);
+  }
+  // The system has just zeroed fresh pages through the cache, where plain stores find them.
+  schedule.stream = program.bytes >= settings.stream_bytes && !buffers::take_if_fresh(operands.out);
+  if (program.bytes < kReleaseGilBytes) return program.run(operands, schedule);
+  const nb::gil_scoped_release released;
+  program.run(operands, schedule);
+}
+
+nb::list instruction_sets() {
+  nb::list names;
+  for (auto table = supported_kernels(); *table; ++table) names.append((*table)->name);
+  return names;
+}
+
+void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
+  auto table = supported_kernels();
+  while (*table && std::strcmp((*table)->name, instruction_set)) ++table;
+  if (!*table || thread_bytes < 1 || thread_bytes > INT32_MAX)
+    throw nb::value_error("invalid tuning");
+  settings = {*table, thread_bytes, stream_bytes, settings.thread_count};
+}
+
+}  // namespace
+
+void bind_programs(nb::module_& module) {
+  nb::class_<Program>(module, "Program")
+      .def("__init__", make_program)
+      .def("run", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("instruction_sets", instruction_sets);
+  module.def("tune", tune);
+  module.def("tuning", [] {
+    return nb::make_tuple(settings.kernels->name, settings.thread_bytes, settings.stream_bytes);
+  });
+  module.def("count_threads_with",
+             [](nb::handle function) { settings.thread_count = function.inc_ref().ptr(); });
+}
+
+}  // namespace tilefill

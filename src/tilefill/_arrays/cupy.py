@@ -1,0 +1,53 @@
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from .._operands import DeviceArray, View
+from .._plan import Shape
+from .base import Adapter, numpy_dtype, require_plain_bytes
+
+
+class CupyAdapter(Adapter):
+    library = "CuPy"
+    device_type = "cuda"
+
+    def __init__(self, dtype: np.dtype[Any], index: int) -> None:
+        self.dtype, self.device, self._index = dtype, f"cuda:{index}", index
+
+    def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
+        wanted = self.dtype if dtype is None else numpy_dtype(dtype)
+        require_plain_bytes(wanted, self.library)
+        index = self._index if device is None else getattr(device, "id", device)
+        if not isinstance(index, int):
+            raise TypeError(f"for CuPy, device= is an index or a cupy.cuda.Device, got {device!r}")
+        return CupyAdapter(wanted, index)
+
+    def view(self, array: Any) -> DeviceArray:
+        return DeviceArray(array.data.ptr, array.shape, array.strides, array.dtype, self, array)
+
+    def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
+        with cupy.cuda.Device(self._index):
+            array = cupy.empty(shape, self.dtype)
+        return array, self.view(array)
+
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        return np.asarray(array.get())
+
+    def queue(self) -> tuple[int, int]:
+        return self._index, cupy.cuda.get_current_stream(self._index).ptr
+
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        with cupy.cuda.Device(self._index):
+            if cupy.cuda.get_current_stream(self._index).is_capturing():
+                raise ValueError(
+                    "this call uploads a table, which a CUDA graph cannot replay; make it outside "
+                    "the capture"
+                )
+            # CuPy stages the copy in pinned memory, which it holds until the copy is over.
+            return self.view(cupy.asarray(host, order="C"))
+
+
+def adapt(array: Any) -> tuple[Adapter, Any]:
+    return CupyAdapter(array.dtype, array.device.id), array

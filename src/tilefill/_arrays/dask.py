@@ -1,0 +1,36 @@
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .base import Adapter, numpy_dtype, require_host
+
+
+class DaskAdapter(Adapter):
+    library = "Dask"
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype
+
+    def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
+        require_host(device, self.library)
+        return self if dtype is None else DaskAdapter(numpy_dtype(dtype))
+
+    def view(self, array: Any) -> NoReturn:
+        raise TypeError("a Dask array is lazy and cannot be used here; call .compute() on it first")
+
+    def defers(self, array: Any) -> bool:
+        return True
+
+
+def adapt(array: Any) -> tuple[Adapter, Any]:
+    if any(map(math.isnan, array.shape)):
+        raise ValueError(
+            "the Dask array has unknown chunk sizes; call .compute_chunk_sizes() on it first"
+        )
+    if type(array._meta) not in (np.ndarray, np.memmap):
+        raise TypeError(
+            f"Dask arrays of {type(array._meta).__name__} chunks are not supported; use NumPy "
+            "chunks"
+        )
+    return DaskAdapter(array.dtype), array

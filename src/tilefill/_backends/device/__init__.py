@@ -1,0 +1,1 @@
+"""What the CUDA and SYCL back ends share: the kernel generator and its launches."""

@@ -1,0 +1,319 @@
+"""Writes the source of a kernel that builds as both CUDA C++ and OpenCL C.
+
+Only a Variant goes into the source. Sizes, strides, addresses and small host values arrive in
+one struct, passed by value, so a new shape needs no new build.
+
+A thread makes 16 bytes of a gapless output at a time. It finds the coordinates of its first word
+by multiplication, then counts on from there, and recomputes an outer axis only when that moves.
+"""
+
+from typing import NamedTuple
+
+from ..._plan import (
+    CONSTANT,
+    COUNTS,
+    EDGE,
+    IDENTITY,
+    ITEMS,
+    RAGGED,
+    REFLECT,
+    REPEAT,
+    SYMMETRIC,
+    WRAP,
+    Map,
+)
+
+KERNEL_NAME = "tilefill_write"
+INLINE_BYTES = 256
+
+
+class Variant(NamedTuple):
+    maps: tuple[Map, ...]
+    word: int  # bytes moved at once: 1, 2, 4, 8 or 16
+    wide: bool  # 64-bit indices
+    dense: bool  # the output is one gapless range
+    inline: str  # "source" or "constant" if that operand is in the struct, else ""
+
+    @property
+    def words_per_piece(self) -> int:
+        return 16 // self.word if self.dense else 1
+
+    @property
+    def pads(self) -> bool:
+        return CONSTANT in self.maps or RAGGED in self.maps
+
+
+# Every field is 64 bits wide. Addresses are in bytes; strides and offsets are in words.
+CALL_FIELDS = ("out", "source", "constant", "table", "source_low", "source_high", "head", "pieces")
+PLAN_FIELDS = ("total", "has_runs", "item_offset", "item_rank")
+_DIVISOR = ("divisor", "divisor_magic", "divisor_shift")
+_POSITION = ("start", "step", "length", "source_stride")
+_MAP_FIELDS = {
+    IDENTITY: ("source_stride",),
+    REPEAT: _POSITION + _DIVISOR,
+    COUNTS: _POSITION,
+    CONSTANT: (*_POSITION, "before", "after"),
+    EDGE: _POSITION,
+    REFLECT: _POSITION + _DIVISOR,
+    SYMMETRIC: _POSITION + _DIVISOR,
+    WRAP: _POSITION + _DIVISOR,
+    ITEMS: (),
+    RAGGED: ("start", "copies"),
+}
+
+
+def loop_fields(variant: Variant, kind: Map) -> tuple[str, ...]:
+    fields = ("size", "size_magic", "size_shift", *_MAP_FIELDS[kind])
+    return fields + ("out_stride",) * (not variant.dense) + ("constant_stride",) * variant.pads
+
+
+_PRELUDE = """\
+#ifdef __OPENCL_VERSION__
+typedef long i64;
+typedef ulong u64;
+#define GLOBAL __global
+#define FUNCTION static inline
+#define KERNEL __kernel
+#define BY_VALUE const
+#define FIRST_PIECE get_global_id(0)
+#define PIECES_PER_PASS get_global_size(0)
+#define HIGH_PRODUCT_32 mul_hi
+#define HIGH_PRODUCT_64 mul_hi
+#define FUNNEL(low, high, bits) (unsigned)(upsample(high, low) >> (bits))
+#else
+typedef long long i64;
+typedef unsigned long long u64;
+#define GLOBAL
+#define FUNCTION static __device__ __forceinline__
+#define KERNEL extern "C" __global__
+#define BY_VALUE const __grid_constant__
+#define FIRST_PIECE ((u64)blockIdx.x * blockDim.x + threadIdx.x)
+#define PIECES_PER_PASS ((u64)gridDim.x * blockDim.x)
+#define HIGH_PRODUCT_32 __umulhi
+#define HIGH_PRODUCT_64 __umul64hi
+#define FUNNEL __funnelshift_r
+#endif
+"""
+
+_HELPERS = """\
+FUNCTION Index divide(Index n, i64 magic, i64 shift) {
+  return (Index)((HIGH_PRODUCT((Unsigned)n, (Unsigned)magic) + (Unsigned)n) >> (int)shift);
+}
+
+/* The first index from `low` whose run of copies ends after `position`. */
+FUNCTION Index search(GLOBAL const i64* ends, Index low, Index length, Index position) {
+  if (ends[low] > position) return low;
+  if (ends[++low] > position) return low;
+  for (Index high = length - 1; low < high;) {
+    const Index middle = low + ((high - low) >> 1);
+    if (ends[middle] > position) high = middle; else low = middle + 1;
+  }
+  return low;
+}
+"""
+
+_WORD_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64", 16: "uint4"}
+
+
+def generate(variant: Variant) -> str:
+    index, unsigned, bits = ("i64", "u64", 64) if variant.wide else ("int", "unsigned", 32)
+    fields = [*CALL_FIELDS, *PLAN_FIELDS]
+    fields += [
+        f"{name}{k}" for k, kind in enumerate(variant.maps) for name in loop_fields(variant, kind)
+    ]
+    body = "\n".join(f"    {line}" for line in _Body(variant).lines())
+    return f"""{_PRELUDE}
+typedef {index} Index;
+typedef {unsigned} Unsigned;
+typedef {_WORD_TYPES[variant.word]} Word;
+#define HIGH_PRODUCT HIGH_PRODUCT_{bits}
+#define P(field) ((Index)p.field)
+
+typedef struct __attribute__((aligned(16))) {{
+  {f"Word values[{INLINE_BYTES // variant.word}];" if variant.inline else ""}
+  i64 {", ".join(fields)};
+}} Parameters;
+
+{_HELPERS}
+KERNEL void {KERNEL_NAME}(BY_VALUE Parameters p) {{
+  GLOBAL Word* const out = (GLOBAL Word*)p.out;
+  GLOBAL const i64* const table = (GLOBAL const i64*)p.table;
+  for (u64 piece = FIRST_PIECE; piece < (u64)p.pieces; piece += PIECES_PER_PASS) {{
+{body}
+  }}
+}}
+"""
+
+
+class _Body:
+    """For loop k: `i` is its index, `s` the source offset and `side` the padding's, or -1."""
+
+    def __init__(self, variant: Variant) -> None:
+        self.variant, self.maps, self.last = variant, variant.maps, len(variant.maps) - 1
+
+    def lines(self) -> list[str]:
+        words, last = self.variant.words_per_piece, self.last
+        lines = [
+            f"const Index first = (Index)piece * {words} - P(head);",
+            "Index rest = first < 0 ? 0 : first;",
+            "GLOBAL const Word* source = (GLOBAL const Word*)p.source;",
+            "GLOBAL const i64* item = table;",
+            "Index found = 0;",
+        ]
+        for k in range(last, 0, -1):
+            lines += [
+                f"const Index outer{k} = divide(rest, p.size_magic{k}, p.size_shift{k});",
+                f"Index i{k} = rest - outer{k} * P(size{k});",
+                f"rest = outer{k};",
+            ]
+        lines.append("Index i0 = rest;")
+        for k in range(last + 1):
+            lines += [f"Index s{k}, side{k};", *self._enter(k)]
+        if not self.variant.dense:
+            offset = " + ".join(f"i{k} * P(out_stride{k})" for k in range(last + 1))
+            return [*lines, f"out[{offset}] = {self._fetch()};"]
+        if words == 1:
+            return [*lines, f"out[first] = {self._fetch()};"]
+        return [
+            *lines,
+            f"if (first < 0 || first + {words} > P(total)) {{",
+            "  for (Index at = first < 0 ? 0 : first;;) {",
+            f"    out[at] = {self._fetch()};",
+            f"    if (++at == P(total) || at == first + {words}) break;",
+            *_indented(self._advance(last), 2),
+            "  }",
+            "  continue;",
+            "}",
+            "unsigned quarters[4] = {0, 0, 0, 0};",
+            *self._straight_run(),
+            "{",
+            "  #pragma unroll",
+            f"  for (int j = 0; j < {words}; ++j) {{",
+            "    if (j) {",
+            *_indented(self._advance(last), 3),
+            "    }",
+            f"    {self._pack(self._fetch())}",
+            "  }",
+            "}",
+            "uint4 packed;",
+            "packed.x = quarters[0], packed.y = quarters[1], packed.z = quarters[2], packed.w = "
+            "quarters[3];",
+            "*(GLOBAL uint4*)(out + first) = packed;",
+        ]
+
+    def _enter(self, k: int) -> list[str]:
+        """Applies loop k's map to its index."""
+        kind = self.maps[k]
+        base, side = (f"s{k - 1}", f"side{k - 1}") if k else ("0", "-1")
+        stride = f"P(source_stride{k})"
+        steps = [f"Index at = P(start{k}) + i{k} * P(step{k});"]
+        quotient = f"divide(at, p.divisor_magic{k}, p.divisor_shift{k})"
+        if kind is IDENTITY:
+            steps = [f"const Index at = i{k};"]
+        elif kind is ITEMS:
+            return [
+                f"item = table + i{k} * (1 + 2 * p.item_rank);",
+                "source = (GLOBAL const Word*)item[0] + p.item_offset;",
+                f"s{k} = 0, side{k} = -1;",
+            ]
+        elif kind is RAGGED:
+            stride = f"(Index)item[1 + p.item_rank + p.copies{k}]"
+            steps = [
+                f"const Index length = (Index)item[1 + p.copies{k}];",
+                f"Index at = i{k} + (p.start{k} < 0 && length < P(size{k}) ? length - P(size{k}) : "
+                "0);",
+                "const bool outside = at < 0 || at >= length;",
+                "if (outside) at = 0;",
+            ]
+            side = f"outside ? 0 : {side}"
+        elif kind is CONSTANT:
+            steps += [
+                f"const bool early = at < 0, late = at >= P(length{k});",
+                "if (early || late) at = 0;",
+            ]
+            side = f"early ? P(before{k}) : late ? P(after{k}) : {side}"
+        elif kind is EDGE:
+            steps.append(f"at = at < 0 ? 0 : at < P(length{k}) ? at : P(length{k}) - 1;")
+        elif kind is REPEAT:
+            steps.append(f"at = {quotient};")
+        elif kind is COUNTS:
+            steps.append(f"at = found = search(table, i{k} ? found : 0, P(length{k}), at);")
+        else:
+            steps.append(f"at -= {quotient} * P(divisor{k});")
+            if kind is not WRAP:
+                steps.append(
+                    f"if (at >= P(length{k})) at = P(divisor{k}) - at - {int(kind is SYMMETRIC)};"
+                )
+        return [
+            "{",
+            *_indented([*steps, f"s{k} = {base} + at * {stride};", f"side{k} = {side};"]),
+            "}",
+        ]
+
+    def _advance(self, k: int) -> list[str]:
+        """Steps to the next word, carrying into the outer loops."""
+        if k == 0:
+            return ["++i0;", *self._enter(0)]
+        carry = _indented([f"i{k} = 0;", *self._advance(k - 1)])
+        return [f"if (++i{k} == P(size{k})) {{", *carry, "}", *self._enter(k)]
+
+    def _fetch(self) -> str:
+        last, inline = self.last, self.variant.inline
+        source = f"p.values[p.source + s{last}]" if inline == "source" else f"source[s{last}]"
+        if not self.variant.pads:
+            return source
+        offset = " + ".join(
+            [f"side{last}", *(f"i{k} * P(constant_stride{k})" for k in range(last + 1))]
+        )
+        constant = (
+            f"p.values[p.constant + {offset}]"
+            if inline == "constant"
+            else f"((GLOBAL const Word*)p.constant)[{offset}]"
+        )
+        return f"(side{last} < 0 ? {source} : {constant})"
+
+    def _pack(self, word: str) -> str:
+        width = self.variant.word
+        if width == 8:
+            return (
+                f"const u64 word = {word}; "
+                "quarters[2 * j] = (unsigned)word, quarters[2 * j + 1] = (unsigned)(word >> 32);"
+            )
+        return f"quarters[j * {width} >> 2] |= (unsigned){word} << (j * {8 * width} & 31);"
+
+    def _straight_run(self) -> list[str]:
+        """Narrow words that lie in a row are read four bytes at a time and shifted."""
+        k, words, kind = self.last, self.variant.words_per_piece, self.maps[self.last]
+        if (
+            self.variant.word > 2
+            or self.variant.inline == "source"
+            or ITEMS in self.maps
+            or kind in (REPEAT, COUNTS)
+        ):
+            return []
+        ahead = words - 1
+        return [
+            f"const i64 address = (i64)(source + s{k}), aligned = address & ~(i64)3;",
+            f"bool is_straight = p.has_runs && side{k} < 0 && i{k} + {ahead} < P(size{k}) &&",
+            "                   aligned >= p.source_low && aligned + 20 <= p.source_high;",
+            "if (is_straight) {",
+            "  /* No map climbs by more than one, so the two ends speak for all between. */",
+            f"  const Index from = s{k}, here = i{k};",
+            "  {",
+            f"    const Index i{k} = here + {ahead};",
+            f"    Index s{k}, side{k};",
+            *_indented(self._enter(k), 2),
+            f"    is_straight = side{k} < 0 && s{k} == from + {ahead};",
+            "  }",
+            "}",
+            "if (is_straight) {",
+            "  GLOBAL const unsigned* const near = (GLOBAL const unsigned*)aligned;",
+            "  #pragma unroll",
+            "  for (int j = 0; j < 4; ++j) quarters[j] = FUNNEL(near[j], near[j + 1], 8 * "
+            "(unsigned)(address & 3));",
+            "} else",
+        ]
+
+
+def _indented(lines: list[str], depth: int = 1) -> list[str]:
+    return ["  " * depth + line for line in lines]

@@ -1,0 +1,155 @@
+"""Plans run as NumPy assignments. It shares no code with the lowering, so each checks the other."""
+
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._lowering import Strides
+from .._operands import Batch, Launch, sliced
+from .._plan import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
+from .._tilefill_native import Counts
+
+_MOST_RUNS = 8
+
+
+class _Piece(NamedTuple):
+    """Part of an axis, with the shapes that make the source broadcast over it."""
+
+    out: slice
+    out_shape: tuple[int, ...]
+    source: slice
+    source_shape: tuple[int, ...]
+
+
+def prepare(plan: Plan, strides: Strides) -> Launch:
+    return functools.partial(_write_batch if plan.kernel == "PadBatch" else _write, plan)
+
+
+def _write(
+    plan: Plan, out: NDArray[Any], source: NDArray[Any], constant: Any, counts: Counts | None
+) -> None:
+    if out.dtype.names is not None and not out.dtype.hasobject:
+        # Assigning records would skip the padding between their fields.
+        raw = f"V{out.itemsize}"
+        out, source = out.view(raw), source.view(raw)
+        constant = None if constant is None else constant.view(raw)
+    out, source, axes = out.reshape(plan.shape), source.reshape(plan.source_shape), plan.axes
+    if constant is not None:
+        out, axes = _write_borders(plan, out, constant)
+    if out.size == 0:
+        return
+    pieces = [_pieces(axis) for axis in axes]
+    for i, axis in enumerate(axes):
+        if pieces[i]:
+            continue
+        indices = _indices(axis, counts)
+        if all(_is_whole(other) for other in axes[:i] + axes[i + 1 :]):
+            source.take(indices, i, out, "clip")
+            return
+        source = source.take(indices, i)
+        pieces[i] = _pieces(Axis(IDENTITY, axis.size, axis.size))
+    for box in itertools.product(*pieces):
+        _write_box(out, source, box)
+
+
+def _write_borders(
+    plan: Plan, out: NDArray[Any], constant: NDArray[Any]
+) -> tuple[NDArray[Any], tuple[Axis, ...]]:
+    """Peels the constant borders off, last axis first, and returns the interior."""
+    axes = list(plan.axes)
+    values = (
+        np.broadcast_to(constant, (len(axes), 2)) if plan.sided else _stretched(constant, out.shape)
+    )
+    for i in reversed(range(len(axes))):
+        if axes[i].map is not CONSTANT:
+            continue
+        first, end = axes[i].interior()
+        before, inside, after = ((slice(None),) * i + (s,) for s in np.s_[:first, first:end, end:])
+        out[before] = values[i, 0, ...] if plan.sided else values[before]
+        out[after] = values[i, 1, ...] if plan.sided else values[after]
+        out, values = out[inside], values if plan.sided else values[inside]
+        axes[i] = axes[i].window(first, end)
+    return out, tuple(axes)
+
+
+def _stretched(constant: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    return np.broadcast_to(
+        constant.reshape(constant.shape[max(constant.ndim - len(shape), 0) :]), shape
+    )
+
+
+def _is_whole(axis: Axis) -> bool:
+    return axis.map is not COUNTS and axis[1:] == (axis.length, axis.length, 0, 1, 1)
+
+
+def _indices(axis: Axis, counts: Counts | None) -> NDArray[np.intp]:
+    if counts is None or axis.map is not COUNTS:
+        return np.asarray(axis.source_index(np.arange(axis.size)))
+    if axis.size == counts.total:
+        return np.repeat(np.arange(axis.length), counts.values)
+    positions = axis.start + axis.step * np.arange(axis.size)
+    return np.searchsorted(np.cumsum(counts.values), positions, side="right")
+
+
+def _pieces(axis: Axis) -> list[_Piece]:
+    """Empty if the axis is too irregular for slices."""
+    kind, size, length, start, step, copies = axis
+    everything = slice(None)
+    if length == 1:
+        return [_Piece(everything, (size,), everything, (1,))]
+    if kind is WRAP and step == 1 and start % length == size % length == 0:
+        return [_Piece(everything, (size // length, length), everything, (1, length))]
+    if kind is REPEAT and step == 1 and start % copies == size % copies == 0:
+        groups = size // copies
+        return [
+            _Piece(
+                everything,
+                (groups, copies),
+                slice(start // copies, start // copies + groups),
+                (groups, 1),
+            )
+        ]
+    if kind is COUNTS:
+        return []
+    pieces, done = [], 0
+    for run, index, slope in itertools.islice(axis.runs(), _MOST_RUNS):
+        stop = index + run * slope if slope else index + 1
+        read = slice(index, stop if stop >= 0 else None, slope or 1)
+        pieces.append(_Piece(slice(done, done + run), (run,), read, (run if slope else 1,)))
+        done += run
+    return pieces if done == size else []
+
+
+def _write_box(out: NDArray[Any], source: NDArray[Any], box: tuple[_Piece, ...]) -> None:
+    # Axes of length 1 are dropped, so that splitting the others stays within NumPy's rank limit.
+    pairs = [
+        pair
+        for piece in box
+        for pair in zip(piece.out_shape, piece.source_shape, strict=True)
+        if pair[0] > 1
+    ]
+    out = sliced(out, [piece.out for piece in box]).reshape([size for size, _ in pairs])
+    source = sliced(source, [piece.source for piece in box]).reshape(
+        [length for _, length in pairs]
+    )
+    if len(pairs) > 1 and out.shape[-1] <= 4:
+        # NumPy's inner loop is the last axis, and it is slow to start.
+        for i in range(out.shape[-1]):
+            out[..., i] = source[..., i % source.shape[-1]]
+    else:
+        out[...] = source
+
+
+def _write_batch(
+    plan: Plan, out: NDArray[Any], batch: Batch, constant: NDArray[Any], counts: None
+) -> None:
+    values = _stretched(constant, out.shape)
+    for i, item in enumerate(batch.items):
+        axes = tuple(
+            Axis(CONSTANT, axis.size, length, min(length - axis.size, 0) if axis.start < 0 else 0)
+            for axis, length in zip(plan.axes[1:], item.shape, strict=True)
+        )
+        _write(Plan("Pad", axes), out[i, ...], item, values[i, ...], None)

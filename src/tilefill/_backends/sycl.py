@@ -1,0 +1,53 @@
+"""Builds generated kernels as OpenCL C and submits them to the array's own SYCL queue."""
+
+import functools
+from typing import Any
+
+import dpctl
+import dpctl.program
+import dpctl.utils
+
+from .._lowering import Strides
+from .._operands import Launch
+from .._plan import Plan
+from .._registry import BackendUnavailableError
+from .device.launch import DeviceLaunch
+from .device.source import KERNEL_NAME, Variant, generate
+
+_GROUP = 256
+_MOST_WORK_ITEMS = 2**30  # the kernel loops over whatever the range does not cover
+
+
+def check_available() -> None:
+    if not dpctl.get_devices(backend="opencl"):
+        raise RuntimeError(
+            "there is no OpenCL device; install your GPU's OpenCL driver, or intel-opencl-rt with "
+            "OCL_ICD_FILENAMES set to its libintelocl.so"
+        )
+
+
+@functools.cache
+def _kernel(variant: Variant, context: Any, device: Any) -> Any:
+    if device.backend != dpctl.backend_type.opencl:
+        raise BackendUnavailableError(
+            f"the {device.backend.name} device {device.name!r} cannot build kernels from source; "
+            "create arrays with device='opencl:gpu', or set ONEAPI_DEVICE_SELECTOR=opencl:*"
+        )
+    program = dpctl.program.create_program_from_source(
+        dpctl.SyclQueue(context, device), generate(variant)
+    )
+    return program.get_sycl_kernel(KERNEL_NAME)
+
+
+def _submit(queue: Any, variant: Variant, parameters: bytes, pieces: int, keep: list[Any]) -> None:
+    kernel = _kernel(variant, queue.sycl_context, queue.sycl_device)
+    argument = dpctl.RawKernelArg(parameters)
+    work_items = min(-(-pieces // _GROUP) * _GROUP, _MOST_WORK_ITEMS)
+    # dpnp's queues are out of order; this is how dpnp itself chains its work and holds its memory.
+    order = dpctl.utils.SequentialOrderManager[queue]
+    event = queue.submit_async(kernel, [argument], [work_items], None, order.submitted_events)
+    order.add_event_pair(queue._submit_keep_args_alive((argument, *keep), [event]), event)
+
+
+def prepare(plan: Plan, strides: Strides) -> Launch:
+    return DeviceLaunch(plan, strides, _submit)

@@ -1,0 +1,1 @@
+"""Calls that a library records for later instead of running now."""

@@ -1,0 +1,185 @@
+"""Lazy results: each chunk is a window of the plan, made from the source chunks that it reads."""
+
+import itertools
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+from numpy.typing import NDArray
+
+from .. import _registry as registry
+from .. import _rules as rules
+from .. import _tilefill_native as native
+from .._arrays.numpy import NumpyAdapter
+from .._dispatch import given_plan
+from .._layout import broadcast_strides, check_size
+from .._operands import sliced
+from .._plan import IDENTITY, Axis, Plan
+from .._resources import cache_info, single_threaded
+from .._running import create
+from .chunks import Cut, chunk_lengths, cut_axis
+
+
+class _Window(NamedTuple):
+    """The task that makes one chunk."""
+
+    plan: Plan  # with no axes; the cuts have them
+    cuts: tuple[Cut, ...]
+    dtype: np.dtype[Any]
+    constant: NDArray[Any] | None
+    backend: str | None
+
+    def __call__(self, *chunks: NDArray[Any]) -> Any:
+        plan = self.plan._replace(axes=tuple(cut.axis for cut in self.cuts))
+        counts = next(
+            (native.Counts(cut.counts) for cut in self.cuts if cut.counts is not None), None
+        )
+        _fit_cache_to_worker()
+        token = single_threaded.set(True)
+        try:
+            source = self._join(plan, chunks)
+            return create(
+                given_plan,
+                (plan,),
+                NumpyAdapter(self.dtype),
+                source,
+                self.constant,
+                counts,
+                self.backend,
+            )
+        finally:
+            single_threaded.reset(token)
+
+    def _join(self, plan: Plan, chunks: tuple[NDArray[Any], ...]) -> NDArray[Any]:
+        boxes = itertools.product(*[[part for _, part in cut.pieces] for cut in self.cuts])
+        parts = [
+            sliced(np.array(chunk, self.dtype, copy=None, ndmin=len(box)), box)
+            for chunk, box in zip(chunks, boxes, strict=True)
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        joined = native.empty(plan.source_shape, self.dtype)
+        ends = [
+            [0, *itertools.accumulate(part.stop - part.start for _, part in cut.pieces)]
+            for cut in self.cuts
+        ]
+        slots = itertools.product(
+            *[list(itertools.starmap(slice, itertools.pairwise(row))) for row in ends]
+        )
+        for slot, part in zip(slots, parts, strict=True):
+            joined[slot] = part
+        return joined
+
+
+def _fit_cache_to_worker() -> None:
+    """A worker's memory limit is Dask's own, which the cache's default knows nothing of."""
+    for worker in list(
+        getattr(getattr(sys.modules.get("distributed"), "Worker", None), "_instances", ())
+    ):
+        share = (worker.memory_manager.memory_limit or sys.maxsize) // 4
+        if share < cache_info().limit:
+            native.set_cache_limit(share)
+
+
+def _budget(dtype: np.dtype[Any]) -> int:
+    return max(
+        1,
+        int(dask.utils.parse_bytes(dask.config.get("array.chunk-size"))) // max(dtype.itemsize, 1),
+    )
+
+
+def _part(value: NDArray[Any], cuts: tuple[Cut, ...]) -> NDArray[Any]:
+    """The part of a colour that lies over one chunk."""
+    pairs = zip(value.shape[::-1], cuts[::-1], strict=False)
+    parts = [cut.out if length > 1 else slice(None) for length, cut in pairs][::-1]
+    return sliced(value, [slice(None)] * (value.ndim - len(parts)) + parts)
+
+
+def _array(
+    name: str,
+    cuts: list[list[Cut]],
+    dtype: np.dtype[Any],
+    task: Callable[..., Any],
+    sources: list[Any],
+) -> Any:
+    numbers = itertools.product(*[range(len(row)) for row in cuts])
+    keys = [(name, *number) for number in numbers]
+    layer = {key: task(key, box) for key, box in zip(keys, itertools.product(*cuts), strict=True)}
+    chunks = tuple(tuple(cut.axis.size for cut in row) for row in cuts)
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(cuts), dtype))
+
+
+def gather(plan: Plan, x: Any, constant: NDArray[Any] | None, counts: native.Counts | None) -> Any:
+    check_size(plan.result_shape, x.dtype.itemsize)
+    if plan.flat:
+        x = x.reshape(-1)
+        plan = rules.repeat(x.shape, (plan.axes[-1].copies,), (0,))
+    if constant is not None:
+        constant = (
+            constant.copy()
+        )  # the result is computed later, perhaps after the caller changed it
+        if not plan.sided:
+            broadcast_strides(constant.shape, constant.strides, plan.shape)
+    added = len(plan.axes) - x.ndim
+    chunks = ((1,),) * added + x.chunks
+    table = None if counts is None else counts.values
+    lengths = chunk_lengths(plan.axes, chunks, _budget(x.dtype))
+    cuts = [cut_axis(*row, table) for row in zip(plan.axes, chunks, lengths, strict=True)]
+    backend, bare, source = registry.selected.get(), plan._replace(axes=()), x.name
+
+    def task(key: Any, box: tuple[Cut, ...]) -> Any:
+        numbers = itertools.product(*[[number for number, _ in cut.pieces] for cut in box])
+        value = (
+            constant
+            if constant is None or plan.sided or not constant.ndim
+            else _part(constant, box)
+        )
+        window = _Window(bare, box, x.dtype, value, backend)
+        return Task(key, window, *[TaskRef((source, *number[added:])) for number in numbers])
+
+    token = tokenize(source, repr(plan), constant, table, lengths, backend)
+    return _array(f"tilefill-{plan.kernel.lower()}-{token}", cuts, x.dtype, task, [x])
+
+
+def filled(plan: Plan, value: Any, model: Any) -> Any:
+    """With a `model` of the same shape, the result has its chunks."""
+    check_size(plan.shape, value.dtype.itemsize)
+    value = value.reshape(plan.source_shape).copy()
+    if model is not None and model.shape == plan.shape:
+        chunks = model.chunks
+    else:
+        sized = np.dtype(f"V{max(value.itemsize, 1)}")  # Dask will not size chunks of objects
+        chunks = (
+            da.core.normalize_chunks("auto", plan.shape, dtype=sized)
+            if all(plan.shape)
+            else [(n,) for n in plan.shape]
+        )
+    cuts = [
+        [
+            _whole_cut(axis, *bounds)
+            for bounds in itertools.pairwise([0, *itertools.accumulate(row)])
+        ]
+        for axis, row in zip(plan.axes, chunks, strict=True)
+    ]
+    backend, bare = registry.selected.get(), plan._replace(axes=())
+
+    def task(key: Any, box: tuple[Cut, ...]) -> Any:
+        return Task(key, _Window(bare, box, value.dtype, None, backend), _part(value, box))
+
+    return _array(
+        f"tilefill-fill-{tokenize(repr(plan), value, chunks, backend)}", cuts, value.dtype, task, []
+    )
+
+
+def _whole_cut(axis: Axis, first: int, end: int) -> Cut:
+    """A cut whose source is just its own part of the value."""
+    size = end - first
+    local = axis._replace(size=size) if axis.length == 1 else Axis(IDENTITY, size, size)
+    return Cut(slice(first, end), local, ((0, slice(None)),), None)

@@ -1,0 +1,178 @@
+"""The array functions that write one value, or one colour, everywhere."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _rules as rules
+from . import _tilefill_native as native
+from ._arguments import integers
+from ._arrays.base import Adapter
+from ._arrays.creation import adapter_for
+from ._arrays.lookup import adapt, adapt_target, is_library_array
+from ._arrays.values import operand
+from ._dispatch import prepare
+from ._errors import ERRORS, name_operation
+from ._plan import Shape
+from ._quantization import Quantization
+from ._routing import create_filled, create_zeros, fill_in_place
+
+_NUMBER_DTYPES: dict[Any, np.dtype[Any]] = {
+    **{name: dtype for dtype in map(np.dtype, "?bBhHiIlLfd") for name in (dtype.type, dtype.name)},
+    **{kind: np.dtype(kind) for kind in (bool, int, float)},
+}
+
+
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    like: Any = None,
+    device: Any = None,
+    quantization: Quantization | None = None,
+) -> Any:
+    """A new array of `fill_value`, which may be a colour that broadcasts over trailing axes.
+
+    >>> tilefill.full((2, 3), (255, 128, 0), np.uint8).tolist()
+    [[255, 128, 0], [255, 128, 0]]
+    """
+    try:
+        shape = integers(shape, "sizes")
+        if like is None and device is None and quantization is None:
+            result = _full_of_number(shape, fill_value, dtype)
+            if result is not None:
+                return result
+        if dtype is None:
+            if quantization is None and like is None and is_library_array(fill_value):
+                quantization = adapt(fill_value)[0].quantization
+            adapter = adapter_for(
+                adapt(fill_value)[0].element, like, device, quantization, inferred=True
+            )
+        else:
+            adapter = adapter_for(dtype, like, device, quantization)
+        adapter, shape = _completed(adapter, shape, fill_value)
+        return create_filled(adapter, shape, operand(fill_value, adapter))
+    except ERRORS as error:
+        name_operation(error, "full")
+        raise
+
+
+def _full_of_number(shape: Shape, value: Any, dtype: Any) -> Any:
+    """The common call, without the adapter that a small array would notice. None for any other."""
+    if dtype is None:
+        dtype = type(value)
+    if not isinstance(dtype, np.dtype):
+        dtype = _NUMBER_DTYPES.get(dtype) if isinstance(dtype, (type, str)) else None
+    scalar = None if dtype is None else native.plain_scalar(value, dtype)
+    if scalar is None:
+        return None
+    launch = prepare(rules.fill, (shape,), "cpu", scalar).launch
+    result = native.empty(shape, dtype)
+    launch(result, scalar, None, None)
+    return result
+
+
+def _completed(adapter: Adapter, shape: Shape, value: Any) -> tuple[Adapter, Shape]:
+    """Moves a subarray dtype's axes into the shape, and gives an unsized dtype the value's size."""
+    dtype = adapter.dtype
+    if dtype.shape:
+        return adapter.variant(dtype.base), shape + dtype.shape
+    is_unsized = dtype.kind in "SU" and dtype.itemsize == 0
+    is_unitless = dtype.kind in "mM" and np.datetime_data(dtype)[0] == "generic"
+    if is_unsized or is_unitless:
+        return adapter.variant(np.asarray(value, dtype).dtype), shape
+    return adapter, shape
+
+
+def _plain(
+    shape: Any, dtype: Any, like: Any, device: Any, quantization: Quantization | None
+) -> tuple[Adapter, Shape]:
+    adapter = adapter_for(
+        np.float64 if dtype is None else dtype, like, device, quantization, inferred=dtype is None
+    )
+    return _completed(adapter, integers(shape, "sizes"), "")
+
+
+def _like(x: Any, dtype: Any, value: Any = "") -> tuple[Adapter, Shape]:
+    adapter, x = adapt(x)
+    return _completed(adapter if dtype is None else adapter.variant(dtype), tuple(x.shape), value)
+
+
+def zeros(
+    shape: Any,
+    dtype: Any = None,
+    *,
+    like: Any = None,
+    device: Any = None,
+    quantization: Quantization | None = None,
+) -> Any:
+    """A new array of zeros. On the host its pages cost nothing until they are used."""
+    try:
+        return create_zeros(*_plain(shape, dtype, like, device, quantization))
+    except ERRORS as error:
+        name_operation(error, "zeros")
+        raise
+
+
+def ones(
+    shape: Any,
+    dtype: Any = None,
+    *,
+    like: Any = None,
+    device: Any = None,
+    quantization: Quantization | None = None,
+) -> Any:
+    """A new array of ones."""
+    try:
+        adapter, shape = _plain(shape, dtype, like, device, quantization)
+        return create_filled(adapter, shape, adapter.one())
+    except ERRORS as error:
+        name_operation(error, "ones")
+        raise
+
+
+def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
+    """`full` with the shape, dtype, library and device of `x`."""
+    try:
+        adapter, shape = _like(x, dtype, fill_value)
+        return create_filled(adapter, shape, operand(fill_value, adapter), "Fill", x)
+    except ERRORS as error:
+        name_operation(error, "full_like")
+        raise
+
+
+def zeros_like(x: Any, dtype: Any = None) -> Any:
+    """`zeros` with the shape, dtype, library and device of `x`."""
+    try:
+        return create_zeros(*_like(x, dtype), "ZerosLike", x)
+    except ERRORS as error:
+        name_operation(error, "zeros_like")
+        raise
+
+
+def ones_like(x: Any, dtype: Any = None) -> Any:
+    """`ones` with the shape, dtype, library and device of `x`."""
+    try:
+        adapter, shape = _like(x, dtype)
+        return create_filled(adapter, shape, adapter.one(), "OnesLike", x)
+    except ERRORS as error:
+        name_operation(error, "ones_like")
+        raise
+
+
+def fill(out: Any, value: Any) -> Any:
+    """Writes `value`, a scalar or a colour, over `out`, which may have any strides. Returns `out`.
+
+    >>> image = np.zeros((2, 4), np.uint8)
+    >>> _ = tilefill.fill(image[:, 1:3], 7)
+    >>> image.tolist()
+    [[0, 7, 7, 0], [0, 7, 7, 0]]
+    """
+    try:
+        target, array = adapt_target(out)
+        fill_in_place(target, array, operand(value, target))
+        return out
+    except ERRORS as error:
+        name_operation(error, "fill")
+        raise

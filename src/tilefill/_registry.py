@@ -1,0 +1,244 @@
+"""Back ends, the kernels registered for them, and which one serves a call."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+DEVICE_TYPES = ("cpu", "cuda", "sycl")
+Hook = Callable[[Any], object]
+
+
+class BackendUnavailableError(ValueError):
+    """A back end cannot start or cannot serve the arrays that it was given."""
+
+
+@dataclass(eq=False)
+class Backend:
+    name: str
+    device: str
+    priority: float
+    start: Callable[[], Any] | None = None
+    started: bool = field(default=False, repr=False)
+    context: Any = field(default=None, repr=False)
+    failure: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """A kernel as it was registered."""
+
+    name: str
+    backend: str
+    func: Callable[[Any], object]
+    setup: Hook | None = None
+    dispose: Hook | None = None
+    infer: Callable[[Mapping[str, Any], Mapping[str, Any]], Any] | None = None
+
+
+selected: ContextVar[str | None] = ContextVar("tilefill_backend", default=None)
+# Whatever was derived from the registry is kept here. A change swaps in a new dictionary, so a
+# thread that is still planning from the old state stores its result where nobody looks.
+derived: dict[Any, Any] = {}
+
+_lock = threading.RLock()  # hooks may register kernels
+_backends: dict[str, Backend] = {}
+_kernels: dict[tuple[str, str], Registration] = {}
+_set_up: dict[Registration, Any] = {}
+
+
+def _changed() -> None:
+    global derived
+    derived = {}
+
+
+def _retire(registration: Registration | None) -> None:
+    if registration in _set_up:
+        context = _set_up.pop(registration)
+        if registration.dispose:
+            registration.dispose(context)
+
+
+def register(
+    name: str,
+    backend: str,
+    func: Callable[[Any], object],
+    setup: Hook | None = None,
+    dispose: Hook | None = None,
+    *,
+    infer: Callable[[Mapping[str, Any], Mapping[str, Any]], Any] | None = None,
+) -> None:
+    """Adds or replaces the kernel `name` of a back end. `func(call)` writes `call.out`.
+
+    `setup(context)` runs before the kernel's first use, and `dispose(context)` when a kernel that
+    was used is replaced or removed. For a new operation, `infer(inputs, attrs)` checks the inputs
+    and returns the output's TensorSpec; without it the output is like the first input. An unknown
+    back end is created, for the host, to be selected by name.
+    """
+    hooks_are_valid = all(hook is None or callable(hook) for hook in (setup, dispose, infer))
+    if not (
+        isinstance(name, str) and isinstance(backend, str) and callable(func) and hooks_are_valid
+    ):
+        raise TypeError(
+            f"register: pass a kernel name, a back end name and functions, got {name!r}, "
+            f"{backend!r}, {func!r}"
+        )
+    with _lock:
+        _backends.setdefault(backend, Backend(backend, "cpu", float("-inf")))
+        replaced = _kernels.get((name, backend))
+        _kernels[name, backend] = Registration(name, backend, func, setup, dispose, infer)
+        _changed()
+        _retire(replaced)
+
+
+def unregister(name: str, backend: str) -> None:
+    """Removes a kernel."""
+    with _lock:
+        removed = _kernels.pop((name, backend), None)
+        if removed is None:
+            raise ValueError(
+                f"unregister: back end {backend!r} has no kernel {name!r}; see for_backend()"
+            )
+        _changed()
+        _retire(removed)
+
+
+def get(name: str, backend: str) -> Registration | None:
+    """The kernel's registration, or None."""
+    return _kernels.get((name, backend))
+
+
+def for_backend(backend: str) -> list[Registration]:
+    """A back end's kernels, in the order in which they were registered."""
+    return [kernel for kernel in list(_kernels.values()) if kernel.backend == backend]
+
+
+def register_backend(
+    name: str,
+    start: Callable[[], Any] | None = None,
+    *,
+    priority: float = 1,
+    device: str = "cpu",
+    kernels_from: str | None = None,
+) -> None:
+    """Adds a back end. `start()` runs at its first use and returns the context for its kernels.
+
+    `kernels_from` copies another back end's kernels as a starting point.
+    """
+    if not (
+        isinstance(name, str)
+        and isinstance(priority, (int, float))
+        and (start is None or callable(start))
+    ):
+        raise TypeError(
+            f"register_backend: pass a name, a function and a number, got {name!r}, {start!r}, "
+            f"{priority!r}"
+        )
+    if device not in DEVICE_TYPES:
+        raise ValueError(f"register_backend: device must be one of {DEVICE_TYPES}, got {device!r}")
+    with _lock:
+        if name in _backends and _backends[name].priority != float("-inf"):
+            raise ValueError(f"register_backend: {name!r} exists; call unregister_backend first")
+        copied = for_backend(_known(kernels_from).name) if kernels_from else []
+        _backends[name] = Backend(name, device, priority, start)
+        for kernel in copied:
+            if (kernel.name, name) not in _kernels:
+                register(
+                    kernel.name, name, kernel.func, kernel.setup, kernel.dispose, infer=kernel.infer
+                )
+        _changed()
+
+
+def unregister_backend(name: str) -> None:
+    """Removes a back end and its kernels."""
+    with _lock:
+        del _backends[_known(name).name]
+        _changed()
+        for kernel in for_backend(name):
+            unregister(kernel.name, name)
+
+
+def backends() -> list[str]:
+    """The names of the back ends, highest priority first."""
+    return [backend.name for backend in sorted(_backends.values(), key=lambda b: -b.priority)]
+
+
+def _known(name: str) -> Backend:
+    if not isinstance(name, str) or name not in _backends:
+        raise ValueError(f"there is no back end {name!r}; choose one of {', '.join(backends())}")
+    return _backends[name]
+
+
+def started(name: str) -> Backend:
+    backend = _known(name)
+    if not backend.started:
+        with _lock:
+            if not backend.started and backend.failure is None:
+                try:
+                    backend.context = backend.start() if backend.start else None
+                    backend.started = True
+                except Exception as error:
+                    backend.failure = str(error) or type(error).__name__
+    if backend.failure is not None:
+        raise BackendUnavailableError(f"the back end {name!r} is unavailable: {backend.failure}")
+    return backend
+
+
+@contextlib.contextmanager
+def use_backend(name: str) -> Iterator[None]:
+    """Within the block, calls in this thread or task use the back end `name`."""
+    token = selected.set(started(name).name)
+    try:
+        yield
+    finally:
+        selected.reset(token)
+
+
+def choose_backend(name: str | None, device: str) -> Backend:
+    """The named back end, or the one with the highest priority that serves `device` and starts."""
+    if name is not None:
+        backend = started(name)
+        if backend.device != device:
+            raise BackendUnavailableError(
+                f"the back end {name!r} serves {backend.device} arrays, and these are on {device}; "
+                "move them or choose another back end"
+            )
+        return backend
+    failures = []
+    for candidate in backends():
+        if _backends[candidate].device == device:
+            try:
+                return started(candidate)
+            except BackendUnavailableError as error:
+                failures.append(str(error))
+    raise BackendUnavailableError(
+        "; ".join(failures) or f"no back end serves {device}; register one"
+    )
+
+
+def ready_kernel(name: str, backend: Backend) -> Registration:
+    """The kernel, with its setup hook run."""
+    kernel = get(name, backend.name)
+    if kernel is None:
+        names = ", ".join(known.name for known in for_backend(backend.name))
+        raise ValueError(
+            f"the back end {backend.name!r} has no kernel {name!r} (it has: {names}); register one "
+            "or choose another back end"
+        )
+    if kernel not in _set_up:
+        with _lock:
+            if kernel not in _set_up:
+                if kernel.setup:
+                    kernel.setup(backend.context)
+                _set_up[kernel] = backend.context
+    return kernel
+
+
+def reset_lock() -> None:
+    """For a forked child, where the thread that held the lock no longer exists."""
+    global _lock
+    _lock = threading.RLock()

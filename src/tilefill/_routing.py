@@ -1,0 +1,146 @@
+"""Sends a call to be run now, or to be recorded by autograd, torch.compile or Dask."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import _rules as rules
+from . import _tilefill_native as native
+from ._arrays.base import Adapter
+from ._arrays.lookup import adapt, adapt_target
+from ._arrays.values import operand, side_values
+from ._dispatch import Rule, check_out_shape, prepare
+from ._operands import View
+from ._plan import Shape
+from ._running import check_target, create, write
+
+NO_VALUE: Any = object()
+
+
+def is_traced(x: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_compiling() and isinstance(x, torch.Tensor)
+
+
+def gather(
+    rule: Rule,
+    arguments: tuple[Any, ...],
+    x: Any,
+    out: Any,
+    counts: native.Counts | None = None,
+    value: Any = NO_VALUE,
+    sided: bool = False,
+    backend: str | None = None,
+) -> Any:
+    if type(x) is np.ndarray and out is None and value is NO_VALUE:
+        # What create() does, without the calls through an adapter that small arrays would notice.
+        shape, launch, _ = prepare(rule, arguments, "cpu", x, None, None, backend)
+        result = native.empty(shape, x.dtype)
+        launch(result, x, None, counts)
+        return result
+    if is_traced(x):
+        from ._deferred import torch as recorded
+
+        tensor = None if value is NO_VALUE else recorded.traced_constant(value)
+        traced = recorded.gather(rule(tuple(x.shape), *arguments), x, tensor, counts)
+        return traced if out is None else recorded.assign(out, traced)
+
+    adapter, x = adapt(x)
+    constant = None
+    if value is not NO_VALUE:
+        constant = side_values(value, adapter, len(x.shape)) if sided else operand(value, adapter)
+    if out is None:
+        if adapter.defers(x):
+            return _record(rule, arguments, adapter, x, constant, counts)
+        return create(rule, arguments, adapter, adapter.view(x), constant, counts, backend)
+
+    if adapter.library == "Dask":
+        raise TypeError("out= cannot take a lazy result; use dask.array.store(result, out)")
+    target, array = adapt_target(out)
+    check_target(target, adapter)
+    if adapter.defers(x) or target.defers(array):
+        return assign_recorded(
+            target, out, gather(rule, arguments, x, None, counts, value, sided, backend)
+        )
+    write(
+        rule,
+        arguments,
+        target,
+        target.writable_view(array),
+        adapter.view(x),
+        constant,
+        counts,
+        backend,
+    )
+    target.mark_written(array)
+    return out
+
+
+def _record(
+    rule: Rule,
+    arguments: tuple[Any, ...],
+    adapter: Adapter,
+    x: Any,
+    constant: Any,
+    counts: native.Counts | None,
+) -> Any:
+    plan = rule(tuple(x.shape), *arguments)
+    if adapter.library == "Dask":
+        from ._deferred import dask as lazy
+
+        return lazy.gather(plan, x, constant, counts)
+    from ._deferred import torch as recorded
+
+    return recorded.gather(
+        plan, x, None if constant is None else recorded.as_tensor(constant, adapter), counts
+    )
+
+
+def assign_recorded(target: Adapter, out: Any, result: Any) -> Any:
+    """Copies a result into `out` so that autograd sees it."""
+    from ._deferred import torch as recorded
+
+    check_out_shape(tuple(out.shape), tuple(result.shape))
+    if target.library != "PyTorch":
+        raise TypeError(
+            "a gradient cannot flow into a NumPy out; pass a tensor, or detach the input"
+        )
+    adapter, result = adapt(result)
+    if adapter.library != "PyTorch":
+        result = recorded.as_tensor(adapter.view(result), target)
+    return recorded.assign(out, result)
+
+
+def create_filled(
+    adapter: Adapter, shape: Shape, value: View, kernel: str = "Fill", model: Any = None
+) -> Any:
+    """`model` is the array whose chunks a lazy result follows."""
+    if adapter.library == "Dask":
+        from ._deferred import dask as lazy
+
+        return lazy.filled(rules.fill(value.shape, shape, kernel), value, model)
+    return create(rules.fill, (shape, kernel), adapter, value)
+
+
+def create_zeros(adapter: Adapter, shape: Shape, kernel: str = "Fill", model: Any = None) -> Any:
+    zero = adapter.zero()
+    if adapter.device_type == "cpu" and adapter.library != "Dask" and not adapter.quantization:
+        shape, _, is_builtin = prepare(rules.fill, (shape, kernel), "cpu", zero)
+        if is_builtin:  # untouched pages are zeros already, and cost nothing until they are used
+            return adapter.finish(adapter.allocate(shape, zeroed=True)[0])
+    return create_filled(adapter, shape, zero, kernel, model)
+
+
+def fill_in_place(
+    target: Adapter, array: Any, value: View, kernel: str = "Fill", backend: str | None = None
+) -> None:
+    arguments = (tuple(array.shape), kernel)
+    if target.defers(array):
+        from ._deferred import torch as recorded
+
+        rules.fill(value.shape, *arguments)
+        recorded.fill(array, recorded.as_tensor(value, target))
+        return
+    write(rules.fill, arguments, target, target.writable_view(array), value, None, None, backend)
+    target.mark_written(array)

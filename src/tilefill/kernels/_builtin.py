@@ -1,0 +1,129 @@
+"""The built-in operations, as configured kernels."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _registry as registry
+from .. import _tilefill_native as native
+from .._arrays.base import Adapter
+from .._dispatch import (
+    given_plan,
+    prepare,
+    write_nothing,
+)
+from .._operands import Launch, View, window_of
+from .._plan import Shape
+from .._running import write
+from ._kernel import Kernel, Tensors
+from ._operations import OPERATIONS, SHAPE_INPUTS, Inputs, index_tensor
+from ._spec import TensorSpec
+from ._window import Window
+
+
+class _Shortcut(NamedTuple):
+    """The last run on plain NumPy arrays, which the next one with the same layouts can skip to."""
+
+    registry_state: object
+    layouts: tuple[Any, ...]
+    launch: Launch
+
+
+class PlanKernel(Kernel):
+    """A built-in operation."""
+
+    def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
+        self._operation = operation = OPERATIONS[name](inputs, attrs)
+        self._sizes = {
+            key: index_tensor(inputs, key, (0, 1, 2)).copy()
+            for key in inputs
+            if key in SHAPE_INPUTS
+        }
+        tensors = {key: tensor for key, tensor in inputs.items() if key not in SHAPE_INPUTS}
+        if not isinstance(operation.constant, str):
+            tensors.pop("constant_value", None)
+        super().__init__(name, tensors, operation.adapter, operation.plan.shape, backend)
+        source, constant = operation.source, operation.constant
+        self._source_key = source if isinstance(source, str) else ""
+        self._source = tensors[source] if isinstance(source, str) else source
+        self._constant = tensors[constant] if isinstance(constant, str) else constant
+        if isinstance(self._source, (np.generic, bool, int, float)):
+            self._source = np.asarray(self._source)
+        if isinstance(self._constant, np.generic):
+            self._constant = np.asarray(self._constant)
+        is_plain = operation.adapter.library == "NumPy" and not operation.adapter.quantization
+        self._has_shortcut = is_plain and (
+            self._constant is None or type(self._constant) is np.ndarray
+        )
+        self._shortcut = _Shortcut(None, (), write_nothing)
+
+    def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
+        source, constant = self._source, self._constant
+        if inputs:
+            source = inputs.get(self._source_key) if len(inputs) == 1 else None
+        if window is not None or type(source) is not np.ndarray or not self._has_shortcut:
+            return super().run(out, window, **inputs)
+        state, layouts, launch = self._shortcut
+        if out is None:
+            now: tuple[Any, ...] = (source.shape, source.strides, source.dtype)
+            if now == layouts and state is registry.derived:
+                out = native.empty(self.output.shape, source.dtype)
+                launch(out, source, constant, self._operation.counts)
+                return out
+        elif type(out) is np.ndarray:
+            now = (source.shape, source.strides, source.dtype, out.shape, out.strides, out.dtype)
+            if (
+                now == layouts
+                and state is registry.derived
+                and not native.overlaps(out, source)
+                and (constant is None or not native.overlaps(out, constant))
+            ):
+                launch(out, source, constant, self._operation.counts)
+                return out
+        else:
+            return super().run(out, window, **inputs)
+
+        state = registry.derived
+        result = super().run(out, window, **inputs)
+        if self._device == "cpu" and not self._flattens(source.shape):
+            _, launch, is_builtin = prepare(
+                given_plan, (self._operation.plan,), "cpu", source, constant, out, self.backend
+            )
+            if is_builtin:
+                self._shortcut = _Shortcut(state, now, launch)
+        return result
+
+    def _run(self, out: Any, window: Any, inputs: Inputs) -> Any:
+        for key in inputs.keys() & self._sizes.keys():
+            if not np.array_equal(index_tensor(inputs, key, (0, 1, 2)), self._sizes[key]):
+                raise ValueError(
+                    f"{key} differs from what the kernel was configured with; configure it again"
+                )
+        return super()._run(
+            out, window, {key: tensor for key, tensor in inputs.items() if key not in self._sizes}
+        )
+
+    def _flattens(self, shape: Shape) -> bool:
+        return len(shape) > len(self.output.shape)
+
+    def _write(self, target: Adapter, out: View, window: Window | None, tensors: Tensors) -> None:
+        plan, _, source, constant, counts = self._operation
+        if isinstance(source, str) and self._flattens(tensors[source][1].shape):
+            adapter, tensor = tensors[source]
+            tensors = {
+                source: (
+                    adapter,
+                    tensor if isinstance(tensor, TensorSpec) else adapter.flatten(tensor),
+                )
+            }
+        source_view = self._view(source, tensors, target) if isinstance(source, str) else source
+        constant_view = (
+            self._view(constant, tensors, target) if isinstance(constant, str) else constant
+        )
+        if window is not None:
+            if 0 in window.shape:
+                return
+            plan, out = plan.window(window.bounds), window_of(out, window.bounds)
+        write(given_plan, (plan,), target, out, source_view, constant_view, counts, self.backend)

@@ -1,0 +1,53 @@
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from .._arguments import integers
+from .._arrays.base import Adapter, numpy_dtype
+from .._arrays.creation import adapter_for, is_torch_dtype
+from .._arrays.lookup import adapt
+from .._layout import check_size
+from .._plan import Shape
+from .._quantization import Quantization, check_storage
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A tensor with no memory yet. `dtype` is NumPy's, or torch's if NumPy has no such dtype."""
+
+    shape: Shape
+    dtype: Any
+    quantization: Quantization | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", integers(self.shape, "TensorSpec: sizes"))
+        if not is_torch_dtype(self.dtype):
+            object.__setattr__(self, "dtype", numpy_dtype(self.dtype))
+        if min(self.shape, default=0) < 0:
+            raise ValueError(f"TensorSpec: sizes cannot be negative, got {self.shape}")
+        check_size(self.shape, self.dtype.itemsize)
+        if self.quantization is not None:
+            check_storage(self.quantization, adapter_for(self.dtype).element)
+
+    @property
+    def nbytes(self) -> int:
+        return int(math.prod(self.shape) * self.dtype.itemsize)
+
+
+def spec_of(adapter: Adapter, shape: Shape) -> TensorSpec:
+    dtype = adapter.dtype if adapter.element is adapter.dtype else adapter.torch_dtype  # type: ignore[attr-defined]
+    return TensorSpec(tuple(shape), dtype, adapter.quantization)
+
+
+def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
+    """As `adapt`, but a TensorSpec may stand in for a tensor that comes at run time."""
+    if isinstance(tensor, TensorSpec):
+        return adapter_for(tensor.dtype, quantization=tensor.quantization), tensor
+    adapter, array = adapt(tensor)
+    if adapter.library == "Dask":
+        raise TypeError(
+            "kernels need tensors in memory; call .compute(), or use the array functions"
+        )
+    return adapter, array

@@ -1,0 +1,106 @@
+"""Every way in which a plan can be run, so that one suite serves them all."""
+
+import contextlib
+import importlib.util
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import tilefill
+from tilefill import _registry, _tilefill_native
+from tilefill._backends.device import launch
+
+
+@dataclass
+class Engine:
+    backend: str
+    put: object = np.asarray  # a contiguous NumPy array into the engine's library
+    get: object = np.asarray
+    reverses: bool = True  # the library has negative strides
+    examples: int = 60  # for each property; devices build a kernel for most
+
+    @property
+    def on_host(self):
+        return self.backend in ("cpu", "numpy")
+
+
+HOST_ENGINES = ["numpy"] + [
+    f"{isa}{variant}"
+    for isa in _tilefill_native.instruction_sets()
+    for variant in ("", "+threads", "+threads+streaming")
+]
+DEVICE_ENGINES = [
+    pytest.param("cuda-simulated", marks=pytest.mark.simulated),
+    *[pytest.param(name, marks=pytest.mark.sycl) for name in ("sycl", "sycl+wide")],
+    *[
+        pytest.param(name, marks=pytest.mark.cuda)
+        for name in ("cuda-torch", "cuda-cupy", "cuda-cupy+wide")
+    ],
+]
+
+
+@contextlib.contextmanager
+def tuned(isa=None, threads=False, streaming=False):
+    """Forces the thresholds low, so that small arrays take the paths of large ones."""
+    before, threads_before = _tilefill_native.tuning(), tilefill.get_num_threads()
+    _tilefill_native.tune(
+        isa or before[0], 64 if threads else before[1], 0 if streaming else before[2]
+    )
+    tilefill.set_num_threads(3 if threads else threads_before)
+    try:
+        yield
+    finally:
+        _tilefill_native.tune(*before)
+        tilefill.set_num_threads(threads_before)
+
+
+def require_device(backend, library):
+    """`make test-sycl` and `make test-cuda` name their back end, which then may not be skipped."""
+    try:
+        _registry.started(backend)
+    except ValueError as error:
+        if os.environ.get("TILEFILL_TEST_REQUIRES") == backend:
+            raise
+        pytest.skip(str(error))
+    if not importlib.util.find_spec(library):
+        pytest.skip(f"{library} is not installed")
+    return importlib.import_module(library)
+
+
+@contextlib.contextmanager
+def start(name):
+    kind, *options = name.split("+")
+    with contextlib.ExitStack() as stack:
+        if "wide" in options:
+            stack.enter_context(pytest.MonkeyPatch.context()).setattr(launch, "NARROW_LIMIT", 0)
+            stack.callback(_registry._changed)
+            _registry._changed()
+        if kind == "numpy":
+            stack.enter_context(tilefill.use_backend("numpy"))
+            yield Engine("numpy", examples=150)
+        elif kind == "sycl":
+            dpnp = require_device("sycl", "dpnp")
+            yield Engine("sycl", dpnp.asarray, dpnp.asnumpy, examples=30)
+        elif kind == "cuda-cupy":
+            cupy = require_device("cuda", "cupy")
+            yield Engine("cuda", cupy.asarray, cupy.asnumpy)
+        elif kind == "cuda-torch":
+            torch = require_device("cuda", "torch")
+            if not torch.cuda.is_available():
+                pytest.skip("this build of PyTorch has no CUDA")
+            yield Engine(
+                "cuda",
+                lambda a: torch.from_numpy(a.copy()).cuda(),
+                lambda t: t.cpu().numpy(),
+                False,
+            )
+        elif kind == "cuda-simulated":
+            from support import simulated_cuda
+
+            stack.enter_context(simulated_cuda.installed())
+            yield Engine("cuda", simulated_cuda.asarray, lambda a: a.get(), examples=15)
+        else:
+            stack.enter_context(tuned(kind, "threads" in options, "streaming" in options))
+            yield Engine("cpu")

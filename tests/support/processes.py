@@ -1,0 +1,18 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+
+def run_python(code, timeout=120, **environment):
+    """Runs `code` in a new interpreter, which must exit cleanly, and returns what it printed."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TILEFILL_", "OMP_"))}
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=inherited | environment,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
