@@ -13,7 +13,8 @@ file(GLOB core_sources CONFIGURE_DEPENDS ${native}/core/*.cpp)
 add_library(core STATIC ${core_sources} ${native}/isa/select.cpp ${native}/isa/portable.cpp)
 target_include_directories(core PUBLIC ${native})
 target_link_libraries(core PUBLIC Threads::Threads)
-target_compile_options(core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-Wall -Wextra>)
+# Vectorised copies of small structs stall behind the kernels' stores; see copy_of in row_kernels.h.
+target_compile_options(core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-Wall -Wextra -fno-tree-slp-vectorize>)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(core PRIVATE TILEFILL_X86_64)

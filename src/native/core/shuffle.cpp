@@ -11,26 +11,46 @@ namespace {
 constexpr Size kPadding = INT64_MAX;
 constexpr Size kMaxTaps = 4;
 // Making a byte of the table costs about as much as it saves on this many bytes of output.
-constexpr Size kPayback = 32;
+constexpr Size kPayback = 64;
+// Rows from this length do better in the row kernels.
+constexpr Size kShortRow = 96;
+// Runs from this length hide the cost of calling the kernel.
+constexpr Size kLongRun = 2048;
 
-// For each byte of a group, its offset in the source (or kPadding) and in the constant (or -1).
-void trace_group(const Program& program, int level, std::vector<Size>& sources,
-                 std::vector<Size>& constants) {
-  CountCursor unused;
-  for (Size byte = 0; byte < program.levels[level].bytes; ++byte) {
-    Size rest = byte, source = 0, constant = 0, side = -1;
-    for (size_t inner = level + 1; inner < program.loops.size(); ++inner) {
-      const Loop& loop = program.loops[inner];
-      const Size i = rest / program.levels[inner].bytes;
-      rest %= program.levels[inner].bytes;
-      const Run run = run_at(loop, i, i + 1, nullptr, unused);
-      source += run.index * loop.source_stride;
-      constant += i * loop.constant_stride;
-      if (run.padding) side = run.side;
-    }
-    sources.push_back(side < 0 ? source + rest : kPadding);
-    constants.push_back(side < 0 ? -1 : side + constant + rest % program.constant_size);
+// Where each byte of a group comes from: the source (or kPadding), or else the constant (or -1).
+struct Trace {
+  std::vector<Size> sources, constants;
+};
+
+Trace trace_group(const Program& program, int level) {
+  const Size bytes = program.levels[level].bytes;
+  Trace trace{std::vector<Size>(bytes), std::vector<Size>(bytes, -1)};
+  std::vector<Size> within_constant(bytes);
+  for (Size byte = 0; byte < program.itemsize; ++byte) {
+    trace.sources[byte] = byte;
+    within_constant[byte] = program.constant_size ? byte % program.constant_size : 0;
   }
+  // Grows outwards in place: index 0 of each loop is the model for the others, so it goes last.
+  CountCursor unused;
+  for (int inner = int(program.loops.size()) - 1; inner > level; --inner) {
+    const Loop& loop = program.loops[inner];
+    const Size slice = program.levels[inner].bytes;
+    for (Size i = loop.size; i-- > 0;) {
+      const Run run = run_at(loop, i, i + 1, nullptr, unused);
+      for (Size from = 0, to = i * slice; from < slice; ++from, ++to) {
+        const bool was_padding = trace.constants[from] >= 0;
+        trace.sources[to] = was_padding || run.padding
+                                ? kPadding
+                                : trace.sources[from] + run.index * loop.source_stride;
+        trace.constants[to] = was_padding || !run.padding ? trace.constants[from] : run.side;
+        within_constant[to] = within_constant[from] + i * loop.constant_stride;
+      }
+    }
+  }
+  for (Size byte = 0; byte < bytes; ++byte) {
+    if (trace.constants[byte] >= 0) trace.constants[byte] += within_constant[byte];
+  }
+  return trace;
 }
 
 // Covers the `count` bytes at `sources` with one load that ends by `high`, and crosses them off.
@@ -44,47 +64,60 @@ Size cover(Size* sources, Size count, Size high, Byte* mask) {
   return offset;
 }
 
-bool fill_taps(ShuffleTable& table, std::vector<Size> sources, Size high, Size taps, bool shared) {
+bool fill_taps(ShuffleTable& table, const std::vector<Size>& sources, Size high, Size taps,
+               bool shared) {
   table.shape.taps = taps;
   table.shape.halves_share_a_load = shared;
-  table.taps.resize(table.shape.vectors * taps);
-  for (size_t i = 0; i < table.taps.size(); ++i) {
-    Tap& tap = table.taps[i];
-    Size* wanted = sources.data() + 32 * (i / taps);
-    tap.offset[0] = cover(wanted, shared ? 32 : 16, high, tap.mask);
-    tap.offset[1] = shared ? tap.offset[0] : cover(wanted + 16, 16, high, tap.mask + 16);
+  table.taps.clear();
+  for (Size vector = 0; vector < table.shape.vectors; ++vector) {
+    Size wanted[32];
+    std::copy_n(sources.begin() + std::min<Size>(32 * vector, sources.size() - 32), 32, wanted);
+    for (Size i = 0; i < taps; ++i) {
+      Tap& tap = table.taps.emplace_back();
+      tap.offset[0] = cover(wanted, shared ? 32 : 16, high, tap.mask);
+      tap.offset[1] = shared ? tap.offset[0] : cover(wanted + 16, 16, high, tap.mask + 16);
+    }
+    if (*std::min_element(wanted, wanted + 32) != kPadding) return false;
   }
-  return *std::min_element(sources.begin(), sources.end()) == kPadding;
+  return true;
+}
+
+// Whole vectors if that is cheap, and then 4 or 6 of them, whose masks stay in registers.
+Size groups_per_turn(Size group_bytes, Size stride, Size longest_run) {
+  Size groups = 32 / std::gcd<Size>(32, group_bytes);
+  if (groups * group_bytes > 1024 || groups > longest_run)
+    groups = std::min(longest_run, std::max<Size>(1, 512 / group_bytes));
+  while (2 * groups <= longest_run &&
+         (groups * group_bytes < 128 ||
+          (groups * std::abs(stride) < 16 && groups * group_bytes <= 1024))) {
+    groups *= 2;
+  }
+  return groups;
+}
+
+bool suits(const Program& program, int level) {
+  const Loop& loop = program.loops[level];
+  const Size group_bytes = program.levels[level].bytes;
+  if (loop.source_stride == 0 || loop.map == Map::Repeat || loop.map == Map::Counts ||
+      loop.step != 1)
+    return false;
+  if (level + 1 == int(program.loops.size()))
+    return loop.source_stride != group_bytes && group_bytes <= 8;
+  return program.itemsize <= 32 && program.levels[program.loops.size() - 2].bytes < kShortRow;
 }
 
 std::optional<ShuffleTable> build_at(const Program& program, int level) {
   const Loop& loop = program.loops[level];
   const Size group_bytes = program.levels[level].bytes, stride = loop.source_stride;
-  if (stride == 0 || loop.map == Map::Repeat || loop.map == Map::Counts || loop.step != 1)
-    return {};
-  if (level + 1 == int(program.loops.size()) && (stride == group_bytes || group_bytes > 8))
-    return {};
+  const Size groups = groups_per_turn(group_bytes, stride, std::min(loop.size, loop.length));
+  const Size bytes = groups * group_bytes;
+  if (bytes < 32 || bytes * kPayback > program.bytes) return {};
 
-  // Whole vectors, enough source for a load, and enough work to hide the loop around them.
-  Size groups = 32 / std::gcd<Size>(32, group_bytes);
-  const Size longest_run = std::min(loop.size, loop.length);
-  while (groups < 32 && (groups * std::abs(stride) < 16 ||
-                         (groups * group_bytes < 192 && groups * 8 <= longest_run))) {
-    groups *= 2;
-  }
-  if (groups > longest_run || groups * group_bytes * kPayback > program.bytes) return {};
-
-  ShuffleTable table{
-      level,
-      {nullptr, nullptr, groups * group_bytes / 32, 1, groups, group_bytes, stride, false},
-      {},
-      {}};
-  std::vector<Size> sources;
-  trace_group(program, level, sources, table.constant_offsets);
-  if (std::count(sources.begin(), sources.end(), kPadding) == 0) table.constant_offsets.clear();
+  auto [sources, constants] = trace_group(program, level);
+  if (std::count(sources.begin(), sources.end(), kPadding) == 0) constants.clear();
   Size low = kPadding, high = INT64_MIN;
-  sources.resize(groups * group_bytes);
-  for (Size byte = 0; byte < groups * group_bytes; ++byte) {
+  sources.resize(bytes);
+  for (Size byte = 0; byte < bytes; ++byte) {
     Size& source = sources[byte];
     if (byte >= group_bytes) source = sources[byte - group_bytes];
     if (source == kPadding) continue;
@@ -94,9 +127,15 @@ std::optional<ShuffleTable> build_at(const Program& program, int level) {
   }
   // Loads stay between the first and the last byte that a turn needs.
   if (low == kPadding || high - low < 16) return {};
+
+  ShuffleTable table{level,
+                     {nullptr, nullptr, (bytes + 31) / 32, 1, groups, group_bytes, stride, false},
+                     {},
+                     std::move(constants)};
   if (fill_taps(table, sources, high, 1, true)) return table;
   // More taps pay only where the alternative is many small moves.
-  for (Size taps = 1; taps <= std::min(kMaxTaps, 8 / program.itemsize + 1); ++taps) {
+  const Size most_taps = program.itemsize <= 2 ? kMaxTaps : program.itemsize % 8 ? 2 : 1;
+  for (Size taps = 1; taps <= most_taps + (level + 2 < int(program.loops.size())); ++taps) {
     if (fill_taps(table, sources, high, taps, false)) return table;
   }
   return {};
@@ -106,18 +145,21 @@ std::optional<ShuffleTable> build_at(const Program& program, int level) {
 
 std::optional<ShuffleTable> ShuffleTable::build(const Program& program) {
   if (program.bytes < 32 * kPayback || program.loops[0].map == Map::Items) return {};
-  int first = int(program.loops.size());
-  while (first > 0 && program.levels[first - 1].dense &&
-         program.levels[first - 1].bytes <= kWidestGroup) {
-    if (program.loops[--first].map == Map::Counts) break;
-  }
   // The constants are laid out once for the whole call, so they cannot depend on an outer index.
-  for (int level = 0;
-       level < int(program.loops.size()) && program.loops[level].constant_stride == 0; ++level) {
-    if (level < first) continue;
-    if (auto table = build_at(program, level)) return table;
+  int end = 0;
+  while (end < int(program.loops.size()) && program.loops[end].constant_stride == 0) ++end;
+  // An inner loop has the smaller table; go outwards only while its runs are short.
+  std::optional<ShuffleTable> best;
+  for (int level = int(program.loops.size()) - 1; level >= 0; --level) {
+    const Level& facts = program.levels[level];
+    if (!facts.dense || facts.bytes > kMaxBytes || program.loops[level].map == Map::Counts) break;
+    if (level >= end || !suits(program, level)) continue;
+    if (auto table = build_at(program, level)) {
+      best = std::move(table);
+      if (program.loops[level].size * facts.bytes >= kLongRun) break;
+    }
   }
-  return {};
+  return best;
 }
 
 Shuffle ShuffleTable::bind(const Byte* constant, Byte* constants) const {

@@ -11,10 +11,9 @@ namespace tilefill {
 struct Program;
 
 struct ShuffleTable {
-  static constexpr Size kWidestGroup = 128;
-  static constexpr Size kMaxBytes = 32 * kWidestGroup;
+  static constexpr Size kMaxBytes = 4096;
 
-  // The table for the outermost loop that has one worth building.
+  // The table for the loop that suits it best, if one is worth building.
   static std::optional<ShuffleTable> build(const Program& program);
   // `constants` is scratch of kMaxBytes that the result points into.
   Shuffle bind(const Byte* constant, Byte* constants) const;

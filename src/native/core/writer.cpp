@@ -4,7 +4,7 @@ namespace tilefill {
 namespace {
 
 // Padded rows are written a run at a time across several rows, which stay in the first-level cache.
-constexpr Size kRowBlockBytes = 8192;
+constexpr Size kRowBlockBytes = 16384;
 
 }  // namespace
 
@@ -132,10 +132,11 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
   }
 
   const bool by_blocks = level + 1 == last_ && !has_many_runs();
+  const Loop& last = loops_[last_];
+  const Size interior = last.step == 1 ? std::clamp<Size>(-last.start, 0, last.size) : 0;
   Size block = 1;
   if (by_blocks) {
-    const bool is_one_run =
-        loops_[last_].map == Map::Identity && (facts.bytes > 128 || rows.count < 128);
+    const bool is_one_run = last.map == Map::Identity && (facts.bytes > 128 || rows.count < 128);
     block = is_one_run ? run.size : std::max<Size>(1, kRowBlockBytes / facts.bytes);
     if (program_.transposes) block = std::max<Size>(block, 4 * kCacheLine / program_.itemsize);
   }
@@ -143,8 +144,11 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
     const Cursor row{at.out + i * rows.out, at.source + i * rows.source,
                      at.constant + i * rows.constant, at.side};
     if (by_blocks) {
-      write_rows(0, inner_size, row,
-                 {std::min(block, run.size - i), rows.out, rows.source, rows.constant});
+      // The interior goes first: it walks memory in order, and brings in the borders' lines.
+      const Rows some{std::min(block, run.size - i), rows.out, rows.source, rows.constant};
+      write_rows(interior, inner_size,
+                 {row.out + interior * last.out_stride, row.source, row.constant, row.side}, some);
+      write_rows(0, interior, row, some);
     } else {
       write(level + 1, 0, inner_size, row);
     }

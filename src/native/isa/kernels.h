@@ -30,7 +30,8 @@ struct alignas(64) Tap {
   Size offset[2];
 };
 
-// `groups` small groups of output bytes, made as `vectors` vectors of `taps` taps each.
+// `groups` small groups of output bytes, made as `vectors` vectors of `taps` taps each. The last
+// vector steps back to end with the last group.
 struct Shuffle {
   const Tap* table;
   const Byte* constants;  // or-ed into the output; may be null

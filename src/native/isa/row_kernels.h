@@ -26,6 +26,14 @@ inline uint64_t load_word(const Byte* source) {
   return word;
 }
 
+// Kernels work on a copy, since a store through Byte* could alias the original and force reloads.
+// It is made field by field: wide loads of fields that were just stored one by one cannot be
+// forwarded, and would wait for every earlier store to reach the cache.
+inline Block copy_of(const volatile Block& b) {
+  return {b.out,     b.source,   b.rows,        b.out_pitch, b.source_pitch,
+          b.columns, b.out_step, b.source_step, b.unit};
+}
+
 template <Size N>
 struct Width {
   static constexpr Size value = N;
@@ -45,36 +53,31 @@ template <class V>
 struct RowKernels {
   using Vector = typename V::Vector;
   static constexpr Size kVector = V::kBytes;
+  static constexpr Size kAhead = 2048;    // how far copies prefetch; a prefetch never faults
   static constexpr Size kBurst = 128;     // bytes per turn of the long loops
   static constexpr Size kLongRow = 2048;  // from here, aligning the stores pays for its set-up
 
-  template <bool Stream>
-  static void copy_burst(Byte* out, const Byte* source) {
-    Vector vectors[kBurst / kVector];
-    for (Size i = 0; i < kBurst / kVector; ++i) vectors[i] = V::load(source + i * kVector);
-    for (Size i = 0; i < kBurst / kVector; ++i) {
+  template <Size Bytes, bool Stream = false>
+  static void copy_vectors(Byte* out, const Byte* source) {
+    Vector vectors[Bytes / kVector];
+    for (Size i = 0; i < Bytes / kVector; ++i) vectors[i] = V::load(source + i * kVector);
+    for (Size i = 0; i < Bytes / kVector; ++i) {
       Stream ? V::stream(out + i * kVector, vectors[i]) : V::store(out + i * kVector, vectors[i]);
     }
   }
 
-  static void copy_32(Byte* out, const Byte* source) {
-    for (Size i = 0; i < 32; i += kVector) V::store(out + i, V::load(source + i));
-  }
-
-  // At least 32 bytes.
+  // At least 64 bytes. The stores between the two ends are aligned.
   static void copy_row(Byte* out, const Byte* source, Size bytes) {
-    Size done = 0;
-    if (bytes >= 512) {
-      copy_32(out, source);
-      done = bytes_to_boundary(out, 32);
-      for (; done + kBurst <= bytes; done += kBurst) copy_burst<false>(out + done, source + done);
-    }
+    copy_vectors<32>(out, source);
+    Size done = 32 - (reinterpret_cast<uintptr_t>(out) & 31);
     for (; done + 64 < bytes; done += 64) {
-      copy_32(out + done, source + done);
-      copy_32(out + done + 32, source + done + 32);
+      V::prefetch(source + done + kAhead);
+      V::prefetch(out + done + kAhead);
+      copy_vectors<64>(out + done, source + done);
     }
-    if (done + 32 < bytes) copy_32(out + done, source + done);
-    copy_32(out + bytes - 32, source + bytes - 32);
+    V::prefetch(source + done + kAhead);
+    V::prefetch(out + done + kAhead);
+    copy_vectors<64>(out + bytes - 64, source + bytes - 64);
   }
 
   static void stream_lines(Byte* out, const Byte* source, Size bytes) {
@@ -97,11 +100,12 @@ struct RowKernels {
   static void with_copy(Size unit, Body body) {
     if (unit > 64)
       return body([unit](Byte* out, const Byte* source) { copy_row(out, source, unit); });
-    if (unit == 32) return body([](Byte* out, const Byte* source) { copy_32(out, source); });
+    if (unit == 32)
+      return body([](Byte* out, const Byte* source) { copy_vectors<32>(out, source); });
     if (unit > 32) {
       return body([unit](Byte* out, const Byte* source) {
-        copy_32(out, source);
-        copy_32(out + unit - 32, source + unit - 32);
+        copy_vectors<32>(out, source);
+        copy_vectors<32>(out + unit - 32, source + unit - 32);
       });
     }
     with_width(unit, [&](auto width) {
@@ -115,9 +119,9 @@ struct RowKernels {
     });
   }
 
-  // Takes the block by value: stores through Byte* could alias a reference and force reloads.
   template <class Copy>
-  static void for_each_unit(const Block b, Copy copy) {
+  static void for_each_unit(const Block& block, Copy copy) {
+    const Block b = copy_of(block);
     if (b.columns == 1) {
       for (Size row = 0; row < b.rows; ++row)
         copy(b.out + row * b.out_pitch, b.source + row * b.source_pitch);
@@ -182,7 +186,7 @@ struct RowKernels {
   // Each row is one unit of at most 16 bytes, repeated.
   static void spread_units(const Block& block) {
     with_splat(block.unit, [&block](auto leading, auto trailing) {
-      const Block b = block;
+      const Block b = copy_of(block);
       const Size bytes = b.columns * b.unit, advance = kVector - kVector % b.unit;
       if (bytes >= kVector) {
         for (Size row = 0; row < b.rows; ++row) {
@@ -219,7 +223,7 @@ struct RowKernels {
     Size done = least(bytes, bytes_to_boundary(out, kCacheLine)), phase = done;
     std::memcpy(out, cycle, done);
     for (; done + kBurst <= bytes; done += kBurst) {
-      copy_burst<Stream>(out + done, cycle + phase);
+      copy_vectors<kBurst, Stream>(out + done, cycle + phase);
       phase += kBurst;
       if (phase >= length) phase -= length;
     }
@@ -253,7 +257,8 @@ struct RowKernels {
 
   // The source runs along the output's columns. Tiles of whole cache lines use all that is fetched.
   template <Size N>
-  static void transpose(const Block b) {
+  static void transpose(const Block& block) {
+    const Block b = copy_of(block);
     constexpr Size kSide = 16 / N, kTile = kCacheLine / N;
     for (Size left = 0; left < b.columns; left += kTile) {
       const Size right = least(left + kTile, b.columns);
@@ -286,7 +291,7 @@ struct RowKernels {
   }
 
   static void write_block(const Block& block, bool stream) {
-    Block b = block;
+    Block b = copy_of(block);
     if (b.out_step == b.unit && b.source_step == b.unit) {
       b.unit *= b.columns;
       b.columns = 1;
@@ -369,44 +374,78 @@ struct RowKernels {
     });
   }
 
-  template <class Make>
-  static void shuffle_groups(const Shuffle s, Byte* out, const Byte* source, Size groups,
-                             Make make) {
-    for (Size next = 0; next < groups; next += s.groups) {
-      const Size first = least(next, groups - s.groups);  // the last turn steps back to fit
-      Byte* to = out + first * s.group_bytes;
-      const Byte* from = source + first * s.source_stride;
-      for (Size i = 0; i < s.vectors; ++i) {
-        for (Size part = 0; part < 32; part += kVector)
-          V::store(to + 32 * i + part, make(from, i, part));
+  // Calls `turn` for each s.groups groups. The last turn steps back to fit.
+  template <class Turn>
+  static void for_each_turn(const Shuffle& s, Byte* out, const Byte* source, Size groups,
+                            Turn turn) {
+    const Size out_step = s.groups * s.group_bytes, source_step = s.groups * s.source_stride;
+    Byte* const last_out = out + (groups - s.groups) * s.group_bytes;
+    const Byte* const last_source = source + (groups - s.groups) * s.source_stride;
+    for (; out < last_out; out += out_step, source += source_step) turn(out, source);
+    turn(last_out, last_source);
+  }
+
+  template <Size Vectors>
+  static void shuffle_from_registers(const Shuffle& s, Byte* out, const Byte* source, Size groups) {
+    constexpr Size kParts = 32 / kVector;
+    Vector masks[Vectors * kParts];
+    Size offsets[Vectors];
+    for (Size i = 0; i < Vectors * kParts; ++i)
+      masks[i] = V::load(s.table[i / kParts].mask + i % kParts * kVector);
+    for (Size i = 0; i < Vectors; ++i) offsets[i] = s.table[i].offset[0];
+    for_each_turn(s, out, source, groups, [&](Byte* to, const Byte* from) {
+      for (Size i = 0; i < Vectors * kParts; ++i) {
+        V::store(to + i * kVector,
+                 V::shuffle(V::template splat<16>(from + offsets[i / kParts]), masks[i]));
       }
-    }
+    });
+  }
+
+  // `make` is given a vector's number, its offset in the output, and which part of it to make.
+  template <class Make>
+  static void shuffle_from_table(const Shuffle& s, Byte* out, const Byte* source, Size groups,
+                                 Make make) {
+    const Size last = s.vectors - 1, last_offset = s.groups * s.group_bytes - 32;
+    for_each_turn(s, out, source, groups, [=](Byte* to, const Byte* from) {
+      const auto write = [=](Size i, Size offset) {
+        for (Size part = 0; part < 32; part += kVector)
+          V::store(to + offset + part, make(from, i, offset, part));
+      };
+      Size i = 0;
+      for (; i + 2 <= last; i += 2) write(i, 32 * i), write(i + 1, 32 * i + 32);
+      if (i < last) write(i, 32 * i);
+      write(last, last_offset);
+    });
   }
 
   static Vector apply_tap(const Tap& tap, const Byte* source, Size part) {
     return V::shuffle(V::load_lanes(source, tap.offset + part / 16), V::load(tap.mask + part));
   }
 
-  static void write_shuffled(const Shuffle& shuffle, Byte* out, const Byte* source, Size groups) {
-    const Tap* table = shuffle.table;
-    const Byte* constants = shuffle.constants;
-    const Size taps = shuffle.taps;
+  static void write_shuffled(const Shuffle& s, Byte* out, const Byte* source, Size groups) {
+    const Tap* table = s.table;
+    const Byte* constants = s.constants;
+    const Size taps = s.taps, bytes = s.groups * s.group_bytes;
     if (taps > 1 || constants) {
-      return shuffle_groups(shuffle, out, source, groups, [=](const Byte* from, Size i, Size part) {
-        Vector vector = apply_tap(table[i * taps], from, part);
-        for (Size tap = 1; tap < taps; ++tap)
-          vector = V::merge(vector, apply_tap(table[i * taps + tap], from, part));
-        return constants ? V::merge(vector, V::load(constants + 32 * i + part)) : vector;
-      });
+      return shuffle_from_table(
+          s, out, source, groups, [=](const Byte* from, Size i, Size offset, Size part) {
+            Vector vector = apply_tap(table[i * taps], from, part);
+            for (Size tap = 1; tap < taps; ++tap)
+              vector = V::merge(vector, apply_tap(table[i * taps + tap], from, part));
+            return constants ? V::merge(vector, V::load(constants + offset + part)) : vector;
+          });
     }
-    if (shuffle.halves_share_a_load) {
-      return shuffle_groups(shuffle, out, source, groups, [=](const Byte* from, Size i, Size part) {
-        return V::shuffle(V::template splat<16>(from + table[i].offset[0]),
-                          V::load(table[i].mask + part));
-      });
+    if (!s.halves_share_a_load) {
+      return shuffle_from_table(s, out, source, groups,
+                                [=](const Byte* from, Size i, Size, Size part) {
+                                  return apply_tap(table[i], from, part);
+                                });
     }
-    shuffle_groups(shuffle, out, source, groups, [=](const Byte* from, Size i, Size part) {
-      return apply_tap(table[i], from, part);
+    if (bytes == 4 * 32) return shuffle_from_registers<4>(s, out, source, groups);
+    if (bytes == 6 * 32) return shuffle_from_registers<6>(s, out, source, groups);
+    shuffle_from_table(s, out, source, groups, [=](const Byte* from, Size i, Size, Size part) {
+      return V::shuffle(V::template splat<16>(from + table[i].offset[0]),
+                        V::load(table[i].mask + part));
     });
   }
 

@@ -18,6 +18,9 @@ struct X86Lanes {
   static void store_lane(Byte* out, Lane lane) {
     _mm_storeu_si128(reinterpret_cast<Lane*>(out), lane);
   }
+  static void prefetch(const Byte* address) {
+    _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
+  }
   static void fence() { _mm_sfence(); }
 
   template <Size N>

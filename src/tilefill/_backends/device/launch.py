@@ -135,7 +135,7 @@ class DeviceLaunch:
             )
         loops, copies = lower(self._plan, strides), 1
         # A value of 1 or 3 bytes becomes one of 16 or 48, if whole copies of that fit.
-        if on_host == "constant" and constant.nbytes == loops.constant_size:
+        if on_host == "constant" and 0 < constant.nbytes == loops.constant_size:
             copies = math.gcd(
                 loops.itemsize // loops.constant_size, 16 // math.gcd(16, loops.constant_size)
             )

@@ -44,7 +44,7 @@ class Variant(NamedTuple):
 
 
 # Every field is 64 bits wide. Addresses are in bytes; strides and offsets are in words.
-CALL_FIELDS = ("out", "source", "constant", "table", "source_low", "source_high", "head", "pieces")
+CALL_FIELDS = ("out", "source", "padding", "table", "source_low", "source_high", "head", "pieces")
 PLAN_FIELDS = ("total", "has_runs", "item_offset", "item_rank")
 _DIVISOR = ("divisor", "divisor_magic", "divisor_shift")
 _POSITION = ("start", "step", "length", "source_stride")
@@ -266,9 +266,9 @@ class _Body:
             [f"side{last}", *(f"i{k} * P(constant_stride{k})" for k in range(last + 1))]
         )
         constant = (
-            f"p.values[p.constant + {offset}]"
+            f"p.values[p.padding + {offset}]"
             if inline == "constant"
-            else f"((GLOBAL const Word*)p.constant)[{offset}]"
+            else f"((GLOBAL const Word*)p.padding)[{offset}]"
         )
         return f"(side{last} < 0 ? {source} : {constant})"
 

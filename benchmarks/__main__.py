@@ -1,0 +1,55 @@
+import argparse
+import os
+import subprocess
+import sys
+
+from benchmarks import cases, chart, devices, lazy, sweep, table
+
+# Threads and the cache are set as libraries load, so each suite gets a process of its own.
+REGIMES = {
+    "steady": {},
+    "fresh": {"TILEFILL_CACHE_BYTES": "0"},
+    "one-thread": {"OMP_NUM_THREADS": "1"},
+}
+DEFAULT = {
+    **{regime: lambda regime=regime: table.run(regime) for regime in REGIMES},
+    "small": cases.small,
+    "layouts": cases.layouts,
+    "batches": cases.batches,
+    "tensors": cases.tensors,
+    "streaming": cases.streaming,
+    "scale": cases.scale,
+    "busy": cases.busy,
+    "shapes": sweep.shapes,
+    "sizes": sweep.sizes,
+    "chart": chart.draw,
+}
+SUITES = {**DEFAULT, "dask": lazy.run, "cuda": devices.cuda, "sycl": devices.sycl}
+
+
+def one_core():
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # JAX has no setting for its threads
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks")
+    parser.add_argument(
+        "suites", nargs="*", help=f"of {', '.join(SUITES)}; all but the last three by default"
+    )
+    parser.add_argument("--in-process", choices=SUITES, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()!r}")
+    if arguments.in_process:
+        return SUITES[arguments.in_process]()
+    for suite in arguments.suites or DEFAULT:
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks", "--in-process", suite],
+            env=os.environ | REGIMES.get(suite, {}),
+            preexec_fn=one_core if suite == "one-thread" else None,
+            check=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
