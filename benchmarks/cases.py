@@ -1,5 +1,6 @@
 """Everything beside the main table: small calls, layouts, batches, tensors, streaming, scale."""
 
+import compileall
 import itertools
 import os
 import statistics
@@ -59,7 +60,8 @@ def small():
         table, "Fill run(out), to ndarray.fill", lambda: fill.run(out), lambda: out.fill(1.5), False
     )
 
-    code = "import numpy, time; t = time.perf_counter(); import tilefill; print(time.perf_counter() - t)"
+    compileall.compile_dir(os.path.dirname(tilefill.__file__), quiet=1)  # as an install does
+    code = "import numpy, time; t = time.time(); import tilefill; print(time.time() - t)"
     seconds = statistics.median(
         float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)
     )

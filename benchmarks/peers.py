@@ -1,4 +1,4 @@
-"""Each peer's best idiom for a workload, or None where it has none. Imports fail if it is missing."""
+"""Each peer's best idiom for a workload, or None where it has none."""
 
 import numpy as np
 

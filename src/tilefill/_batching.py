@@ -152,7 +152,7 @@ def _job(
             "the items are on the host but the value is on a device; pass a Python number"
         )
     staged = native.empty(shape, table.dtype)
-    prepare(rules.pad_batch, arguments, "cpu", batch, constant, None, "cpu").launch(
+    prepare(rules.pad_batch, arguments, "cpu", batch, constant, None, "cpu")[1](
         staged, batch, constant, None
     )
     return rules.expand, (shape,), home, staged, None

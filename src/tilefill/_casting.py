@@ -71,6 +71,8 @@ def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.names is not None:
         fields = [array[name] for name in array.dtype.names or ()] or [array] * len(dtype.names)
         return _cast_fields(fields, array.shape, dtype)
+    if array.dtype.names is not None:
+        raise TypeError("it is a record")
     if array.dtype.hasobject:
         result = np.zeros(array.shape, dtype)
         for index in np.ndindex(array.shape):

@@ -1,12 +1,11 @@
 """From a rule and the layout of its operands to a function that writes, through the registry."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _registry as registry
 from . import _tilefill_native as native
@@ -52,10 +51,9 @@ class BuiltinKernel:
         self.prepare(call.plan, strides)(out, source, constant, counts)
 
 
-class Prepared(NamedTuple):
-    shape: Shape
-    launch: Launch
-    is_builtin: bool
+# The result's shape, the function, and whether that is one of ours. A plain tuple is quicker to
+# make and to unpack.
+Prepared = tuple[Shape, Launch, bool]
 
 
 def prepare(
@@ -83,10 +81,34 @@ def prepare(
     cache = registry.derived
     prepared: Prepared | None = cache.get(key)
     if prepared is None:
-        prepared = _prepare(rule(source.shape, *arguments), device, source, constant, out, backend)
-        if len(cache) >= PLAN_CACHE_SIZE:
-            cache.clear()  # planning again costs microseconds, and this needs no lock
-        cache[key] = prepared
+        plan = rule(source.shape, *arguments)
+        prepared = _remember(cache, key, _prepare(plan, device, source, constant, out, backend))
+    return prepared
+
+
+def run_on_host(
+    rule: Rule,
+    arguments: tuple[Any, ...],
+    source: NDArray[Any],
+    counts: native.Counts | None = None,
+) -> NDArray[Any]:
+    """From a NumPy array to a new one, with the least that a small call can cost."""
+    dtype, cache = source.dtype, registry.derived
+    key = (rule, arguments, source.shape, source.strides, dtype, registry.selected.get())
+    prepared = cache.get(key)
+    if prepared is None:
+        prepared = _remember(
+            cache, key, _prepare(rule(source.shape, *arguments), "cpu", source, None, None, key[-1])
+        )
+    result = native.empty(prepared[0], dtype)
+    prepared[1](result, source, None, counts)
+    return result
+
+
+def _remember(cache: dict[Any, Any], key: Any, prepared: Prepared) -> Prepared:
+    if len(cache) >= PLAN_CACHE_SIZE:
+        cache.clear()  # planning again costs microseconds, and this needs no lock
+    cache[key] = prepared
     return prepared
 
 
@@ -134,10 +156,10 @@ def _prepare(
     backend = choose_backend(name, device, source.dtype)
     func = registry.ready_kernel(plan.kernel, backend).func
     if 0 in shape or itemsize == 0:
-        return Prepared(shape, write_nothing, True)
+        return shape, write_nothing, True
     if isinstance(func, BuiltinKernel):
-        return Prepared(shape, func.prepare(plan, strides), True)
-    return Prepared(shape, _through_call(func, plan, strides, backend.context), False)
+        return shape, func.prepare(plan, strides), True
+    return shape, _through_call(func, plan, strides, backend.context), False
 
 
 def _strides(plan: Plan, source: Source, constant: View | None, out: Shape) -> Strides:

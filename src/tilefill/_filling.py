@@ -11,7 +11,7 @@ from ._arrays.base import Adapter
 from ._arrays.creation import adapter_for
 from ._arrays.lookup import adapt, adapt_target, is_library_array
 from ._arrays.values import operand
-from ._dispatch import prepare
+from ._dispatch import run_on_host
 from ._errors import ERRORS, name_operation
 from ._plan import Shape
 from ._quantization import Quantization
@@ -40,9 +40,12 @@ def full(
     try:
         shape = integers(shape, "sizes")
         if like is None and device is None and quantization is None:
-            result = _full_of_number(shape, fill_value, dtype)
-            if result is not None:
-                return result
+            # A plain number into a NumPy array needs no adapter, which a small call would notice.
+            name = type(fill_value) if dtype is None else dtype
+            plain = _NUMBER_DTYPES.get(name) if type(name) is type or type(name) is str else name
+            scalar = native.plain_scalar(fill_value, plain)
+            if scalar is not None:
+                return run_on_host(rules.fill, (shape,), scalar)
         if dtype is None:
             if quantization is None and like is None and is_library_array(fill_value):
                 quantization = adapt(fill_value)[0].quantization
@@ -56,21 +59,6 @@ def full(
     except ERRORS as error:
         name_operation(error, "full")
         raise
-
-
-def _full_of_number(shape: Shape, value: Any, dtype: Any) -> Any:
-    """The common call, without the adapter that a small array would notice. None for any other."""
-    if dtype is None:
-        dtype = type(value)
-    if not isinstance(dtype, np.dtype):
-        dtype = _NUMBER_DTYPES.get(dtype) if isinstance(dtype, (type, str)) else None
-    scalar = None if dtype is None else native.plain_scalar(value, dtype)
-    if scalar is None:
-        return None
-    launch = prepare(rules.fill, (shape,), "cpu", scalar).launch
-    result = native.empty(shape, dtype)
-    launch(result, scalar, None, None)
-    return result
 
 
 def _completed(adapter: Adapter, shape: Shape, value: Any) -> tuple[Adapter, Shape]:

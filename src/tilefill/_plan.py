@@ -58,7 +58,7 @@ class Axis(NamedTuple):
             return position - (position < 0) * position - (position > last) * (position - last)
         if period := self.period:
             phase = position % period
-            mirrored = period - phase - (self.map is SYMMETRIC)
+            mirrored = period - phase - int(self.map is SYMMETRIC)
             return phase + (phase >= self.length) * (mirrored - phase)
         return position
 
@@ -107,7 +107,7 @@ class Axis(NamedTuple):
             low, high = (min(max(index, 0), self.length) for index in (first, last + 1))
             start = self.start - low * self.copies
             if high == low:
-                return [], Axis(CONSTANT, self.size, 0)
+                return [], Axis(CONSTANT, self.size, 0, min(self.start, 0))
             return [range(low, high)], self._replace(length=high - low, start=start)
         if self.size >= self.period:
             return [range(self.length)], self

@@ -1,13 +1,10 @@
 """Back ends, the kernels registered for them, and which one serves a call."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 DEVICE_TYPES = ("cpu", "cuda", "sycl")
 Hook = Callable[[Any], object]
@@ -17,19 +14,17 @@ class BackendUnavailableError(ValueError):
     """A back end cannot start or cannot serve the arrays that it was given."""
 
 
-@dataclass(eq=False)
 class Backend:
-    name: str
-    device: str
-    priority: float
-    start: Callable[[], Any] | None = None
-    started: bool = field(default=False, repr=False)
-    context: Any = field(default=None, repr=False)
-    failure: str | None = None
+    def __init__(
+        self, name: str, device: str, priority: float, start: Callable[[], Any] | None = None
+    ) -> None:
+        self.name, self.device, self.priority, self.start = name, device, priority, start
+        self.started = False
+        self.context: Any = None
+        self.failure: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Registration:
+class Registration(NamedTuple):
     """A kernel as it was registered."""
 
     name: str
@@ -48,7 +43,7 @@ derived: dict[Any, Any] = {}
 _lock = threading.RLock()  # hooks may register kernels
 _backends: dict[str, Backend] = {}
 _kernels: dict[tuple[str, str], Registration] = {}
-_set_up: dict[Registration, Any] = {}
+_set_up: dict[tuple[str, str], Any] = {}  # the context that each kernel was set up with
 
 
 def _changed() -> None:
@@ -57,8 +52,8 @@ def _changed() -> None:
 
 
 def _retire(registration: Registration | None) -> None:
-    if registration in _set_up:
-        context = _set_up.pop(registration)
+    if registration is not None and registration[:2] in _set_up:
+        context = _set_up.pop((registration.name, registration.backend))
         if registration.dispose:
             registration.dispose(context)
 
@@ -208,11 +203,15 @@ def choose_backend(name: str | None, device: str) -> Backend:
                 "move them or choose another back end"
             )
         return backend
-    failures = []
+    cache, failures = derived, []
+    known: Backend | None = cache.get(device)
+    if known is not None:
+        return known
     for candidate in backends():
         if _backends[candidate].device == device:
             try:
-                return started(candidate)
+                known = cache[device] = started(candidate)
+                return known
             except BackendUnavailableError as error:
                 failures.append(str(error))
     raise BackendUnavailableError(
@@ -229,12 +228,12 @@ def ready_kernel(name: str, backend: Backend) -> Registration:
             f"the back end {backend.name!r} has no kernel {name!r} (it has: {names}); register one "
             "or choose another back end"
         )
-    if kernel not in _set_up:
+    if (name, backend.name) not in _set_up:
         with _lock:
-            if kernel not in _set_up:
+            if (name, backend.name) not in _set_up:
                 if kernel.setup:
                     kernel.setup(backend.context)
-                _set_up[kernel] = backend.context
+                _set_up[name, backend.name] = backend.context
     return kernel
 
 

@@ -10,7 +10,7 @@ from . import _tilefill_native as native
 from ._arrays.base import Adapter
 from ._arrays.lookup import adapt, adapt_target
 from ._arrays.values import operand, side_values
-from ._dispatch import Rule, check_out_shape, prepare
+from ._dispatch import Rule, check_out_shape, prepare, run_on_host
 from ._operands import View
 from ._plan import Shape
 from ._running import check_target, create, write
@@ -31,14 +31,9 @@ def gather(
     counts: native.Counts | None = None,
     value: Any = NO_VALUE,
     sided: bool = False,
-    backend: str | None = None,
 ) -> Any:
     if type(x) is np.ndarray and out is None and value is NO_VALUE:
-        # What create() does, without the calls through an adapter that small arrays would notice.
-        shape, launch, _ = prepare(rule, arguments, "cpu", x, None, None, backend)
-        result = native.empty(shape, x.dtype)
-        launch(result, x, None, counts)
-        return result
+        return run_on_host(rule, arguments, x, counts)
     if is_traced(x):
         from ._deferred import torch as recorded
 
@@ -53,26 +48,15 @@ def gather(
     if out is None:
         if adapter.defers(x):
             return _record(rule, arguments, adapter, x, constant, counts)
-        return create(rule, arguments, adapter, adapter.view(x), constant, counts, backend)
+        return create(rule, arguments, adapter, adapter.view(x), constant, counts)
 
     if adapter.library == "Dask":
         raise TypeError("out= cannot take a lazy result; use dask.array.store(result, out)")
     target, array = adapt_target(out)
     check_target(target, adapter)
     if adapter.defers(x) or target.defers(array):
-        return assign_recorded(
-            target, out, gather(rule, arguments, x, None, counts, value, sided, backend)
-        )
-    write(
-        rule,
-        arguments,
-        target,
-        target.writable_view(array),
-        adapter.view(x),
-        constant,
-        counts,
-        backend,
-    )
+        return assign_recorded(target, out, gather(rule, arguments, x, None, counts, value, sided))
+    write(rule, arguments, target, target.writable_view(array), adapter.view(x), constant, counts)
     target.mark_written(array)
     return out
 
@@ -132,15 +116,13 @@ def create_zeros(adapter: Adapter, shape: Shape, kernel: str = "Fill", model: An
     return create_filled(adapter, shape, zero, kernel, model)
 
 
-def fill_in_place(
-    target: Adapter, array: Any, value: View, kernel: str = "Fill", backend: str | None = None
-) -> None:
-    arguments = (tuple(array.shape), kernel)
+def fill_in_place(target: Adapter, array: Any, value: View) -> None:
+    arguments = (tuple(array.shape),)
     if target.defers(array):
         from ._deferred import torch as recorded
 
         rules.fill(value.shape, *arguments)
         recorded.fill(array, recorded.as_tensor(value, target))
         return
-    write(rules.fill, arguments, target, target.writable_view(array), value, None, None, backend)
+    write(rules.fill, arguments, target, target.writable_view(array), value)
     target.mark_written(array)

@@ -38,7 +38,7 @@ def write(
 ) -> None:
     """As if every operand had been copied first."""
     device = adapter.device_type
-    launch = prepare(rule, arguments, device, source, constant, out, backend).launch
+    launch = prepare(rule, arguments, device, source, constant, out, backend)[1]
     if counts is not None and may_overlap(out, counts.values):
         counts = Counts(counts.values.copy())
     if may_overlap(out, source) or (constant is not None and may_overlap(out, constant)):
@@ -48,7 +48,7 @@ def write(
         else:
             source = copy_of(source, adapter, out, backend)
             constant = None if constant is None else copy_of(constant, adapter, out, backend)
-        launch = prepare(rule, arguments, device, source, constant, out, backend).launch
+        launch = prepare(rule, arguments, device, source, constant, out, backend)[1]
     launch(out, source, constant, counts)
 
 

@@ -1,6 +1,5 @@
 """What the machine allows this process. Everything particular to Linux on the Python side."""
 
-import glob
 import os
 import sys
 from collections.abc import Iterator
@@ -54,5 +53,5 @@ def memory_limit() -> int:
 
 
 def last_level_cache_bytes() -> int:
-    sizes = [_read(path) for path in glob.glob("/sys/devices/system/cpu/cpu0/cache/index*/size")]
+    sizes = [_read(f"/sys/devices/system/cpu/cpu0/cache/index{i}/size") for i in range(5)]
     return max((int(size[:-1]) << 10 for size in sizes if size.endswith("K")), default=32 << 20)

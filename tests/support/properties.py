@@ -1,6 +1,6 @@
 import os
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 # Raise this for a longer search.
@@ -12,6 +12,7 @@ def for_all(examples, check):
     options = settings(
         max_examples=examples * _FACTOR,
         derandomize=True,
+        phases=[Phase.generate],  # a seed has nothing to shrink
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),

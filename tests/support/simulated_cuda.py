@@ -26,7 +26,9 @@ _BEFORE = """
 #define __forceinline__ inline
 #define __global__
 #define __grid_constant__
+#define __cvta_global_to_generic
 struct alignas(16) uint4 { unsigned x, y, z, w; };
+static void __stwb(uint4* pointer, uint4 value) { *pointer = value; }
 static thread_local struct { unsigned x; } blockIdx, blockDim, threadIdx, gridDim;
 static unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 static unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {

@@ -21,6 +21,7 @@ constexpr size_t kMaxBlocks = 256;
 struct Header {
   void* allocation;
   size_t capacity;
+  bool is_cacheable;
 };
 
 Header& header_of(void* data) { return static_cast<Header*>(data)[-1]; }
@@ -85,7 +86,8 @@ void* allocate_new(size_t bytes, bool zeroed) {
   if (!allocation) return nullptr;
   const uintptr_t first = reinterpret_cast<uintptr_t>(allocation) + sizeof(Header);
   void* data = reinterpret_cast<void*>((first + alignment - 1) & ~(alignment - 1));
-  header_of(data) = {allocation, bytes};
+  // Zeroed blocks are never taken from the cache, so a loop of them would only fill it.
+  header_of(data) = {allocation, bytes, bytes >= kLarge && !zeroed};
   if (bytes >= 2 * kHugePage) platform::advise_huge_pages(data, bytes);
   return data;
 }
@@ -118,7 +120,7 @@ void* reallocate(void* data, size_t bytes) {
 }
 
 void release(void* data) {
-  if (data && (header_of(data).capacity < kLarge || !cache->keep(data)))
+  if (data && (!header_of(data).is_cacheable || !cache->keep(data)))
     std::free(header_of(data).allocation);
 }
 

@@ -51,7 +51,7 @@ struct Program {
 
   // Throws std::invalid_argument unless the tables are the ones that the loops expect.
   void check_tables(const Counts* counts, const Items* items) const;
-  void run(const Operands& operands, const Schedule& schedule) const;
+  void run(const Operands& operands, const Schedule& schedule) const noexcept;
 
   std::vector<Loop> loops;
   std::vector<Level> levels;

@@ -105,7 +105,7 @@ bool has_long_rows(const Program& program) {
 
 }  // namespace
 
-void Program::run(const Operands& given, const Schedule& schedule) const {
+void Program::run(const Operands& given, const Schedule& schedule) const noexcept {
   Operands operands = given;
   operands.out += offsets.out;
   if (operands.source) operands.source += offsets.source;

@@ -219,9 +219,17 @@ struct RowKernels {
   }
 
   template <bool Stream>
-  static void write_cycle(Byte* out, Size bytes, const Byte* cycle, Size length) {
+  static void write_cycle(Byte* out, Size bytes, const Byte* cycle, Size length,
+                          bool is_one_vector) {
     Size done = least(bytes, bytes_to_boundary(out, kCacheLine)), phase = done;
     std::memcpy(out, cycle, done);
+    if (is_one_vector) {
+      const Vector vector = V::load(cycle + phase);
+      for (; done + kBurst <= bytes; done += kBurst) {
+        for (Size i = 0; i < kBurst; i += kVector)
+          Stream ? V::stream(out + done + i, vector) : V::store(out + done + i, vector);
+      }
+    }
     for (; done + kBurst <= bytes; done += kBurst) {
       copy_vectors<kBurst, Stream>(out + done, cycle + phase);
       phase += kBurst;
@@ -236,8 +244,8 @@ struct RowKernels {
     const Size copies = (kBurst + period - 1) / period;
     const Block block{cycle, pattern, 1, 0, 0, 2 * copies, period, 0, period};
     period <= 16 ? spread_units(block) : move_units(block);
-    stream ? write_cycle<true>(out, bytes, cycle, copies * period)
-           : write_cycle<false>(out, bytes, cycle, copies * period);
+    stream ? write_cycle<true>(out, bytes, cycle, copies * period, kVector % period == 0)
+           : write_cycle<false>(out, bytes, cycle, copies * period, kVector % period == 0);
   }
 
   // A square of 16 / N units a side, turned in registers.
@@ -262,6 +270,13 @@ struct RowKernels {
     constexpr Size kSide = 16 / N, kTile = kCacheLine / N;
     for (Size left = 0; left < b.columns; left += kTile) {
       const Size right = least(left + kTile, b.columns);
+      // Both sides jump too far for the hardware to see the next tile coming.
+      for (Size column = right; column < right + kTile; ++column) {
+        for (Size byte = 0; byte < b.rows * N; byte += kCacheLine)
+          V::prefetch(b.source + column * b.source_step + byte);
+      }
+      for (Size row = 0; row < b.rows; ++row)
+        V::prefetch(b.out + row * b.out_pitch + right * N + kCacheLine);
       for (Size top = 0; top < b.rows; top += kSide) {
         // The last square of a row or column steps back to fit.
         const Size row = least(top, b.rows - kSide);

@@ -49,6 +49,7 @@ nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool z
 // A Python bool, int or float as a 0-D array of a built-in number dtype, as ndarray.fill converts
 // it. None for anything else, and for a value that does not fit: the Python side words the error.
 nb::object plain_scalar(nb::handle value, nb::handle dtype_object) {
+  if (!PyArray_DescrCheck(dtype_object.ptr())) return nb::none();
   PyArray_Descr* dtype = as_dtype(dtype_object);
   PyObject* object = value.ptr();
   const bool is_plain =
@@ -125,7 +126,7 @@ void bind_arrays(nb::module_& module) {
   module.def("zeros", [](const nb::tuple& shape, nb::handle dtype) {
     return new_array_from_tuple(shape, dtype, true);
   });
-  module.def("plain_scalar", plain_scalar, nb::arg().none(), nb::arg());
+  module.def("plain_scalar", plain_scalar, nb::arg().none(), nb::arg().none());
   module.def("overlaps", overlaps);
   module.def("set_cache_limit", buffers::set_cache_limit);
   module.def("empty_cache", buffers::empty_cache);

@@ -1,7 +1,10 @@
 // Runs programs on NumPy arrays, after checking that they stay inside them.
+#include <chrono>
 #include <cstring>
+#include <thread>
 
 #include "core/buffers.h"
+#include "core/platform.h"
 #include "core/pool.h"
 #include "python/bindings.h"
 
@@ -19,6 +22,26 @@ struct Settings {
 
 // Less than this is over before another thread could make use of the GIL.
 constexpr Size kReleaseGilBytes = 128 << 10;
+
+// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
+// abort the process in the frames above. Such a thread is parked instead, as Python 3.14 does.
+template <class Step>
+void park_if_python_exits(Step step) {
+  struct Parking {
+    bool is_unwinding = true;
+    ~Parking() {
+      while (is_unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } parking;
+  step();
+  parking.is_unwinding = false;
+}
+
+int thread_count() {
+  PyObject* count;
+  park_if_python_exits([&] { count = PyObject_CallNoArgs(settings.thread_count); });
+  return int(std::clamp<Size>(nb::cast<Size>(checked(count)), 1, kMaxThreads));
+}
 
 Size integer_at(const nb::tuple& values, size_t index) {
   const Size value = PyLong_AsLongLong(PyTuple_GET_ITEM(values.ptr(), index));
@@ -69,14 +92,14 @@ void run_program(const Program& program, nb::handle out, nb::handle source, nb::
 
   Schedule schedule{settings.kernels, 1, settings.thread_bytes, false};
   if (settings.thread_count && program.bytes / 2 >= settings.thread_bytes) {
-    schedule.threads =
-        std::clamp(nb::cast<int>(nb::handle(settings.thread_count)()), 1, kMaxThreads);
+    schedule.threads = thread_count();
   }
   // The system has just zeroed fresh pages through the cache, where plain stores find them.
   schedule.stream = program.bytes >= settings.stream_bytes && !buffers::take_if_fresh(operands.out);
   if (program.bytes < kReleaseGilBytes) return program.run(operands, schedule);
-  const nb::gil_scoped_release released;
+  PyThreadState* const state = PyEval_SaveThread();
   program.run(operands, schedule);
+  park_if_python_exits([state] { PyEval_RestoreThread(state); });
 }
 
 nb::list instruction_sets() {
@@ -101,6 +124,7 @@ void bind_programs(nb::module_& module) {
       .def("run", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("instruction_sets", instruction_sets);
   module.def("tune", tune);
+  module.def("allow_openmp_team", platform::allow_openmp_team);
   module.def("tuning", [] {
     return nb::make_tuple(settings.kernels->name, settings.thread_bytes, settings.stream_bytes);
   });

@@ -41,8 +41,12 @@ uint64_t TensorReader::read(nb::handle object, Size itemsize, Layout& layout) co
     layout.strides[axis] = tensor.strides[axis] * itemsize;
     is_empty |= tensor.shape[axis] == 0;
   }
-  if (!tensor.data && !is_empty)
+  // A view of freed storage has its bare offset for an address. Only a low one can be that.
+  const bool is_low = reinterpret_cast<uint64_t>(tensor.data) >> 40 == 0;
+  if (!is_empty && is_low &&
+      (!tensor.data || !nb::cast<Size>(object.attr("untyped_storage")().attr("data_ptr")()))) {
     throw nb::value_error("the tensor has no memory behind it; pass a materialised one");
+  }
   layout.address = is_empty ? 0 : reinterpret_cast<Size>(tensor.data) + tensor.byte_offset;
   return uint64_t(tensor.code) | uint64_t(tensor.bits) << 8 | uint64_t(tensor.lanes) << 16 |
          uint64_t(uint8_t(tensor.device_type)) << 32 | uint64_t(uint16_t(tensor.device_id)) << 40;

@@ -1,5 +1,6 @@
 """Which library, dtype and device a new array gets."""
 
+import functools
 import importlib
 import sys
 from typing import Any
@@ -13,6 +14,11 @@ from .quantized import QuantizedAdapter
 
 def is_torch_dtype(dtype: Any) -> bool:
     return isinstance(dtype, getattr(sys.modules.get("torch"), "dtype", ()))
+
+
+@functools.cache
+def _torch_module() -> Any:
+    return importlib.import_module(".torch", __package__)
 
 
 def adapter_for(
@@ -34,9 +40,7 @@ def adapter_for(
     ):
         adapter = model.variant(dtype, device, inferred=inferred)
     elif is_torch_dtype(dtype) or is_torch_device:
-        from .torch import for_creation
-
-        adapter = for_creation(
+        adapter = _torch_module().for_creation(
             dtype, model.device if model and device is None else device, quantization
         )
     else:

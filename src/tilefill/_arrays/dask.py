@@ -1,6 +1,7 @@
 import math
 from typing import Any, NoReturn
 
+import dask.array
 import numpy as np
 
 from .base import Adapter, numpy_dtype, require_host
@@ -18,6 +19,12 @@ class DaskAdapter(Adapter):
 
     def view(self, array: Any) -> NoReturn:
         raise TypeError("a Dask array is lazy and cannot be used here; call .compute() on it first")
+
+    def flatten(self, array: Any) -> Any:
+        # Dask's reshape trips over chunks with no elements.
+        if array.size == 0:
+            return dask.array.zeros(0, dtype=array.dtype, chunks=-1)
+        return array.rechunk([tuple(filter(None, row)) for row in array.chunks]).reshape(-1)
 
     def defers(self, array: Any) -> bool:
         return True

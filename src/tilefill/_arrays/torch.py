@@ -22,7 +22,9 @@ _NUMPY_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex12
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
 _QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
+_PLAIN_TENSORS = (torch.empty(0, device="cpu"),)
 _reader = native.TensorReader(torch.Tensor)
+native.allow_openmp_team()
 
 
 class TorchAdapter(Adapter):
@@ -37,6 +39,8 @@ class TorchAdapter(Adapter):
         self.device_type = device.type
         self.device = "cpu" if device.type == "cpu" else str(device)
         self._name = str(dtype).removeprefix("torch.")
+        if self._name.startswith("q"):
+            raise TypeError(f"{dtype} needs a scale and a zero point; pass quantization=")
         self._is_in_numpy = self._name in _NUMPY_NAMES
         self.dtype = np.dtype(self._name if self._is_in_numpy else f"u{dtype.itemsize}")
         self._may_have_lazy_sign = dtype.is_floating_point or dtype.is_complex
@@ -46,10 +50,10 @@ class TorchAdapter(Adapter):
         return self.dtype if self._is_in_numpy else self._name
 
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
-        return for_creation(
-            self.torch_dtype if dtype is None else dtype,
-            self.torch_device if device is None else device,
-        )
+        dtype = self.torch_dtype if dtype is None else dtype
+        if device is None:
+            return _adapter(_torch_dtype(dtype), self.torch_device)
+        return for_creation(dtype, device)
 
     def view(self, tensor: torch.Tensor) -> View:
         try:
@@ -78,7 +82,7 @@ class TorchAdapter(Adapter):
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         if self.device_type == "cpu" and math.prod(shape) * self.dtype.itemsize >= _CACHED_BYTES:
-            array, _ = super().allocate(shape, zeroed)
+            array = (native.zeros if zeroed else native.empty)(shape, self.dtype)
             return self.from_numpy(array), array
         tensor = (torch.zeros if zeroed else torch.empty)(
             shape, dtype=self.torch_dtype, device=self.torch_device
@@ -204,6 +208,9 @@ def _converted_number(adapter: TorchAdapter, value: float, spelling: str) -> NDA
 
 
 def _device(device: Any) -> torch.device:
+    # Another default device is a function mode, and asking for it takes microseconds.
+    if device is None and not torch.overrides.has_torch_function(_PLAIN_TENSORS):
+        return _PLAIN_TENSORS[0].device
     try:
         resolved = torch.get_default_device() if device is None else torch.device(device)
         if resolved.type == "cuda" and resolved.index is None:
@@ -217,15 +224,21 @@ def _device(device: Any) -> torch.device:
     return resolved
 
 
+@functools.cache
+def _named(dtype: np.dtype[Any]) -> torch.dtype:
+    found = getattr(torch, dtype.name, None) if dtype.isnative else None
+    if not isinstance(found, torch.dtype):
+        raise TypeError(f"PyTorch tensors cannot hold {dtype}; use a NumPy array")
+    return found
+
+
+def _torch_dtype(dtype: Any) -> torch.dtype:
+    return dtype if isinstance(dtype, torch.dtype) else _named(numpy_dtype(dtype))
+
+
 def for_creation(dtype: Any, device: Any, quantization: Quantization | None = None) -> TorchAdapter:
-    if not isinstance(dtype, torch.dtype):
-        wanted = numpy_dtype(dtype)
-        dtype = getattr(torch, wanted.name, None) if wanted.isnative else None
-        if not isinstance(dtype, torch.dtype):
-            raise TypeError(f"PyTorch tensors cannot hold {wanted}; use a NumPy array")
-    if str(dtype).startswith("torch.q"):
-        if quantization is None:
-            raise TypeError(f"{dtype} needs a scale and a zero point; pass quantization=")
+    dtype = _torch_dtype(dtype)
+    if quantization is not None and dtype in _QUANTIZED_STORAGE:
         return QuantizedTorchAdapter(dtype, _device(device), quantization)
     return _adapter(dtype, _device(device))
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from .. import _registry as registry
 from .. import _rules as rules
 from .. import _tilefill_native as native
+from .._arrays.dask import DaskAdapter
 from .._arrays.numpy import NumpyAdapter
 from .._dispatch import given_plan
 from .._layout import broadcast_strides, check_size
@@ -119,7 +120,7 @@ def _array(
 def gather(plan: Plan, x: Any, constant: NDArray[Any] | None, counts: native.Counts | None) -> Any:
     check_size(plan.result_shape, x.dtype.itemsize)
     if plan.flat:
-        x = x.reshape(-1)
+        x = DaskAdapter(x.dtype).flatten(x)
         plan = rules.repeat(x.shape, (plan.axes[-1].copies,), (0,))
     if constant is not None:
         constant = (

@@ -1,7 +1,5 @@
 """The built-in operations, as configured kernels."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

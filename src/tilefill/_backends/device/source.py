@@ -72,6 +72,7 @@ _PRELUDE = """\
 typedef long i64;
 typedef ulong u64;
 #define GLOBAL __global
+#define POINTER(type, address) ((__global type*)(address))
 #define FUNCTION static inline
 #define KERNEL __kernel
 #define BY_VALUE const
@@ -79,11 +80,13 @@ typedef ulong u64;
 #define PIECES_PER_PASS get_global_size(0)
 #define HIGH_PRODUCT_32 mul_hi
 #define HIGH_PRODUCT_64 mul_hi
+#define STORE_16(pointer, value) (*(pointer) = (value))
 #define FUNNEL(low, high, bits) (unsigned)(upsample(high, low) >> (bits))
 #else
 typedef long long i64;
 typedef unsigned long long u64;
 #define GLOBAL
+#define POINTER(type, address) ((type*)__cvta_global_to_generic(address))
 #define FUNCTION static __device__ __forceinline__
 #define KERNEL extern "C" __global__
 #define BY_VALUE const __grid_constant__
@@ -91,6 +94,7 @@ typedef unsigned long long u64;
 #define PIECES_PER_PASS ((u64)gridDim.x * blockDim.x)
 #define HIGH_PRODUCT_32 __umulhi
 #define HIGH_PRODUCT_64 __umul64hi
+#define STORE_16 __stwb /* a plain assignment may be split into narrow stores */
 #define FUNNEL __funnelshift_r
 #endif
 """
@@ -136,8 +140,8 @@ typedef struct __attribute__((aligned(16))) {{
 
 {_HELPERS}
 KERNEL void {KERNEL_NAME}(BY_VALUE Parameters p) {{
-  GLOBAL Word* const out = (GLOBAL Word*)p.out;
-  GLOBAL const i64* const table = (GLOBAL const i64*)p.table;
+  GLOBAL Word* const out = POINTER(Word, p.out);
+  GLOBAL const i64* const table = POINTER(const i64, p.table);
   for (u64 piece = FIRST_PIECE; piece < (u64)p.pieces; piece += PIECES_PER_PASS) {{
 {body}
   }}
@@ -156,7 +160,7 @@ class _Body:
         lines = [
             f"const Index first = (Index)piece * {words} - P(head);",
             "Index rest = first < 0 ? 0 : first;",
-            "GLOBAL const Word* source = (GLOBAL const Word*)p.source;",
+            "GLOBAL const Word* source = POINTER(const Word, p.source);",
             "GLOBAL const i64* item = table;",
             "Index found = 0;",
         ]
@@ -177,6 +181,7 @@ class _Body:
         return [
             *lines,
             f"if (first < 0 || first + {words} > P(total)) {{",
+            "  #pragma unroll 1",
             "  for (Index at = first < 0 ? 0 : first;;) {",
             f"    out[at] = {self._fetch()};",
             f"    if (++at == P(total) || at == first + {words}) break;",
@@ -198,7 +203,7 @@ class _Body:
             "uint4 packed;",
             "packed.x = quarters[0], packed.y = quarters[1], packed.z = quarters[2], packed.w = "
             "quarters[3];",
-            "*(GLOBAL uint4*)(out + first) = packed;",
+            "STORE_16((GLOBAL uint4*)(out + first), packed);",
         ]
 
     def _enter(self, k: int) -> list[str]:
@@ -213,7 +218,7 @@ class _Body:
         elif kind is ITEMS:
             return [
                 f"item = table + i{k} * (1 + 2 * p.item_rank);",
-                "source = (GLOBAL const Word*)item[0] + p.item_offset;",
+                "source = POINTER(const Word, item[0]) + p.item_offset;",
                 f"s{k} = 0, side{k} = -1;",
             ]
         elif kind is RAGGED:
@@ -268,7 +273,7 @@ class _Body:
         constant = (
             f"p.values[p.padding + {offset}]"
             if inline == "constant"
-            else f"((GLOBAL const Word*)p.padding)[{offset}]"
+            else f"(POINTER(const Word, p.padding))[{offset}]"
         )
         return f"(side{last} < 0 ? {source} : {constant})"
 
@@ -307,7 +312,7 @@ class _Body:
             "  }",
             "}",
             "if (is_straight) {",
-            "  GLOBAL const unsigned* const near = (GLOBAL const unsigned*)aligned;",
+            "  GLOBAL const unsigned* const near = POINTER(const unsigned, aligned);",
             "  #pragma unroll",
             "  for (int j = 0; j < 4; ++j) quarters[j] = FUNNEL(near[j], near[j + 1], 8 * "
             "(unsigned)(address & 3));",

@@ -1,0 +1,222 @@
+// Runs random programs on every instruction set against a byte-by-byte model, between unreadable
+// pages; then the pool and the buffer cache from many threads. Built by tests/native/run.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "core/buffers.h"
+#include "core/program.h"
+
+using namespace tilefill;
+
+namespace {
+
+struct Random : std::mt19937_64 {
+  using std::mt19937_64::mt19937_64;
+  Size below(Size n) { return (*this)() % n; }
+  Size pick(std::initializer_list<Size> choices) { return choices.begin()[below(choices.size())]; }
+};
+
+// Random bytes that touch an unreadable page at one end or the other.
+class Fenced {
+ public:
+  Fenced(Random& random, Extent extent) : bytes(extent.high - extent.low) {
+    const Size page = sysconf(_SC_PAGESIZE), usable = (bytes / page + 1) * page;
+    mapped_ = usable + 2 * page;
+    map_ =
+        static_cast<Byte*>(mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(map_ + page, usable, PROT_READ | PROT_WRITE);
+    begin = map_ + page + (random.below(2) ? usable - bytes : 0);
+    first_element = begin - extent.low;
+    uint64_t state = random();
+    for (Size i = 0; i < bytes; ++i)
+      begin[i] = Byte((state = state * 6364136223846793005 + 1) >> 56);
+  }
+  ~Fenced() { munmap(map_, mapped_); }
+
+  Size bytes;
+  Byte *begin, *first_element;
+
+ private:
+  Byte* map_;
+  Size mapped_;
+};
+
+struct Case {
+  std::vector<Loop> loops;
+  std::vector<Size> counts;
+  Size itemsize, constant_size = 0;
+};
+
+Loop random_loop(Random& random, Size room, std::vector<Size>& counts) {
+  const Size length = 1 + random.below(std::min(room, random.pick({3, 3, 9, 40, 300, 5000})));
+  const Size growth = std::max<Size>(1, std::min(room / length, random.pick({2, 3, 4, 9, 70})));
+  Loop loop{Map(random.pick({0, 0, 0, 0, 0, 1, 2, 3, 3, 4, 5, 6, 7})),
+            length,
+            length,
+            0,
+            1,
+            1,
+            0,
+            0,
+            0,
+            0,
+            0};
+  if (loop.map == Map::Identity || (loop.map == Map::Counts && !counts.empty()))
+    return loop.map = Map::Identity, loop;
+  if (loop.map == Map::Repeat) {
+    loop.size *= loop.count = growth;
+  } else if (loop.map == Map::Counts) {
+    for (Size i = 0; i < length; ++i) counts.push_back(random.below(2 * growth) + (i == 0));
+    loop.size = std::accumulate(counts.begin(), counts.end(), Size(0));
+  } else {
+    const Size widest = random.below(4) ? 3 : length * growth;
+    loop.start = -random.below(widest);
+    loop.size += random.below(widest) - loop.start;
+  }
+  if (random.below(5) == 0) {  // a window
+    const Size skipped = random.below(loop.size);
+    loop.step = random.pick({1, 1, 2, 3});
+    loop.start += skipped;
+    loop.size = 1 + random.below((loop.size - skipped - 1) / loop.step + 1);
+  }
+  return loop;
+}
+
+Case random_case(Random& random) {
+  Case c;
+  c.itemsize = random.below(2) ? random.pick({1, 1, 2, 4, 8})
+                               : 1 + random.below(random.pick({16, 70, 6000}));
+  const Size budget = random.pick({3000, 60'000, 300'000});
+  Size bytes = c.itemsize;
+  for (Size rank = 1 + random.below(4); rank-- > 0;) {
+    c.loops.insert(c.loops.begin(),
+                   random_loop(random, std::max<Size>(1, budget / bytes), c.counts));
+    bytes *= c.loops[0].size;
+    if (c.loops[0].map == Map::Constant) c.constant_size = random.below(2) ? c.itemsize : 1;
+  }
+  Size out_stride = c.itemsize, source_stride = c.itemsize;
+  const bool transposed = random.below(5) == 0, coloured = random.below(4) == 0;
+  for (size_t i = 0; i < c.loops.size(); ++i) {
+    Loop& loop = c.loops[c.loops.size() - 1 - i];
+    loop.out_stride = out_stride + (random.below(10) == 0) * random.below(9);
+    out_stride = loop.out_stride * loop.size;
+    if (c.constant_size && coloured) loop.constant_stride = random.below(2) * c.constant_size;
+    if (loop.map == Map::Constant && random.below(4) == 0) loop.after = c.constant_size;
+    Loop& read = transposed ? c.loops[i] : loop;
+    read.source_stride = source_stride * random.pick({1, 1, 1, 1, 1, 1, 0, 0, -1, 2});
+    if (read.source_stride) source_stride = std::abs(read.source_stride) * read.length;
+  }
+  return c;
+}
+
+// Negative in padding. Mirrors bounce, where the kernels compute.
+Size model_index(const Case& c, const Loop& loop, Size position) {
+  const Size n = loop.length;
+  switch (loop.map) {
+    case Map::Repeat: return position / loop.count;
+    case Map::Counts:
+      for (Size i = 0;; ++i) {
+        if ((position -= c.counts[i]) < 0) return i;
+      }
+    case Map::Constant: return position < 0 ? -1 : position >= n ? -2 : position;
+    case Map::Edge: return std::clamp<Size>(position, 0, n - 1);
+    case Map::Wrap: return (position % n + n) % n;
+    default:
+      while (n > 1 && (position < 0 || position >= n)) {
+        const Size repeats_edge = loop.map == Map::Symmetric;
+        position = position < 0 ? -position - repeats_edge : 2 * n - 2 + repeats_edge - position;
+      }
+      return n > 1 ? position : 0;
+  }
+}
+
+void model(const Case& c, size_t level, Byte* out, const Byte* source, const Byte* constant,
+           Size side) {
+  if (level == c.loops.size()) {
+    for (Size i = 0; i < c.itemsize; ++i)
+      out[i] = side < 0 ? source[i] : constant[side + i % c.constant_size];
+    return;
+  }
+  const Loop& loop = c.loops[level];
+  for (Size i = 0; i < loop.size; ++i) {
+    const Size index = model_index(c, loop, loop.start + i * loop.step);
+    model(c, level + 1, out + i * loop.out_stride,
+          source + std::max<Size>(index, 0) * loop.source_stride,
+          constant + i * loop.constant_stride,
+          index == -1   ? loop.before
+          : index == -2 ? loop.after
+                        : side);
+  }
+}
+
+std::atomic<int> passed{0}, failed{0};
+
+void record(bool is_right, const char* what, Size seed) {
+  ++(is_right ? passed : failed);
+  if (!is_right)
+    std::fprintf(stderr, "wrong bytes: %s, seed %lld\n", what, static_cast<long long>(seed));
+}
+
+void check_program(Size seed) {
+  Random random(seed);
+  const Case c = random_case(random);
+  const Program program(c.loops, c.itemsize, c.constant_size, {0, 0, 0});
+  const Counts counts(c.counts.data(), c.counts.size());
+  program.check_tables(&counts, nullptr);
+  const Fenced source(random, program.source_extent), constant(random, program.constant_extent),
+      out(random, program.out_extent);
+  const std::vector<Byte> before(out.begin, out.begin + out.bytes);
+  std::vector<Byte> expected = before;
+  model(c, 0, expected.data(), source.first_element, constant.first_element, -1);
+  for (auto kernels = supported_kernels(); *kernels; ++kernels) {
+    std::memcpy(out.begin, before.data(), out.bytes);
+    const Schedule schedule{*kernels, int(random.pick({1, 1, 2, 4})), random.pick({64, 4096}),
+                            random.below(3) == 0};
+    program.run({out.first_element, source.first_element, constant.first_element, &counts, nullptr},
+                schedule);
+    record(std::memcmp(out.begin, expected.data(), out.bytes) == 0, (*kernels)->name, seed);
+  }
+}
+
+void check_buffers(Size seed) {
+  Random random(seed);
+  const size_t bytes = 1 + random.below(1 << 20);
+  auto* data = static_cast<Byte*>(random.below(4) ? buffers::allocate(bytes)
+                                                  : buffers::allocate_zeroed(bytes));
+  data[0] = data[bytes - 1] = Byte(seed);
+  if (random.below(4) == 0) data = static_cast<Byte*>(buffers::reallocate(data, bytes + 5000));
+  if (random.below(50) == 0) buffers::empty_cache();
+  const buffers::Statistics now = buffers::statistics();
+  record(data[0] == Byte(seed) && data[bytes - 1] == Byte(seed) && now.bytes <= now.limit,
+         "buffers", seed);
+  buffers::release(data);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const Size cases = argc > 1 ? std::atoll(argv[1]) : 1000;
+  for (auto kernels = supported_kernels(); *kernels; ++kernels)
+    std::printf("%s ", (*kernels)->name);
+  std::printf("\n");
+  buffers::set_cache_limit(4 << 20);
+  for (Size seed = 0; seed < cases / 2; ++seed) check_program(seed);
+  std::vector<std::thread> callers;
+  for (Size caller = 0; caller < 4; ++caller) {
+    callers.emplace_back([=] {
+      for (Size seed = cases / 2 + caller; seed < cases; seed += 4)
+        check_program(seed), check_buffers(seed);
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  std::printf("%d passed, %d failed\n", passed.load(), failed.load());
+  return failed != 0;
+}

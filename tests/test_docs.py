@@ -1,0 +1,61 @@
+"""Every example in the manual, the docstrings and examples/ runs."""
+
+import doctest
+import importlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.processes import run_python
+
+import tilefill
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = {
+    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES
+}
+PACKAGE = Path(tilefill.__file__).parent
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
+def test_pages(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_python("\n".join([*EXAMPLES[page], "print('done')"])).endswith("done")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8")):
+        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+        for path in sorted(PACKAGE.rglob("*.py"))
+        if ">>> " in path.read_text("utf-8")
+    ],
+)
+def test_docstrings(module):
+    results = doctest.testmod(
+        importlib.import_module(module), extraglobs={"np": np, "tilefill": tilefill}
+    )
+    assert results.attempted and not results.failed
+
+
+@pytest.mark.parametrize(
+    ("script", "arguments", "last_words"),
+    [
+        ("demo.py", [], "demo.png"),
+        ("runtime.py", [], "match NumPy"),
+        ("data_loader.py", ["--epochs", "1"], "images, 2 workers"),
+    ],
+)
+def test_examples(script, arguments, last_words, tmp_path):
+    command = [sys.executable, ROOT / "examples" / script, *arguments]
+    assert last_words in subprocess.check_output(command, cwd=tmp_path, text=True, timeout=300)

@@ -1,0 +1,141 @@
+import threading
+
+import numpy as np
+import pytest
+
+import tilefill
+from tilefill import _dispatch, _registry, kernels
+
+
+@pytest.fixture(autouse=True)
+def restored_registry(monkeypatch):
+    for name in ("_backends", "_kernels", "_set_up"):
+        monkeypatch.setattr(_registry, name, dict(getattr(_registry, name)))
+    yield
+    _registry._changed()
+
+
+def sevens(call):
+    call.out[...] = 7
+
+
+CALLS = [
+    ("Fill", lambda: tilefill.full(2, 1)),
+    ("Fill", lambda: tilefill.zeros(2)),
+    ("Fill", lambda: tilefill.fill(np.ones(2), 1)),
+    ("ZerosLike", lambda: tilefill.zeros_like([1])),
+    ("OnesLike", lambda: tilefill.ones_like([1])),
+    ("Tile", lambda: tilefill.tile(np.ones(2), 2)),
+    ("BroadcastTo", lambda: tilefill.expand([1], 2)),
+    ("Repeat", lambda: tilefill.repeat([[1, 2], [3, 4]], 2)),
+    ("Repeat", lambda: tilefill.repeat([1, 2], [2, 1])),
+    ("Pad", lambda: tilefill.pad([1], 1, value=3)),
+    ("MirrorPad", lambda: tilefill.pad([1, 2], 1, "reflect")),
+    ("PadBatch", lambda: tilefill.pad_batch([[1], [2, 3]])),
+]
+
+
+@pytest.mark.parametrize(("name", "call"), CALLS)
+def test_a_replacement_takes_effect_despite_the_plan_cache(name, call):
+    expected, builtin = call().tolist(), kernels.get(name, "cpu").func
+    kernels.register(name, "cpu", sevens)
+    assert (call() == 7).all()
+    seen = []
+    kernels.register(name, "cpu", lambda request: seen.append(request.name) or builtin(request))
+    assert call().tolist() == call().tolist() == expected
+    assert seen == [name, name]
+    kernels.unregister(name, "cpu")
+    with pytest.raises(ValueError, match=f"no kernel '{name}'"):
+        call()
+
+
+def test_a_replacement_reaches_a_configured_kernel():
+    kernel = kernels.configure("Tile", {"input": np.ones(1), "multiples": [2]})
+    assert kernel.run().tolist() == kernel.run().tolist() == [1, 1]
+    kernels.register("Tile", "cpu", sevens)
+    assert kernel.run().tolist() == [7, 7]
+
+
+def test_lookup_and_listing():
+    assert kernels.get("Tile", "no_such") is None
+    for name in ("B", "A", "B"):
+        kernels.register(name, "my_backend", sevens)
+    assert [kernel.name for kernel in kernels.for_backend("my_backend")] == ["B", "A"]
+    with pytest.raises(ValueError, match="no kernel 'C'"):
+        kernels.unregister("C", "my_backend")
+
+
+def test_back_ends_start_lazily_by_priority_and_hooks_run_once():
+    events = []
+    kernels.register_backend("broken", lambda: 1 / 0, priority=99)
+    kernels.register_backend(
+        "mine", lambda: events.append("start") or "context", priority=50, kernels_from="numpy"
+    )
+    kernels.register(
+        "Tile",
+        "mine",
+        sevens,
+        lambda c: events.append(f"setup {c}"),
+        lambda c: events.append(f"dispose {c}"),
+    )
+    assert events == []
+    assert tilefill.tile([1], 2).tolist() == tilefill.tile([1, 2], 1).tolist() == [7, 7]
+    assert tilefill.pad([1], 1).tolist() == [0, 1, 0]
+    kernels.unregister_backend("mine")
+    assert events == ["start", "setup context", "dispose context"]
+    assert tilefill.tile([1], 2).tolist() == [1, 1]
+    with (
+        pytest.raises(ValueError, match="'broken' is unavailable: division by zero"),
+        tilefill.use_backend("broken"),
+    ):
+        pass
+
+
+def test_use_backend_is_local_to_its_thread_and_block():
+    kernels.register("Fill", "mine", sevens)
+    elsewhere = []
+    with tilefill.use_backend("mine"):
+        thread = threading.Thread(target=lambda: elsewhere.append(tilefill.full(1, 1)[0]))
+        thread.start()
+        thread.join()
+        assert tilefill.full(1, 1)[0] == 7
+        assert kernels.run("Fill", {}, {"shape": [1], "value": 1}, "numpy")[0] == 1
+        assert kernels.run("Fill", {}, {"shape": [1], "value": "text"})[0] == "text"
+    assert elsewhere == [1] and tilefill.full(1, 1)[0] == 1
+
+
+def test_no_silent_change_of_device():
+    kernels.register_backend("gpu", device="cuda", kernels_from="cuda")
+    with tilefill.use_backend("gpu"):
+        assert tilefill.tile(["a"], 2).tolist() == ["a", "a"]
+        with pytest.raises(ValueError, match="serves cuda arrays"):
+            tilefill.tile([1], 2)
+
+
+def test_a_new_operation():
+    def iota(call):
+        call.out[...] = np.arange(*call.window[0]) * call.attrs["by"]
+
+    kernels.register(
+        "Iota", "cpu", iota, infer=lambda inputs, attrs: kernels.TensorSpec(attrs["n"], "i4")
+    )
+    kernel = kernels.configure("Iota", {}, {"n": 5, "by": 2})
+    out = np.zeros(5, "i4")
+    for window in kernel.window.split(2):
+        kernel.run(out, window)
+    assert out.tolist() == kernel.run().tolist() == [0, 2, 4, 6, 8]
+
+    kernels.register("Negate", "cpu", lambda call: np.negative(call.inputs["x"], out=call.out))
+    assert kernels.run("Negate", {"x": np.array([1, 2])}).tolist() == [-1, -2]
+
+
+def test_a_kernel_that_returns_instead_of_writing_is_refused():
+    kernels.register("Tile", "cpu", lambda call: np.zeros(2))
+    with pytest.raises(TypeError, match=r"call\.out"):
+        tilefill.tile([1], 2)
+
+
+def test_the_plan_cache_is_bounded():
+    for size in range(_dispatch.PLAN_CACHE_SIZE + 10):
+        tilefill.full(size, 1)
+    assert len(_registry.derived) <= _dispatch.PLAN_CACHE_SIZE

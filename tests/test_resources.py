@@ -1,0 +1,163 @@
+"""Threads, the buffer cache, settings and start-up."""
+
+import sys
+
+import numpy as np
+import pytest
+import threadpoolctl
+from support.processes import run_python
+
+import tilefill
+from tilefill import _system, _tilefill_native
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's process limits")
+
+
+def test_import_loads_no_array_library():
+    code = "import sys, tilefill; tilefill.pad_batch([[1]]); print(*sys.modules)"
+    assert not {"torch", "jax", "dask", "cupy", "cuda", "dpctl", "ml_dtypes"} & set(
+        run_python(code).split()
+    )
+
+
+def test_the_command_reports_the_installation():
+    report = run_python(
+        "import runpy; runpy.run_module('tilefill', run_name='__main__')", TILEFILL_ISA="portable"
+    )
+    for line in (
+        f"tilefill {tilefill.__version__}",
+        "cpu    ready",
+        "sycl ",
+        "instruction set: portable",
+        "threads:",
+        "cache:",
+    ):
+        assert line in report
+
+
+@pytest.mark.parametrize(
+    ("environment", "threads"),
+    [({"OMP_NUM_THREADS": "3,1"}, 3), ({"OMP_NUM_THREADS": "3", "TILEFILL_NUM_THREADS": "5"}, 5)],
+)
+def test_threads_from_the_environment(environment, threads):
+    assert run_python("import tilefill; print(tilefill.get_num_threads())", **environment) == str(
+        threads
+    )
+
+
+@pytest.mark.parametrize("name", ["TILEFILL_ISA", "TILEFILL_NUM_THREADS", "TILEFILL_CACHE_BYTES"])
+def test_a_bad_setting_is_named(name):
+    with pytest.raises(AssertionError, match=f"ValueError: {name}='many'"):
+        run_python("import tilefill", **{name: "many"})
+
+
+@linux_only
+def test_threads_respect_affinity():
+    code = """
+        import os, tilefill
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        print(tilefill.get_num_threads())
+    """
+    assert run_python(code) == "1"
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/pod/task",
+            {
+                "pod/cpu.max": "150000 100000",
+                "pod/task/cpu.max": "max 100000",
+                "pod/memory.max": "4096",
+            },
+        ),
+        (
+            "2:cpu,cpuacct:/\n3:memory:/",
+            {
+                "cpu/cpu.cfs_quota_us": "50000",
+                "cpu/cpu.cfs_period_us": "100000",
+                "memory/memory.limit_in_bytes": "4096",
+            },
+        ),
+    ],
+)
+def test_cgroup_limits(membership, files, tmp_path, monkeypatch):
+    for name, text in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(_system, "_CGROUPS", str(tmp_path))
+    monkeypatch.setattr(_system, "_MEMBERSHIP", str(tmp_path / "membership"))
+    assert (_system.usable_cores(), _system.memory_limit()) == (1, 4096)
+
+
+def test_threadpoolctl():
+    before = tilefill.get_num_threads()
+    with threadpoolctl.threadpool_limits(7, user_api="tilefill"):
+        assert tilefill.get_num_threads() == 7
+    assert tilefill.get_num_threads() == before
+
+
+@linux_only
+def test_idle_workers_sleep():
+    code = """
+        import glob, time, tilefill
+        others = set(glob.glob("/proc/self/task/*/stat"))
+        tilefill.full(2**23, 1)
+        workers = set(glob.glob("/proc/self/task/*/stat")) - others
+        for _ in range(600):
+            time.sleep(0.05)
+            states = [open(path).read().split()[2] for path in workers]
+            if set(states) == {"S"}:
+                break
+        print(*states)
+    """
+    assert run_python(code, TILEFILL_NUM_THREADS="3") == "S S"
+
+
+def test_the_cache_reuses_only_freed_memory_and_stays_bounded():
+    tilefill.empty_cache()
+    first = tilefill.full(2**20, 1)
+    address, view = first.ctypes.data, first[5:]
+    del first
+    assert tilefill.full(2**20, 2).ctypes.data != address and (view == 1).all()
+    del view
+    assert tilefill.full(2**20 - 9, 3).ctypes.data == address
+    assert not tilefill.zeros(2**20, int).any()
+    limit = tilefill.cache_info().limit
+    held = [_tilefill_native.empty((limit // 3,), np.dtype("u1")) for _ in range(5)]
+    del held
+    assert 0 < tilefill.cache_info().bytes <= limit
+    tilefill.empty_cache()
+    assert tilefill.cache_info()[:2] == (0, 0)
+
+
+def test_the_cache_can_be_turned_off():
+    code = "import tilefill; tilefill.full(2**20, 1); print(tilefill.cache_info().bytes)"
+    assert run_python(code, TILEFILL_CACHE_BYTES="0") == "0"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("call", "result_megabytes"),
+    [
+        ("tilefill.zeros(2**30, 'u1')", 0),
+        ("tilefill.repeat(x, 2, (0, 1))", 64),
+        ("tilefill.repeat(x.T, 4)", 64),
+        ("tilefill.tile(x.T, (4, 1))", 64),
+        ("tilefill.pad(x, 2048, 'reflect')", 64),
+        ("tilefill.repeat(x[:1024].reshape(-1), counts)", 64),
+    ],
+)
+def test_peak_memory_is_the_result(call, result_megabytes):
+    code = f"""
+        import numpy as np, tilefill
+        def peak():
+            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
+        x, counts = np.ones((4096, 4096), "u1"), np.full(2**22, 16)
+        before = peak()
+        result = {call}
+        print(peak() - before)
+    """
+    # Two threads, and a huge page that the result may end in.
+    assert float(run_python(code, TILEFILL_NUM_THREADS="2")) <= result_megabytes + 2 + 2

@@ -1,0 +1,256 @@
+"""Huge results, forks, races, exhaustion, leaks, and the extension's own bounds checks."""
+
+import contextlib
+import gc
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support.engines import tuned
+from support.processes import run_python
+
+import tilefill
+from tilefill import _system
+from tilefill import _tilefill_native as native
+from tilefill._lowering import Loop, straight
+from tilefill._plan import CONSTANT, COUNTS, ITEMS, RAGGED, REFLECT, REPEAT
+
+linux_only = pytest.mark.skipif(
+    sys.platform != "linux", reason="needs fork and Linux's process limits"
+)
+
+
+@pytest.mark.skipif(_system.memory_limit() < 12 << 30, reason="needs 12 GiB of memory")
+@pytest.mark.parametrize(
+    ("call", "size", "expected"),
+    [
+        (lambda x: tilefill.tile(x, 1431655766), 2**32 + 2, lambda i: i % 3),
+        (
+            lambda x: tilefill.repeat(x, [2**31 + 5, 2**31, 9]),
+            2**32 + 14,
+            lambda i: (i >= 2**31 + 5) + 1 * (i >= 2**32 + 5),
+        ),
+        (
+            lambda x: tilefill.pad(x, (2**31 + 8, 1), "reflect"),
+            2**31 + 12,
+            lambda i: 2 - abs(i % 4 - 2),
+        ),
+    ],
+)
+def test_results_past_32_bits(call, size, expected):
+    result = call(np.arange(3, dtype=np.uint8))
+    edges = [np.arange(edge - 100, edge + 100) for edge in (100, 2**31, 2**32, size - 100)]
+    indices = np.concatenate([*edges, np.arange(0, size, 65521)])
+    indices = indices[indices < size]
+    assert result.shape == (size,) and np.array_equal(result[indices], expected(indices))
+
+
+@linux_only
+def test_fork_while_other_threads_are_inside_a_call():
+    code = """
+        import os, signal, threading, tilefill
+        def churn():
+            while running:
+                tilefill.full(2**19, 1)
+        running = True
+        threads = [threading.Thread(target=churn) for _ in range(2)]
+        for thread in threads:
+            thread.start()
+        statuses = []
+        for _ in range(30):
+            if (child := os.fork()) == 0:
+                signal.alarm(30)
+                right = (tilefill.full(2**19, 7) == 7).all()
+                os._exit(0 if right and len(os.listdir("/proc/self/task")) == 3 else 1)
+            statuses.append(os.waitpid(child, 0)[1])
+        running = False
+        print(set(statuses))
+    """
+    assert run_python(code, TILEFILL_NUM_THREADS="3") == "{0}"
+
+
+def test_many_concurrent_callers():
+    def work(seed):
+        x = np.full((100 + seed, 300), seed, np.int32)
+        return all(
+            np.array_equal(tilefill.pad(x, 40, "edge"), np.pad(x, 40, "edge")) for _ in range(20)
+        )
+
+    with tuned(threads=True), ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(work, range(32)))
+
+
+@linux_only
+def test_running_out_of_address_space():
+    code = """
+        import os, resource, numpy as np, tilefill
+        out, threads = np.zeros(2**22), len(os.listdir("/proc/self/task"))
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**20, resource.RLIM_INFINITY))
+        try:
+            tilefill.full(2**24, 1)
+        except MemoryError:
+            print("refused")
+        print(tilefill.fill(out, 3).min(), len(os.listdir("/proc/self/task")) - threads)
+
+        resource.setrlimit(resource.RLIMIT_AS, (used + 150 * 2**20, resource.RLIM_INFINITY))
+        tilefill.set_num_threads(1)
+        tilefill.full(60 * 2**20, 1, "u1")
+        print(tilefill.full(120 * 2**20, 2, "u1").min())  # fits only once the cache gives way
+    """
+    assert run_python(code, TILEFILL_NUM_THREADS="4").split() == ["refused", "3.0", "0", "2"]
+
+
+def test_exit_with_results_and_callers_alive():
+    code = """
+        import threading, tilefill
+        kept = [tilefill.full(2**20, 1) for _ in range(3)]
+        kept.pop()
+        kept.append(kept)
+        def churn():
+            while True:
+                tilefill.full(2**18, 1)
+        threading.Thread(target=churn, daemon=True).start()
+        print(tilefill.full(2**22, 1).sum())
+    """
+    assert {run_python(code) for _ in range(5)} == {str(2**22)}
+
+
+@contextlib.contextmanager
+def meddling(change):
+    stop, interval = threading.Event(), sys.getswitchinterval()
+
+    def meddle():
+        while not stop.is_set():
+            change()
+
+    thread = threading.Thread(target=meddle)
+    sys.setswitchinterval(1e-5)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+        sys.setswitchinterval(interval)
+
+
+def test_counts_changed_during_a_call():
+    x, counts = np.arange(1, 50_001), np.full(50_000, 4)
+    memory = np.zeros(200_200, int)
+
+    def change():
+        for value in (0, -5, 2**62, 9, 4, 4, 4):
+            counts[::3] = value
+
+    table = native.Counts(counts)
+    program = native.Program(
+        (Loop(COUNTS, 200_000, 50_000, 0, 1, 1, 8, 8, 0, 0, 0),), 8, 0, 0, 0, 0
+    )
+    with meddling(change):
+        for _ in range(100):
+            memory[:] = 0
+            program.run(memory[100:-100], x, None, table)
+            assert memory[100:-100].min() >= 1 and memory.max() <= 50_000
+            assert not memory[:100].any() and not memory[-100:].any()
+
+
+def test_lists_changed_during_a_call():
+    rows = [[1000] * 500 for _ in range(20)]
+
+    def change():
+        for row in rows:
+            row.clear()
+            row.extend([int("1000")] * 700)
+
+    with meddling(change):
+        for _ in range(200):
+            assert set(np.unique(tilefill.pad_batch(rows, dtype=int))) <= {0, 1000}
+
+
+def test_no_growth_over_100_000_mixed_calls():
+    x, out, token, dtype = np.ones((3, 3)), np.ones((6, 6)), object(), np.dtype("f8")
+    kernel = tilefill.kernels.configure("Tile", {"input": x, "multiples": [2, 2]})
+
+    def refused():
+        with contextlib.suppress(OverflowError):
+            tilefill.full(2, 300, "u1")
+
+    calls = [
+        lambda: tilefill.full(3, 1.5, dtype),
+        lambda: tilefill.full(3, token),
+        lambda: tilefill.zeros(3, np.dtypes.StringDType()),
+        lambda: tilefill.tile(x, (2, 2), out=out),
+        lambda: tilefill.repeat(x, [1, 2, 3], 0),
+        lambda: tilefill.pad(x, 1, "reflect"),
+        lambda: tilefill.pad_batch([x, x[:1]], return_mask=True),
+        lambda: tilefill.pad_batch([[1000, 2], [3.5]]),
+        kernel.run,
+        refused,
+    ]
+
+    def usage(rounds):
+        for call in calls * rounds:
+            call()
+        gc.collect()
+        return np.array(
+            [tracemalloc.get_traced_memory()[0], *map(sys.getrefcount, (x, out, token, dtype))]
+        )
+
+    tracemalloc.start()
+    try:
+        before = usage(300)
+        growth = usage(10_000) - before
+    finally:
+        tracemalloc.stop()
+    assert growth[0] < 100_000 and abs(growth[1:]).max() < 50
+
+
+def _loop(kind, size, length, start=0, copies=1, constant_stride=0, after=0):
+    return Loop(kind, size, length, start, 1, copies, 1, 1, constant_stride, 0, after)
+
+
+@pytest.mark.parametrize(
+    ("loops", "sizes"),
+    [
+        ([straight(9, 1, 0)], (1, 0, 0, 0, 0)),
+        ([straight(8, -1, 0)], (1, 0, 0, 0, 0)),
+        ([straight(5, 1, 1)], (1, 0, 0, 0, 0)),
+        ([straight(2, 2**62, 0)] * 2, (1, 0, 0, 0, 0)),
+        ([straight(0, 1, 1)], (1, 0, 0, 0, 0)),
+        ([], (5, 0, 0, 0, 0)),
+        ([], (1, 0, 8, 0, 0)),
+        ([], (1, 0, 0, -1, 0)),
+        ([_loop(REFLECT, 8, 5)], (1, 0, 0, 0, 0)),
+        ([_loop(REFLECT, 8, 0)], (1, 0, 0, 0, 0)),
+        ([_loop(REPEAT, 8, 3, copies=2)], (1, 0, 0, 0, 0)),
+        ([_loop(COUNTS, 8, 4)], (1, 0, 0, 0, 0)),
+        ([_loop(CONSTANT, 8, 4)], (1, 0, 0, 0, 0)),
+        ([_loop(CONSTANT, 8, 4, after=1)], (1, 1, 0, 0, 0)),
+        ([_loop(CONSTANT, 8, 4, constant_stride=1)], (1, 1, 0, 0, 0)),
+        ([_loop(ITEMS, 2, 2), _loop(RAGGED, 4, 4, copies=0)], (1, 1, 0, 0, 0)),
+        ([_loop(77, 8, 4)], (1, 0, 0, 0, 0)),
+    ],
+)
+def test_a_planner_bug_raises_instead_of_corrupting_memory(loops, sizes):
+    memory = np.zeros(64, np.uint8)
+    with pytest.raises((ValueError, OverflowError)):
+        program = native.Program(tuple(loops), *sizes)
+        program.run(
+            memory[16:24],
+            np.ones(4, np.uint8),
+            np.ones(1, np.uint8),
+            native.Counts(np.ones(4, np.int64)),
+        )
+    assert not memory.any()
+
+
+def test_the_extension_refuses_references_and_short_items():
+    with pytest.raises(TypeError, match="objects"):
+        native.Program((), 8, 0, 0, 0, 0).run(np.empty(1, object), np.zeros(1), None, None)
+    program = native.Program((_loop(ITEMS, 1, 1), straight(4, 1, 1)), 1, 0, 0, 0, 0)
+    with pytest.raises(ValueError, match="smaller than"):
+        program.run(np.zeros(4, "u1"), native.Items.from_arrays((np.ones(3, "u1"),)), None, None)

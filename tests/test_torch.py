@@ -1,0 +1,270 @@
+import io
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from support.calls import MODES
+from support.processes import run_python
+from torch.utils.data import DataLoader
+
+import tilefill
+
+DTYPES = [
+    torch.bool,
+    torch.uint8,
+    torch.uint16,
+    torch.int64,
+    torch.float16,
+    torch.bfloat16,
+    torch.float8_e4m3fn,
+    torch.float8_e5m2,
+    torch.complex64,
+]
+
+
+def assert_same(actual, expected):
+    assert (type(actual), actual.shape, actual.dtype) == (
+        torch.Tensor,
+        expected.shape,
+        expected.dtype,
+    )
+    assert torch.equal(
+        actual.contiguous().view(torch.uint8), expected.contiguous().view(torch.uint8)
+    )
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("rows", [2, 100_000])
+def test_every_dtype(dtype, rows):
+    real = (torch.arange(rows * 3) % 7).float().reshape(3, rows).T
+    x = real.to(dtype)
+    for actual, expected in [
+        (tilefill.tile(x, torch.Size([2, 2])), real.repeat(2, 2)),
+        (
+            tilefill.repeat(x, torch.tensor([1, 0, 2]), 1),
+            real.repeat_interleave(torch.tensor([1, 0, 2]), 1),
+        ),
+        (tilefill.expand(x, (2, rows, 3)), real.expand(2, rows, 3)),
+        (tilefill.pad(x, 1, value=3), torch.nn.functional.pad(real, (1, 1, 1, 1), value=3)),
+        (
+            tilefill.pad_batch([x[:1], x], 3),
+            torch.nn.utils.rnn.pad_sequence([real[:1], real], True, 3),
+        ),
+        (tilefill.full(x.shape, (1, 2, 3), dtype), torch.tensor([1, 2, 3]).expand(rows, 3)),
+        (tilefill.fill(x.clone(), x[1]), real[1].expand(rows, 3)),
+        (tilefill.zeros_like(x), torch.zeros(rows, 3)),
+        (tilefill.ones(x.shape, dtype, like=real), torch.ones(rows, 3)),
+    ]:
+        assert_same(actual, expected.to(dtype))
+
+
+def test_values_follow_the_one_casting_rule():
+    assert tilefill.pad_batch([torch.tensor([5]), []], 2**60 + 7).tolist() == [[5], [2**60 + 7]]
+    assert tilefill.pad_batch([[1], [2, 3]], dtype=torch.int32).dtype == torch.int32
+    assert [tilefill.full(1, v, torch.bfloat16).signbit().item() for v in (0.0, -0.0)] == [
+        False,
+        True,
+    ]
+    with pytest.raises(OverflowError):
+        tilefill.full(1, -1, torch.uint8)
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize")
+def test_quantized_tensors_keep_their_quantization():
+    def quantized(values):
+        return torch.quantize_per_tensor(torch.tensor(values), 0.1, 3, torch.quint8)
+
+    x = quantized([9.0, 1.5, 2.0])[1:]
+    assert torch.equal(tilefill.pad(x, 1), quantized([0, 1.5, 2.0, 0]))
+    assert torch.equal(tilefill.zeros_like(x), quantized([0.0, 0.0]))
+    assert torch.equal(tilefill.pad_batch([x, x[:1]]), quantized([[1.5, 2.0], [1.5, 0]]))
+    assert tilefill.fill(x, 2).int_repr().tolist() == [23, 23]
+    with pytest.raises(TypeError, match="per-channel"):
+        tilefill.tile(
+            torch.quantize_per_channel(
+                torch.ones(1), torch.ones(1), torch.zeros(1).int(), 0, torch.qint8
+            ),
+            2,
+        )
+
+
+def test_lazy_conjugates_and_negatives():
+    z = torch.tensor([1 + 2j])
+    for view, expected in [(z.conj(), 1 - 2j), (z.conj().imag, -2)]:
+        assert tilefill.tile(view, 2).tolist() == [expected] * 2
+        assert tilefill.pad_batch([view, view]).tolist() == [[expected]] * 2
+        assert tilefill.full_like(view, view).tolist() == [expected]
+        with pytest.raises(ValueError, match="lazily"):
+            tilefill.fill(view, 0)
+
+
+def _without_storage():
+    tensor = torch.ones(4)[1:]
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.ones(2, device="meta"),
+        lambda: torch.ones(2).to_sparse(),
+        lambda: torch._efficientzerotensor(2),
+        lambda: torch.ones(2).as_subclass(type("Image", (torch.Tensor,), {})),
+        _without_storage,
+    ],
+)
+def test_tensors_without_plain_memory_are_refused(make):
+    for call in (
+        lambda x: tilefill.tile(x, 2),
+        lambda x: tilefill.fill(x, 1),
+        lambda x: tilefill.pad_batch([torch.ones(1), x]),
+    ):
+        with pytest.raises((TypeError, ValueError)):
+            call(make())
+
+
+def test_vmap_and_forward_mode_are_refused():
+    with pytest.raises(TypeError, match="vmap"):
+        torch.vmap(lambda x: tilefill.tile(x, 2))(torch.ones(2, 2))
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(TypeError, match="forward-mode"):
+        tilefill.tile(torch.autograd.forward_ad.make_dual(torch.ones(1), torch.ones(1)), 2)
+
+
+def test_reversed_numpy_arrays_go_into_tensors():
+    out = torch.zeros(2, 3, dtype=torch.int64).share_memory_()
+    tilefill.pad_batch([np.arange(3)[::-1], [7]], out=out)
+    assert out.tolist() == [[2, 1, 0], [7, 0, 0]]
+
+
+def test_inputs_stay_resizable():
+    x = torch.ones(2)
+    tilefill.tile(x, 2).resize_(100)
+    assert x.resize_(100).shape == (100,)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_large_results_use_the_cache_and_are_ordinary(dtype):
+    tilefill.full(2**20, 1, dtype)
+    hits = tilefill.cache_info().hits
+    result = tilefill.full(2**20, 2, dtype)
+    assert tilefill.cache_info().hits == hits + 1
+    file = io.BytesIO()
+    torch.save(result, file)
+    file.seek(0)
+    for copy in (torch.load(file), pickle.loads(pickle.dumps(result)), result.share_memory_()):
+        assert_same(copy, torch.full((2**20,), 2, dtype=dtype))
+    assert result.requires_grad_().is_leaf
+
+
+def test_in_place_writes_obey_autograd():
+    weight, saved = torch.ones(2, requires_grad=True), torch.ones(2)
+    for write in (
+        lambda: tilefill.fill(saved, 3),
+        lambda: tilefill.tile(torch.ones(1), 2, out=saved),
+        lambda: tilefill.pad_batch([[1], [2]], out=saved[:, None]),
+    ):
+        loss = (weight * saved).sum()
+        write()
+        with pytest.raises(RuntimeError, match="modified by an inplace"):
+            loss.backward()
+    with pytest.raises(RuntimeError, match="leaf"):
+        tilefill.fill(weight, 0)
+    tilefill.fill(weight * 2, 0).sum().backward()
+    assert weight.grad.tolist() == [0, 0]
+    tilefill.tile(weight, 3, out=torch.empty(6)).sum().backward()
+    assert weight.grad.tolist() == [3, 3]
+    with torch.no_grad():
+        assert tilefill.fill(weight, 5).tolist() == [5, 5]
+    with pytest.raises(ValueError, match="no gradient flows"):
+        tilefill.full(2, weight)
+
+
+def test_inference_and_expanded_targets():
+    with torch.inference_mode():
+        frozen = tilefill.fill(torch.ones(2), 2)
+    with pytest.raises(ValueError, match="inference"):
+        tilefill.fill(frozen, 3)
+    expanded = tilefill.fill(torch.zeros(1).expand(3), 4)
+    with pytest.raises(ValueError, match="overlaps itself"):
+        tilefill.tile(torch.ones(3), 1, out=expanded)
+    assert frozen.tolist() + expanded.tolist() == [2, 2, 4, 4, 4]
+
+
+TRACEABLE = [
+    lambda x: tilefill.tile(x, (2, 1, 3)),
+    lambda x: tilefill.expand(x[:1], (2, 4, 3)),
+    lambda x: tilefill.repeat(x, 2, (0, 1)),
+    lambda x: tilefill.repeat(x.T, 2),
+    lambda x: tilefill.pad(x, 1, constant_values=((1, 2), (3, 4.5))),
+    lambda x: tilefill.pad(x, ((1, 2), (0, 0)), value=(1.5, 2, 3)),
+    *[lambda x, mode=mode: tilefill.pad(x, ((5, 1), (0, 7)), mode) for mode in MODES],
+]
+EAGER_ONLY = [
+    lambda x: tilefill.repeat(x, [1, 0, 2], 1),
+    lambda x: tilefill.pad(x, 0),
+    lambda x: tilefill.pad_batch([x, x[:1, :2], x.T], 5),
+    lambda x: tilefill.pad_batch([x, x.T, [[1.0]]], side="left", shape=(2, 4), truncate=True),
+]
+
+
+@pytest.mark.parametrize("function", TRACEABLE + EAGER_ONLY)
+def test_gradients(function):
+    x = torch.arange(6.0, dtype=torch.float64).reshape(2, 3).requires_grad_()
+    assert torch.equal(function(x), function(x.detach()))
+    assert torch.autograd.gradcheck(function, x) and torch.autograd.gradgradcheck(function, x)
+
+
+def test_opcheck():
+    from tilefill._deferred import torch as recorded  # noqa: F401 (defines the operators)
+
+    x, value = torch.rand(3, requires_grad=True), torch.tensor(2.0)
+    for operator, arguments in [
+        (torch.ops.tilefill.gather, (x, value, None, "Pad", [3, 6, 3, -1, 1, 1], False, False)),
+        (
+            torch.ops.tilefill.pad_batch,
+            ([x, torch.rand(1, requires_grad=True)], value, [2, 4], True),
+        ),
+    ]:
+        assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("function", TRACEABLE)
+def test_compile_traces_the_whole_graph(function, dynamic):
+    torch.compiler.reset()
+    compiled = torch.compile(function, fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    for rows in (2, 5):
+        x = torch.rand(rows, 3, requires_grad=True)
+        results = [f(x) for f in (compiled, function)]
+        assert torch.equal(*results)
+        torch.testing.assert_close(*[torch.autograd.grad(r.square().sum(), x) for r in results])
+
+
+def test_compile_as_the_first_use_in_a_process():
+    code = """
+        import torch, tilefill
+        f = torch.compile(lambda x: tilefill.pad(x + 1, 1, value=2**60 + 7), fullgraph=True)
+        print(f(torch.tensor([4])).tolist())
+    """
+    assert run_python(code, timeout=600) == str([2**60 + 7, 5, 2**60 + 7])
+
+
+def _collate(rows):
+    return tilefill.pad_batch(
+        rows, -1, dtype=torch.int64, multiple_of=2**16
+    ), tilefill.get_num_threads()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_data_loader_workers(method):
+    tilefill.full(2**22, 1)  # so that the pool has threads when the workers fork
+    rows = [list(range(n)) for n in range(8)]
+    loader = DataLoader(
+        rows, 4, collate_fn=_collate, num_workers=2, multiprocessing_context=method, timeout=120
+    )
+    batches, threads = zip(*loader, strict=True)
+    assert threads == (1, 1)
+    assert [row[row >= 0].tolist() for row in torch.cat(batches)] == rows
