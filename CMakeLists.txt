@@ -12,7 +12,7 @@ set(native ${CMAKE_CURRENT_SOURCE_DIR}/src/native)
 file(GLOB core_sources CONFIGURE_DEPENDS ${native}/core/*.cpp)
 add_library(core STATIC ${core_sources} ${native}/isa/select.cpp ${native}/isa/portable.cpp)
 target_include_directories(core PUBLIC ${native})
-target_link_libraries(core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(core PUBLIC Threads::Threads)
 # Vectorised copies of small structs stall behind the kernels' stores; see copy_of in row_kernels.h.
 target_compile_options(core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-Wall -Wextra -fno-tree-slp-vectorize>)
 

@@ -51,18 +51,21 @@ bench-sycl: .venv-sycl/installed
 
 # GPU machines often have their libraries and no network, so these two use $(PYTHON) as it is. If it
 # lacks the build and test tools, run `make offline-tools` elsewhere and bring build/tools along.
-OFFLINE := PYTHONPATH=$(CURDIR)/build/offline:$(CURDIR)/build/tools
+TOOLS := $(CURDIR)/build/tools
+OFFLINE := PYTHONPATH=$(CURDIR)/build/offline:$(TOOLS) PATH="$$PATH:$(TOOLS)/cmake/data/bin"
+SANITIZER := PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1
 
 offline-tools:
-	$(PYTHON) -m pip install --quiet --upgrade --target build/tools scikit-build-core nanobind pytest hypothesis
+	$(PYTHON) -m pip install --quiet --upgrade --target build/tools scikit-build-core nanobind cmake pytest hypothesis
+	$(PYTHON) -m pip install --quiet --upgrade --target build/tools --no-deps ml_dtypes
 
 build/offline/installed: $(BUILD_INPUTS) $(shell find src/tilefill -name '*.py')
 	$(OFFLINE) $(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --upgrade --target build/offline .
 	touch $@
 
-# `make test-cuda UNDER=compute-sanitizer` also checks every access that the kernels make.
+# `make test-cuda SANITIZE=1` also checks every access that the kernels make.
 test-cuda: build/offline/installed
-	TILEFILL_TEST_REQUIRES=cuda $(OFFLINE) $(UNDER) $(PYTHON) -m pytest -m cuda $(DEVICE_TESTS)
+	TILEFILL_TEST_REQUIRES=cuda $(OFFLINE) $(if $(SANITIZE),$(SANITIZER)) $(PYTHON) -m pytest -m cuda $(DEVICE_TESTS)
 
 bench-cuda: build/offline/installed
 	$(OFFLINE) $(PYTHON) -m benchmarks cuda

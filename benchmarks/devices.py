@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 
 import numpy as np
 
@@ -26,7 +27,12 @@ def cuda():
     import torch
     from cuda.bindings import driver
 
-    timed = functools.partial(race, wait=torch.cuda.synchronize)
+    def wait():
+        if jax := sys.modules.get("jax"):  # it launches from threads of its own
+            jax.block_until_ready(jax.live_arrays())
+        torch.cuda.synchronize()
+
+    timed = functools.partial(race, wait=wait)
     buffer = torch.empty(2**30, dtype=torch.uint8, device="cuda")
     rate = (
         2**30 / timed({"memset": lambda: driver.cuMemsetD8(buffer.data_ptr(), 1, 2**30)})["memset"]
@@ -35,7 +41,7 @@ def cuda():
     rivals = {
         "PyTorch": lambda workload: peers.pytorch(workload, "cuda"),
         "CuPy": lambda workload: peers.numpy(workload, __import__("cupy")),
-        "JAX": peers.jax,
+        "JAX": lambda workload: peers.jax(workload, "gpu"),
     }
     names = ["tilefill", *rivals]
     table = Table("CUDA (time as a multiple of the limit)", "workload", *names)

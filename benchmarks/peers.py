@@ -1,5 +1,7 @@
 """Each peer's best idiom for a workload, or None where it has none."""
 
+import operator
+
 import numpy as np
 
 import tilefill
@@ -31,8 +33,13 @@ def numpy(workload, xp=np):
     return lambda: function(x)
 
 
-def jax(workload):
+def jax(workload, platform="cpu"):
     import jax
+
+    if jax.default_backend() != platform:
+        raise ImportError(f"JAX is not installed for {platform}")
+    # On a GPU, calls queue up like everyone's, and the timer waits for the device.
+    finish = operator.methodcaller("block_until_ready") if platform == "cpu" else lambda x: x
 
     jax.config.update("jax_enable_x64", True)
     counts = workload.arguments[0]
@@ -41,9 +48,9 @@ def jax(workload):
         by_counts = jax.jit(
             lambda x, counts: jax.numpy.repeat(x, counts, total_repeat_length=total)
         )
-        return lambda: by_counts(x, counts).block_until_ready()
+        return lambda: finish(by_counts(x, counts))
     function, x = jax.jit(_with_numpy_api(jax.numpy, workload)), jax.device_put(workload.x)
-    return lambda: function(x).block_until_ready()
+    return lambda: finish(function(x))
 
 
 def _split_shapes(x, count, axes):
@@ -111,20 +118,20 @@ def onnx_runtime(workload):
     x, (first, *rest) = workload.x, workload.arguments
     shape, attributes = None, {}
     if workload.operation == "full":
-        operator, constants = "Expand", [first]
+        op_type, constants = "Expand", [first]
     elif workload.operation == "tile":
-        operator, constants = "Tile", [first]
+        op_type, constants = "Tile", [first]
     elif workload.operation == "pad":
-        operator, attributes = "Pad", {"mode": rest[0]}
+        op_type, attributes = "Pad", {"mode": rest[0]}
         constants = [np.array(first).T.reshape(-1), np.array(rest[1] or 0, x.dtype)]
     elif isinstance(first, np.ndarray):
         return None
     else:
         source, broadcast, shape = _split_shapes(x, first, rest[0])
-        operator, constants, x = "Expand", [broadcast], x.reshape(source)
+        op_type, constants, x = "Expand", [broadcast], x.reshape(source)
     kind = helper.np_dtype_to_tensor_dtype(x.dtype)
     tensors = [numpy_helper.from_array(np.array(c), f"c{i}") for i, c in enumerate(constants)]
-    node = helper.make_node(operator, ["x", *[t.name for t in tensors]], ["y"], **attributes)
+    node = helper.make_node(op_type, ["x", *[t.name for t in tensors]], ["y"], **attributes)
     ends = [
         [helper.make_tensor_value_info(name, kind, dims)]
         for name, dims in (("x", x.shape), ("y", None))

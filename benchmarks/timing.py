@@ -37,9 +37,11 @@ def race(contenders, rounds=9, seconds=0.01, wait=lambda: None):
                 call()
                 wait()
                 count, start = calls.get(name, 1), time.perf_counter()
-                for _ in range(count):
+                for _ in range(count - 1):
                     call()
+                latest = call()  # alive, so that `wait` can find it
                 wait()
+                del latest
                 each = (time.perf_counter() - start) / count
                 samples[name].append(each * 1e6)
                 calls[name] = max(1, int(seconds / each))

@@ -94,6 +94,8 @@ def test_items_may_lie_inside_out():
         ([[1], [2, "3"]], {}, TypeError, "item 1: '3' is not a number"),
         ([[1], [None]], {"dtype": "f4"}, TypeError, "item 1: None"),
         ([[1], [2**63]], {}, OverflowError, "item 1"),
+        ([[1], [np.uint64(2**63 + 1)]], {}, OverflowError, "item 1"),
+        ([[np.int64(1), 2**63 + 1]], {}, OverflowError, "item 0"),
         ([[1], [-1, 2**70]], {}, OverflowError, "item 1"),
         ([[1], [], [300]], {"dtype": "u1"}, OverflowError, "item 2"),
         ([[1], [float("nan")]], {"dtype": "i4"}, ValueError, "item 1"),

@@ -95,6 +95,18 @@ def test_tasks_use_one_thread(monkeypatch):
         _registry._changed()
 
 
+def test_different_values_get_different_keys():
+    values = [["a-b", "c"], ["a", "b-c"]]
+    results = dask.compute(*[tilefill.full(2, value, object, like=da.ones(1)) for value in values])
+    assert [result.tolist() for result in results] == values
+
+
+@pytest.mark.parametrize("change", [lambda block: block / 2, np.ma.array])
+def test_chunks_that_belie_their_array_are_refused(change):
+    with pytest.raises(TypeError, match=r"declares|Masked"):
+        tilefill.tile(da.arange(4).map_blocks(change, meta=np.array([0])), 2).compute()
+
+
 def test_refusals():
     x = da.arange(4)
     for call, message in [

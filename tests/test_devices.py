@@ -1,6 +1,7 @@
 """What is particular to CUDA and SYCL. The shared properties are in test_properties.py."""
 
 import itertools
+import os
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from support.arrays import assert_same
 from support.processes import run_python
 
 import tilefill
-from tilefill import kernels
+from tilefill import _registry, kernels
 from tilefill._backends.device import launch
 from tilefill._backends.device.source import Variant, generate
 from tilefill._plan import ITEMS, RAGGED, Map
@@ -57,6 +58,7 @@ def test_nvrtc_builds_wide_stores_and_no_division(maps):
 
 def test_a_new_shape_builds_nothing(device, monkeypatch):
     variants = set()
+    _registry._changed()
     monkeypatch.setattr(launch, "Variant", lambda *fields: variants.add(fields) or Variant(*fields))
     for rows, columns in [(3, 5), (40, 9), (7, 301)]:
         x = np.ones((rows, columns), np.float32)
@@ -158,6 +160,8 @@ def test_a_level_zero_device_is_told_to_use_opencl():
 
 @pytest.mark.cuda
 def test_torch_streams_graphs_and_gradients():
+    if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING"):
+        pytest.skip("graph capture needs the caching allocator")
     with engines.start("cuda-torch") as engine:
         import torch
 

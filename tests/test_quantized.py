@@ -56,6 +56,7 @@ def test_dequantize():
 def test_a_quantized_value_keeps_its_stored_bits():
     value = QuantizedArray(np.int32(2**30 + 1), Q)
     assert tilefill.full(1, value).data.tolist() == [2**30 + 1]
+    assert tilefill.full(1, QuantizedArray(np.int8(-19), Q), like=np.ones(1)).tolist() == [0.5]
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,13 @@ def test_a_new_operation():
     assert kernels.run("Negate", {"x": np.array([1, 2])}).tolist() == [-1, -2]
 
 
+def test_a_new_operation_on_strings():
+    kernels.register(
+        "Upper", "cpu", lambda call: np.copyto(call.out, np.strings.upper(call.inputs["x"]))
+    )
+    assert kernels.run("Upper", {"x": np.array(["a"], np.dtypes.StringDType())}).tolist() == ["A"]
+
+
 def test_a_kernel_that_returns_instead_of_writing_is_refused():
     kernels.register("Tile", "cpu", lambda call: np.zeros(2))
     with pytest.raises(TypeError, match=r"call\.out"):

@@ -150,12 +150,19 @@ def test_counts_changed_during_a_call():
     program = native.Program(
         (Loop(COUNTS, 200_000, 50_000, 0, 1, 1, 8, 8, 0, 0, 0),), 8, 0, 0, 0, 0
     )
+
+    def check():
+        memory[:] = 0
+        program.run(memory[100:-100], x, None, table)
+        assert memory[100:-100].min() >= 1 and memory.max() <= 50_000
+        assert not memory[:100].any() and not memory[-100:].any()
+
+    for value in (0, -500, 2**62, 9):  # the worst that a race can do: a change after the check
+        counts[1::3] = value
+        check()
     with meddling(change):
         for _ in range(100):
-            memory[:] = 0
-            program.run(memory[100:-100], x, None, table)
-            assert memory[100:-100].min() >= 1 and memory.max() <= 50_000
-            assert not memory[:100].any() and not memory[-100:].any()
+            check()
 
 
 def test_lists_changed_during_a_call():

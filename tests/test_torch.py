@@ -6,6 +6,7 @@ import pytest
 import torch
 from support.calls import MODES
 from support.processes import run_python
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.data import DataLoader
 
 import tilefill
@@ -68,6 +69,8 @@ def test_values_follow_the_one_casting_rule():
     ]
     with pytest.raises(OverflowError):
         tilefill.full(1, -1, torch.uint8)
+    with pytest.raises(OverflowError):
+        tilefill.full(1, 1000, torch.float8_e4m3fn)
 
 
 @pytest.mark.filterwarnings("ignore:.*quantize")
@@ -138,6 +141,11 @@ def test_reversed_numpy_arrays_go_into_tensors():
     assert out.tolist() == [[2, 1, 0], [7, 0, 0]]
 
 
+def test_an_empty_batch_of_a_dtype_without_numbers():
+    with pytest.raises(TypeError, match="bits8"):
+        tilefill.pad_batch([], dtype=torch.bits8, shape=(3,))
+
+
 def test_inputs_stay_resizable():
     x = torch.ones(2)
     tilefill.tile(x, 2).resize_(100)
@@ -204,6 +212,7 @@ TRACEABLE = [
 EAGER_ONLY = [
     lambda x: tilefill.repeat(x, [1, 0, 2], 1),
     lambda x: tilefill.pad(x, 0),
+    lambda x: tilefill.pad_batch([x, x[:1]], dtype=torch.complex128),
     lambda x: tilefill.pad_batch([x, x[:1, :2], x.T], 5),
     lambda x: tilefill.pad_batch([x, x.T, [[1.0]]], side="left", shape=(2, 4), truncate=True),
 ]
@@ -249,6 +258,46 @@ def test_compile_as_the_first_use_in_a_process():
         print(f(torch.tensor([4])).tolist())
     """
     assert run_python(code, timeout=600) == str([2**60 + 7, 5, 2**60 + 7])
+
+
+def test_compile_keeps_values_exact_and_takes_new_counts():
+    def pad(x):
+        return tilefill.pad(x, 1, constant_values=(2**60 + 7, 0.0))
+
+    options = {"fullgraph": True, "backend": "aot_eager"}
+    assert torch.compile(pad, **options)(torch.tensor([1])).tolist() == [2**60 + 7, 1, 0]
+    repeat = torch.compile(lambda x, n: tilefill.repeat(x, n, (0, 1)), **options)
+    assert [repeat(torch.ones(1, 2), n).shape for n in (2, 3)] == [(2, 4), (3, 6)]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tilefill.repeat(x + 1, torch.tensor([1, 2])),
+        lambda x: tilefill.pad_batch([x + 1, x[:1]], return_mask=True)[0],
+        lambda x: tilefill.fill(x + 1, 3) + tilefill.full(2, 1, x.dtype) + tilefill.ones_like(x),
+        lambda x: x + torch.from_numpy(tilefill.tile(tilefill.full(1, 2.0), 2)),
+        lambda x: tilefill.kernels.run("Tile", {"input": x + 1, "multiples": [2]}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Dynamo")
+def test_compile_breaks_its_graph_around_the_rest(function):
+    torch.compiler.reset()
+    x = torch.tensor([5.0, 6.0])
+    assert torch.equal(torch.compile(function, backend="aot_eager")(x), function(x))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    "function", [lambda x: tilefill.tile(x, 2), lambda x: x + tilefill.ones(1, x.dtype)]
+)
+def test_tracers_that_would_miss_the_write_are_refused(function):
+    for trace in (
+        lambda: torch.jit.trace(function, torch.ones(1)),
+        lambda: make_fx(function)(torch.ones(1)),
+    ):
+        with pytest.raises(TypeError, match=r"torch\.compile"):
+            trace()
 
 
 def _collate(rows):

@@ -1,5 +1,8 @@
 """The casting rule, dtype inference, and the value faults that other libraries shipped."""
 
+import array
+import collections
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -76,6 +79,8 @@ def test_values_are_stored_as_ndarray_fill_stores_them(store, value, dtype):
         ("nodata", "U5", ValueError),
         (np.array("nodata"), "S5", ValueError),
         (12345, "U2", ValueError),
+        (1000, ml_dtypes.float8_e4m3fn, OverflowError),
+        ([np.ma.masked], "f4", TypeError),
         (1j, "f4", TypeError),
         (np.complex64(1j), "f4", TypeError),
     ],
@@ -157,6 +162,7 @@ def test_zeros_and_ones(dtype):
 
 def test_an_unsized_dtype_fits_the_value():
     assert tilefill.full(2, "nodata", str).tolist() == ["nodata"] * 2
+    assert tilefill.full(1, np.array("nodata", STRINGS), str).tolist() == ["nodata"]
     assert_same(tilefill.full(1, np.datetime64("2026-01"), "M8"), np.array(["2026-01"], "M8"))
 
 
@@ -177,6 +183,14 @@ def test_records_are_cast_field_by_field():
     ]:
         with pytest.raises(error):
             tilefill.full(1, value, RECORD)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda c: array.array("B", c), bytearray, collections.deque, lambda c: memoryview(bytes(c))],
+)
+def test_a_colour_may_be_any_sequence(make):
+    assert tilefill.full(3, make([49, 50, 51]), "u1").tolist() == [49, 50, 51]
 
 
 def test_a_colour_keeps_swapped_bytes():

@@ -22,7 +22,7 @@ def integer(value: Any, name: str) -> int:
         ) from None
 
 
-def _unwrapped(value: Any) -> Any:
+def unwrapped(value: Any) -> Any:
     """An array of any library as Python numbers, and any other collection as a tuple."""
     if isinstance(value, (int, tuple, list)):
         return value
@@ -41,7 +41,7 @@ def integers(values: Any, name: str) -> Shape:
                 break
         else:
             return values
-    values = _unwrapped(values)
+    values = unwrapped(values)
     if isinstance(values, (tuple, list)):
         return tuple([integer(value, name) for value in values])
     return (integer(values, name),)
@@ -66,10 +66,10 @@ def pad_widths(widths: Any, rank: int) -> Widths:
         for axis, pair in widths.items():
             pairs[normalize_axis(integer(axis, "axes"), rank)] = _pair(pair)
         return tuple(pairs)
-    widths = _unwrapped(widths)
+    widths = unwrapped(widths)
     if not isinstance(widths, (tuple, list)):
         return (_pair(widths),)
-    rows = [_unwrapped(row) for row in widths]
+    rows = [unwrapped(row) for row in widths]
     nested = [isinstance(row, (tuple, list)) for row in rows]
     if all(nested):
         return tuple([_pair(row) for row in rows])

@@ -20,10 +20,12 @@ from ._operands import Batch, View
 from ._plan import Shape
 from ._routing import assign_recorded
 from ._running import check_target, create, write
+from ._tracing import never_traced
 
 _FALSE = np.array(False)
 
 
+@never_traced
 def pad_batch(
     items: Iterable[Any],
     value: Any = 0,

@@ -1,8 +1,10 @@
 """The one casting rule: that of ndarray.fill, with no silent wrap-around and no cut string."""
 
+import array as standard_array
 import functools
 import re
 import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,11 +33,13 @@ def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 def _cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind == "O":
         return np.asarray(value, dtype)
-    if isinstance(value, (np.ndarray, np.generic)):
+    if isinstance(value, (np.ndarray, np.generic, standard_array.array, memoryview)):
+        if type(value).__module__.startswith("numpy.ma"):
+            raise TypeError("its mask would be lost")
         return _cast_array(np.asarray(value), dtype)
     if dtype.names is not None and isinstance(value, tuple):
         return _cast_fields(value, (), dtype)
-    if isinstance(value, (list, tuple, range)):
+    if isinstance(value, Sequence) and not isinstance(value, (str, bytes)):
         return _cast_sequence(value, dtype)
     if hasattr(value, "__array__"):
         return _cast_array(np.asarray(value), dtype)
@@ -49,7 +53,7 @@ def _cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         value = _in_range(int(value), dtype)
     cell = np.zeros((), dtype)
     cell.fill(value)
-    return cell
+    return _not_overflowed(cell, value)
 
 
 def _cast_sequence(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -89,7 +93,19 @@ def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
             array = array.astype(np.int64 if array.dtype.kind in "mM" else np.float64)
         _in_range(int(array.min()), dtype)
         _in_range(int(array.max()), dtype)
-    return array.astype(dtype)
+    return _not_overflowed(array.astype(dtype), array)
+
+
+def _not_overflowed(result: NDArray[Any], value: Any) -> NDArray[Any]:
+    """The float8 types that have no infinity turn a large number into NaN, with no warning."""
+    is_number = isinstance(value, (int, float)) or np.asarray(value).dtype.kind in "iuf"
+    if (
+        result.dtype.type.__name__.startswith("float8")
+        and is_number
+        and np.any(np.isnan(result) & (value == value))
+    ):
+        raise OverflowError("it is out of range")
+    return result
 
 
 def _cast_fields(values: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -106,6 +122,8 @@ def _cast_fields(values: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> N
 
 
 def _cast_text(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.itemsize == 0:
+        raise TypeError("that dtype has no width, as 'U8' and StringDType do")
     text = np.asarray(value, dtype.kind)
     longest = int(np.strings.str_len(text).max(initial=0))
     if longest * (4 if dtype.kind == "U" else 1) > dtype.itemsize:

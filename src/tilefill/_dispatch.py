@@ -113,10 +113,10 @@ def _remember(cache: dict[Any, Any], key: Any, prepared: Prepared) -> Prepared:
 
 
 def choose_backend(name: str | None, device: str, dtype: np.dtype[Any]) -> registry.Backend:
-    if dtype.hasobject:  # counted references and string cells cannot be copied as bytes
-        return registry.started("numpy")
-    if dtype.kind in "SU" and name is not None and registry.started(name).device != device:
+    if name is not None and registry.started(name).device != device and dtype.kind in "SU":
         name = None
+    if dtype.hasobject:  # counted references and string cells cannot be copied as bytes
+        name = "numpy"
     return registry.choose_backend(name, device)
 
 

@@ -9,13 +9,14 @@ from . import _tilefill_native as native
 from ._arguments import integers
 from ._arrays.base import Adapter
 from ._arrays.creation import adapter_for
-from ._arrays.lookup import adapt, adapt_target, is_library_array
+from ._arrays.lookup import adapt, adapt_target
 from ._arrays.values import operand
 from ._dispatch import run_on_host
 from ._errors import ERRORS, name_operation
 from ._plan import Shape
 from ._quantization import Quantization
 from ._routing import create_filled, create_zeros, fill_in_place
+from ._tracing import never_traced
 
 _NUMBER_DTYPES: dict[Any, np.dtype[Any]] = {
     **{name: dtype for dtype in map(np.dtype, "?bBhHiIlLfd") for name in (dtype.type, dtype.name)},
@@ -46,19 +47,27 @@ def full(
             scalar = native.plain_scalar(fill_value, plain)
             if scalar is not None:
                 return run_on_host(rules.fill, (shape,), scalar)
-        if dtype is None:
-            if quantization is None and like is None and is_library_array(fill_value):
-                quantization = adapt(fill_value)[0].quantization
-            adapter = adapter_for(
-                adapt(fill_value)[0].element, like, device, quantization, inferred=True
-            )
-        else:
-            adapter = adapter_for(dtype, like, device, quantization)
-        adapter, shape = _completed(adapter, shape, fill_value)
-        return create_filled(adapter, shape, operand(fill_value, adapter))
+        return _full(shape, fill_value, dtype, like, device, quantization)
     except ERRORS as error:
         name_operation(error, "full")
         raise
+
+
+@never_traced
+def _full(
+    shape: Shape, value: Any, dtype: Any, like: Any, device: Any, quantization: Quantization | None
+) -> Any:
+    if dtype is None:
+        own = adapt(value)[0]
+        if like is None:
+            adapter = adapter_for(own.element, None, device, quantization or own.quantization)
+        else:
+            natural = np.float32 if own.quantization else own.element
+            adapter = adapter_for(natural, like, device, quantization, inferred=True)
+    else:
+        adapter = adapter_for(dtype, like, device, quantization)
+    adapter, shape = _completed(adapter, shape, value)
+    return create_filled(adapter, shape, operand(value, adapter))
 
 
 def _completed(adapter: Adapter, shape: Shape, value: Any) -> tuple[Adapter, Shape]:
@@ -69,7 +78,8 @@ def _completed(adapter: Adapter, shape: Shape, value: Any) -> tuple[Adapter, Sha
     is_unsized = dtype.kind in "SU" and dtype.itemsize == 0
     is_unitless = dtype.kind in "mM" and np.datetime_data(dtype)[0] == "generic"
     if is_unsized or is_unitless:
-        return adapter.variant(np.asarray(value, dtype).dtype), shape
+        values = value.tolist() if is_unsized and isinstance(value, np.ndarray) else value
+        return adapter.variant(np.asarray(values, dtype).dtype), shape
     return adapter, shape
 
 
@@ -87,6 +97,7 @@ def _like(x: Any, dtype: Any, value: Any = "") -> tuple[Adapter, Shape]:
     return _completed(adapter if dtype is None else adapter.variant(dtype), tuple(x.shape), value)
 
 
+@never_traced
 def zeros(
     shape: Any,
     dtype: Any = None,
@@ -103,6 +114,7 @@ def zeros(
         raise
 
 
+@never_traced
 def ones(
     shape: Any,
     dtype: Any = None,
@@ -120,6 +132,7 @@ def ones(
         raise
 
 
+@never_traced
 def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
     """`full` with the shape, dtype, library and device of `x`."""
     try:
@@ -130,6 +143,7 @@ def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
         raise
 
 
+@never_traced
 def zeros_like(x: Any, dtype: Any = None) -> Any:
     """`zeros` with the shape, dtype, library and device of `x`."""
     try:
@@ -139,6 +153,7 @@ def zeros_like(x: Any, dtype: Any = None) -> Any:
         raise
 
 
+@never_traced
 def ones_like(x: Any, dtype: Any = None) -> Any:
     """`ones` with the shape, dtype, library and device of `x`."""
     try:
@@ -149,6 +164,7 @@ def ones_like(x: Any, dtype: Any = None) -> Any:
         raise
 
 
+@never_traced
 def fill(out: Any, value: Any) -> Any:
     """Writes `value`, a scalar or a colour, over `out`, which may have any strides. Returns `out`.
 

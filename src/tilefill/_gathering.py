@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from . import _rules as rules
-from ._arguments import check_pad_mode, integer, integers, pad_widths
+from ._arguments import check_pad_mode, integers, pad_widths, unwrapped
 from ._arrays.lookup import adapt
 from ._arrays.values import NUMBERS, read_counts
 from ._errors import ERRORS, name_operation
 from ._plan import Shape
 from ._routing import gather
+from ._tracing import never_traced
 
 
 def tile(x: Any, reps: Any, *, out: Any = None) -> Any:
@@ -52,38 +53,41 @@ def repeat(x: Any, repeats: Any, axis: Any = None, *, out: Any = None) -> Any:
     """
     try:
         axes = None if axis is None else (axis,) if type(axis) is int else integers(axis, "axes")
-        if axes is not None and len(axes) != 1:
-            return _repeat_axes(x, repeats, axes, out)
-        counts = repeats if type(repeats) is int else read_counts(repeats)
-        if isinstance(counts, int):
-            return gather(rules.repeat, ((counts,), axes), x, out)
-        if axes is None:
-            adapter, x = adapt(x)
-            x = adapter.flatten(x)
-        arguments = (axes[0] if axes else 0, len(counts.values), counts.total)
-        return gather(rules.repeat_by_counts, arguments, x, out, counts)
+        if type(repeats) is int:
+            return gather(
+                rules.repeat, ((repeats,) * (1 if axes is None else len(axes)), axes), x, out
+            )
+        if axes is None or len(axes) == 1:
+            return _repeat_one_axis(x, repeats, axes, out)
+        entries = unwrapped(repeats)
+        if not isinstance(entries, (tuple, list)):
+            entries = [entries] * len(axes)
+        if len(entries) != len(axes):
+            raise ValueError(
+                f"got {len(entries)} repeats for axis={axes}; give one count, or an entry for each "
+                "axis"
+            )
+        entries = [int(entry) if isinstance(entry, np.integer) else entry for entry in entries]
+        for entry, one_axis in zip(entries, axes, strict=True):
+            if type(entry) is not int:  # a plan has one table of counts at most
+                x = _repeat_one_axis(x, entry, (one_axis,), None)
+        copies = tuple([entry if type(entry) is int else 1 for entry in entries])
+        return gather(rules.repeat, (copies, axes), x, out)
     except ERRORS as error:
         name_operation(error, "repeat")
         raise
 
 
-def _repeat_axes(x: Any, repeats: Any, axes: Shape, out: Any) -> Any:
-    entries = repeats.tolist() if hasattr(repeats, "tolist") else repeats
-    if not isinstance(entries, (tuple, list)):
-        entries = [integer(entries, "repeats")] * len(axes)
-    if len(entries) != len(axes):
-        raise ValueError(
-            f"got {len(entries)} repeats for axis={axes}; give one count, or an entry for each axis"
-        )
-    counts = [entry if type(entry) is int else read_counts(entry) for entry in entries]
-    # A plan has one table of counts at most, so each such axis takes a pass of its own.
-    for axis, count in zip(axes, counts, strict=True):
-        if not isinstance(count, int):
-            x = gather(
-                rules.repeat_by_counts, (axis, len(count.values), count.total), x, None, count
-            )
-    copies = tuple([count if isinstance(count, int) else 1 for count in counts])
-    return gather(rules.repeat, (copies, axes), x, out)
+@never_traced
+def _repeat_one_axis(x: Any, repeats: Any, axes: Shape | None, out: Any) -> Any:
+    counts = read_counts(repeats)
+    if isinstance(counts, int):
+        return gather(rules.repeat, ((counts,), axes), x, out)
+    if axes is None:
+        adapter, x = adapt(x)
+        x = adapter.flatten(x)
+    arguments = (axes[0] if axes else 0, len(counts.values), counts.total)
+    return gather(rules.repeat_by_counts, arguments, x, out, counts)
 
 
 def pad(

@@ -1,6 +1,5 @@
 """Sends a call to be run now, or to be recorded by autograd, torch.compile or Dask."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,9 @@ from ._dispatch import Rule, check_out_shape, prepare, run_on_host
 from ._operands import View
 from ._plan import Shape
 from ._running import check_target, create, write
+from ._tracing import is_traced
 
 NO_VALUE: Any = object()
-
-
-def is_traced(x: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and torch.compiler.is_compiling() and isinstance(x, torch.Tensor)
 
 
 def gather(
@@ -37,7 +32,7 @@ def gather(
     if is_traced(x):
         from ._deferred import torch as recorded
 
-        tensor = None if value is NO_VALUE else recorded.traced_constant(value)
+        tensor = None if value is NO_VALUE else recorded.traced_constant(value, x.dtype)
         traced = recorded.gather(rule(tuple(x.shape), *arguments), x, tensor, counts)
         return traced if out is None else recorded.assign(out, traced)
 

@@ -90,7 +90,18 @@ Loop random_loop(Random& random, Size room, std::vector<Size>& counts) {
   return loop;
 }
 
+// Chance alone seldom makes both sides long enough for the vector transposition.
+Case transposition(Random& random) {
+  const Size unit = random.pick({1, 2, 4, 8}), rows = 1 + random.below(90),
+             columns = 1 + random.below(90);
+  return {{{Map::Identity, rows, rows, 0, 1, 1, columns * unit, unit, 0, 0, 0},
+           {Map::Identity, columns, columns, 0, 1, 1, unit, rows * unit, 0, 0, 0}},
+          {},
+          unit};
+}
+
 Case random_case(Random& random) {
+  if (random.below(20) == 0) return transposition(random);
   Case c;
   c.itemsize = random.below(2) ? random.pick({1, 1, 2, 4, 8})
                                : 1 + random.below(random.pick({16, 70, 6000}));

@@ -85,7 +85,10 @@ def start(name):
             yield Engine("sycl", dpnp.asarray, dpnp.asnumpy, examples=30)
         elif kind == "cuda-cupy":
             cupy = require_device("cuda", "cupy")
-            yield Engine("cuda", cupy.asarray, cupy.asnumpy)
+            if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING"):  # pools hide overruns
+                cupy.cuda.set_allocator(None)
+            # As a vector, since CuPy fills a 0-D array and so loses the sign of -0.0.
+            yield Engine("cuda", lambda a: cupy.asarray(a.flatten()).reshape(a.shape), cupy.asnumpy)
         elif kind == "cuda-torch":
             torch = require_device("cuda", "torch")
             if not torch.cuda.is_available():
@@ -93,7 +96,8 @@ def start(name):
             yield Engine(
                 "cuda",
                 lambda a: torch.from_numpy(a.copy()).cuda(),
-                lambda t: t.cpu().numpy(),
+                # A Fill from attrs has no input to follow, and may come back in CuPy.
+                lambda t: t.cpu().numpy() if isinstance(t, torch.Tensor) else t.get(),
                 False,
             )
         elif kind == "cuda-simulated":

@@ -1,10 +1,6 @@
 #include "core/platform.h"
 
-#include <atomic>
 #include <cstdint>
-#include <fstream>
-#include <sstream>
-#include <string>
 
 #if defined(_WIN32)
 #include <intrin.h>
@@ -12,11 +8,6 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#endif
-#if defined(__linux__)
-#include <dlfcn.h>
-#include <sys/syscall.h>
-#include <time.h>
 #endif
 #if defined(TILEFILL_X86_64)
 #include <immintrin.h>
@@ -60,71 +51,5 @@ void at_fork([[maybe_unused]] void (*before)(), [[maybe_unused]] void (*in_paren
   pthread_atfork(before, in_parent, in_child);
 #endif
 }
-
-#if defined(__linux__)
-namespace {
-
-struct OpenMp {
-  std::atomic<bool> allowed{false};
-  void (*parallel)(void (*)(void*), void*, unsigned threads, unsigned flags);
-  int (*thread_number)();
-  int (*team_size)();
-  bool knows_a_member;
-  clockid_t member_clock;
-} openmp;
-
-// libgomp waits for ever for the threads that a fork left behind.
-bool was_forked() {
-  constexpr unsigned long kForkedWithoutExec = 0x40;
-  std::string line, field;
-  std::getline(std::ifstream("/proc/self/stat"), line);
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  for (int skipped = 0; skipped < 6; ++skipped) fields >> field;
-  unsigned long flags;
-  return !(fields >> flags) || (flags & kForkedWithoutExec);
-}
-
-// A thread's clock advances between two readings only while it is on a core.
-bool team_is_spinning() {
-  timespec first, second;
-  if (clock_gettime(openmp.member_clock, &first) || clock_gettime(openmp.member_clock, &second)) {
-    return openmp.knows_a_member = false;
-  }
-  return first.tv_nsec != second.tv_nsec;
-}
-
-}  // namespace
-
-void allow_openmp_team() {
-  if (openmp.allowed) return;
-  const auto find = [](auto& function, const char* name) {
-    return function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(
-               dlsym(RTLD_DEFAULT, name));
-  };
-  at_fork(nullptr, nullptr, [] { openmp.allowed = false; });
-  openmp.allowed = find(openmp.parallel, "GOMP_parallel") &&
-                   find(openmp.thread_number, "omp_get_thread_num") &&
-                   find(openmp.team_size, "omp_get_max_threads") && !was_forked();
-}
-
-bool run_on_spinning_team(void (*body)(void*, int), void* context) {
-  // Any other thread would get a new team of its own.
-  if (!openmp.allowed || syscall(SYS_gettid) != getpid() || openmp.team_size() < 2) return false;
-  if (openmp.knows_a_member && !team_is_spinning()) return false;
-  std::pair call{body, context};
-  const auto member = [](void* pointer) {
-    const int number = openmp.thread_number();
-    if (number == 1)
-      openmp.knows_a_member = !pthread_getcpuclockid(pthread_self(), &openmp.member_clock);
-    const auto& [body, context] = *static_cast<decltype(call)*>(pointer);
-    body(context, number);
-  };
-  openmp.parallel(member, &call, 0, 0);
-  return true;
-}
-#else
-void allow_openmp_team() {}
-bool run_on_spinning_team(void (*)(void*, int), void*) { return false; }
-#endif
 
 }  // namespace tilefill::platform

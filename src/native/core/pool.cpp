@@ -55,33 +55,12 @@ class Pool {
  public:
   bool try_run(const Work& work) {
     if (busy_.exchange(true)) return false;
-    if (!run_on_borrowed_threads(work)) run_on_workers(work);
-    busy_ = false;
-    return true;
-  }
-
- private:
-  void share_out(const Work& work, int threads) {
-    threads_ = threads;
-    for (int i = 0; i < threads; ++i) {
-      shares_[i].next = work.tasks * i / threads;
-      shares_[i].end = work.tasks * (i + 1) / threads;
-    }
-  }
-
-  bool run_on_borrowed_threads(const Work& work) {
-    share_out(work, work.threads);
-    std::pair job{this, &work};
-    const auto join = [](void* pointer, int thread) {
-      const auto [pool, work] = *static_cast<decltype(job)*>(pointer);
-      if (thread < pool->threads_) pool->take_tasks(*work, thread);
-    };
-    return platform::run_on_spinning_team(join, &job);
-  }
-
-  void run_on_workers(const Work& work) {
     start_workers(work.threads - 1);
-    share_out(work, std::min(work.threads, started_ + 1));
+    threads_ = std::min(work.threads, started_ + 1);
+    for (int i = 0; i < threads_; ++i) {
+      shares_[i].next = work.tasks * i / threads_;
+      shares_[i].end = work.tasks * (i + 1) / threads_;
+    }
     // In a run of short calls a sleeper comes too late for this one, but is there for the next.
     const bool calls_keep_coming = Clock::now() - last_finish_ < kSpin;
     work_ = &work;
@@ -96,8 +75,11 @@ class Pool {
     for (int spins = 0; inside_ != 0; ++spins)
       spins < 2000 ? platform::relax() : std::this_thread::yield();
     last_finish_ = Clock::now();
+    busy_ = false;
+    return true;
   }
 
+ private:
   void start_workers(int wanted) {
     try {
       for (; started_ < wanted; ++started_) {

@@ -95,6 +95,21 @@ struct RowKernels {
     std::memcpy(out + tail, source + tail, bytes - tail);
   }
 
+  // As with_copy, below, for less than 32 bytes.
+  template <class Body>
+  static void with_short_copy(Size unit, Body body) {
+    with_width(unit, [&](auto width) {
+      constexpr Size N = decltype(width)::value;
+      if (unit == N)
+        return body([](Byte* out, const Byte* source) { std::memcpy(out, source, N); });
+      if constexpr (N > 1)
+        body([unit](Byte* out, const Byte* source) {
+          std::memcpy(out, source, N);
+          std::memcpy(out + unit - N, source + unit - N, N);
+        });
+    });
+  }
+
   // Calls `body` with a function that copies `unit` bytes, chosen once and not for each unit.
   template <class Body>
   static void with_copy(Size unit, Body body) {
@@ -108,15 +123,7 @@ struct RowKernels {
         copy_vectors<32>(out + unit - 32, source + unit - 32);
       });
     }
-    with_width(unit, [&](auto width) {
-      constexpr Size N = decltype(width)::value;
-      if (unit == N)
-        return body([](Byte* out, const Byte* source) { std::memcpy(out, source, N); });
-      body([unit](Byte* out, const Byte* source) {
-        std::memcpy(out, source, N);
-        std::memcpy(out + unit - N, source + unit - N, N);
-      });
-    });
+    with_short_copy(unit, body);
   }
 
   template <class Copy>
@@ -208,9 +215,9 @@ struct RowKernels {
       Size row = 0;
       for (; row < spilling; ++row)
         V::store(b.out + row * bytes, leading(b.source + row * b.source_pitch));
-      with_copy(bytes, [&](auto copy) {
+      with_short_copy(bytes, [&](auto copy) {
         for (Size rest = row; rest < b.rows; ++rest) {
-          Byte repeated[64];
+          Byte repeated[32] = {};
           V::store(repeated, leading(b.source + rest * b.source_pitch));
           copy(b.out + rest * b.out_pitch, repeated);
         }

@@ -22,6 +22,7 @@ void add_row(Items& items, const void* address, const Length* shape, const Lengt
 
 // The readers return None when an item differs from the first, and the Python side finds out how.
 nb::object read_arrays(const nb::tuple& arrays) {
+  if (arrays.size() == 0) return nb::none();
   PyArrayObject* first = as_array(arrays[0]);
   PyArray_Descr* dtype = PyArray_DESCR(first);
   OwnedItems owned =
@@ -57,6 +58,7 @@ nb::object read_buffers(const nb::tuple& buffers, nb::handle dtype) {
 
 nb::object read_tensors(const TensorReader& reader, const nb::tuple& tensors, nb::handle dtype,
                         bool on_host) {
+  if (tensors.size() == 0) return nb::none();
   Layout layout;
   const Size itemsize = PyDataType_ELSIZE(as_dtype(dtype));
   const uint64_t kind = reader.read(tensors[0], itemsize, layout);

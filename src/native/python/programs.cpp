@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "core/buffers.h"
-#include "core/platform.h"
 #include "core/pool.h"
 #include "python/bindings.h"
 
@@ -124,7 +123,6 @@ void bind_programs(nb::module_& module) {
       .def("run", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("instruction_sets", instruction_sets);
   module.def("tune", tune);
-  module.def("allow_openmp_team", platform::allow_openmp_team);
   module.def("tuning", [] {
     return nb::make_tuple(settings.kernels->name, settings.thread_bytes, settings.stream_bytes);
   });

@@ -60,7 +60,7 @@ def adapter_on(device_type: str, model: Adapter) -> Adapter:
         return model
     if device_type == "sycl":
         like = importlib.import_module("dpnp").empty(0)
-    elif "cupy" in sys.modules:
+    elif "cupy" in sys.modules and model.library != "PyTorch":
         like = sys.modules["cupy"].empty(0)
     elif "torch" in sys.modules:
         like = sys.modules["torch"].empty(0, device="cuda")

@@ -14,7 +14,8 @@ class CupyAdapter(Adapter):
     device_type = "cuda"
 
     def __init__(self, dtype: np.dtype[Any], index: int) -> None:
-        self.dtype, self.device, self._index = dtype, f"cuda:{index}", index
+        # Not PyTorch's name for the device: its work is on other streams, so the two must not mix.
+        self.dtype, self.device, self._index = dtype, f"cuda:{index} (CuPy)", index
 
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
         wanted = self.dtype if dtype is None else numpy_dtype(dtype)
@@ -45,8 +46,9 @@ class CupyAdapter(Adapter):
                     "this call uploads a table, which a CUDA graph cannot replay; make it outside "
                     "the capture"
                 )
-            # CuPy stages the copy in pinned memory, which it holds until the copy is over.
-            return self.view(cupy.asarray(host, order="C"))
+            # CuPy stages pageable memory, such as this copy, until the transfer is over. It would
+            # read pinned memory late, and would lose the sign of a 0-D -0.0.
+            return self.view(cupy.asarray(host.flatten()).reshape(host.shape))
 
 
 def adapt(array: Any) -> tuple[Adapter, Any]:

@@ -29,6 +29,8 @@ class Reading(NamedTuple):
 def read_items(items: tuple[Any, ...], dtype: Any, target: Adapter | None) -> Reading:
     """`target` is the adapter of `out`, whose dtype lists take."""
     kinds = set(map(type, items))
+    if range in kinds:
+        return read_items(tuple(list(i) if type(i) is range else i for i in items), dtype, target)
     if kinds <= {list, tuple} and (lists := native.read_lists(items)):
         vector, lengths = lists
         adapter = _adapter_for_lists(vector.dtype, dtype, target)
@@ -37,7 +39,8 @@ def read_items(items: tuple[Any, ...], dtype: Any, target: Adapter | None) -> Re
                 adapter, native.Items.from_slices(adapter.cast(vector), lengths, True), True
             )
         except ERRORS:
-            pass  # read again, one by one, to name the item
+            if not items:  # otherwise they are read again, one by one, to name the item
+                raise
     elif len(kinds) == 1 and (array.array in kinds or is_library_array(items[0])):
         first = _at(0, lambda: adapt(items[0])[0])
         adapter = _with_dtype(first, dtype)
@@ -86,12 +89,24 @@ def _natural_dtype(values: Any) -> np.dtype[Any]:
     for element in elements:
         if not isinstance(element, (numbers.Number, np.bool_)) and natural.dtype.kind in "OSUT":
             raise TypeError(f"{reprlib.repr(element)} is not a number; lists must hold numbers")
-    first = values
-    while isinstance(first, _SEQUENCES):
-        first = first[0]
-    if isinstance(first, int) and all(isinstance(element, int) for element in elements):
+    is_whole = all(isinstance(element, numbers.Integral) for element in elements)
+    if is_whole and (natural.dtype.kind != "u" or _starts_with_python_int(values)):
         return np.dtype(np.int64)
     return np.dtype(np.float64) if natural.dtype.hasobject else natural.dtype
+
+
+def _starts_with_python_int(values: Any) -> bool:
+    return (
+        _starts_with_python_int(values[0])
+        if isinstance(values, _SEQUENCES)
+        else isinstance(values, int)
+    )
+
+
+def _common_dtype(naturals: set[np.dtype[Any]]) -> np.dtype[Any]:
+    common = np.result_type(*naturals)
+    is_whole = all(natural.kind in "biu" for natural in naturals)
+    return np.dtype(np.int64) if is_whole and common.kind == "f" else common
 
 
 def _read_one_by_one(items: tuple[Any, ...], dtype: Any, target: Adapter | None) -> Reading:
@@ -102,7 +117,7 @@ def _read_one_by_one(items: tuple[Any, ...], dtype: Any, target: Adapter | None)
         adapter = _adapter_for_lists(np.dtype(float), dtype, target)
     if adapter is None or adapter.dtype.kind not in "OSUT":
         naturals = {i: _at(i, _natural_dtype, values) for i, values in lists.items()}
-        adapter = adapter or adapter_for(np.result_type(*set(naturals.values())))
+        adapter = adapter or adapter_for(_common_dtype(set(naturals.values())))
         for i, natural in naturals.items() if arrays and dtype is None else ():
             if not adapter.quantization and _rank(natural) > _rank(adapter.element):
                 raise TypeError(
@@ -112,6 +127,9 @@ def _read_one_by_one(items: tuple[Any, ...], dtype: Any, target: Adapter | None)
 
     views: list[Any] = []
     recorded = any(own.library == "PyTorch" and own.defers(item) for own, item in arrays.values())
+    if recorded:  # cast where autograd sees it
+        wanted = getattr(adapter, "torch_dtype", None)
+        arrays = {i: adapt(item.to(wanted)) for i, (_, item) in arrays.items()}
     for i in range(len(items)):
         own, item = arrays.get(i, (None, lists.get(i)))
         is_stored = own is not None and own.holds_same_elements(adapter)

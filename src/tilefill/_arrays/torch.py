@@ -24,7 +24,6 @@ _NUMPY_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex12
 _QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
 _PLAIN_TENSORS = (torch.empty(0, device="cpu"),)
 _reader = native.TensorReader(torch.Tensor)
-native.allow_openmp_team()
 
 
 class TorchAdapter(Adapter):
@@ -60,6 +59,8 @@ class TorchAdapter(Adapter):
             if self.device_type == "cpu":
                 return _reader.view(tensor, self.dtype)
             itemsize = self.dtype.itemsize
+            if tensor.numel() and not tensor.untyped_storage().data_ptr():
+                raise ValueError("the tensor has no memory behind it; pass a materialised one")
             strides = tuple([stride * itemsize for stride in tensor.stride()])
             return DeviceArray(
                 tensor.data_ptr(), tuple(tensor.shape), strides, self.dtype, self, tensor
@@ -105,11 +106,18 @@ class TorchAdapter(Adapter):
     def convert(self, value: Any) -> NDArray[Any]:
         wide = cast(value, np.dtype(complex if self.torch_dtype.is_complex else float))
         try:
-            return _reader.view(torch.from_numpy(wide.copy()).to(self.torch_dtype), self.dtype)
-        except RuntimeError:
+            narrow = torch.from_numpy(wide.copy()).to(self.torch_dtype)
+            limits, is_finite = torch.finfo(self.torch_dtype), ~narrow.to(torch.complex64).isinf()
+        except (RuntimeError, TypeError):
             raise TypeError(
                 f"PyTorch cannot convert numbers to {self._name}; pass a tensor of that dtype"
             ) from None
+        if (is_finite.numpy() & (abs(wide.real) > limits.max * (1 + limits.eps / 2))).any():
+            raise OverflowError(
+                f"cannot store {value!r} as {self._name}, which ends at {limits.max}; use a wider "
+                "dtype"
+            )
+        return _reader.view(narrow, self.dtype)
 
     def to_numpy(self, tensor: torch.Tensor) -> NDArray[Any]:
         tensor = tensor.detach().cpu()
@@ -237,10 +245,22 @@ def _torch_dtype(dtype: Any) -> torch.dtype:
 
 
 def for_creation(dtype: Any, device: Any, quantization: Quantization | None = None) -> TorchAdapter:
+    _refuse_tracers()
     dtype = _torch_dtype(dtype)
     if quantization is not None and dtype in _QUANTIZED_STORAGE:
         return QuantizedTorchAdapter(dtype, _device(device), quantization)
     return _adapter(dtype, _device(device))
+
+
+def _refuse_tracers() -> None:
+    """These record torch's operations only, so a replay would return unwritten memory."""
+    if torch._C._is_tracing() or (
+        torch._C._len_torch_dispatch_stack()
+        and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY)
+    ):
+        raise TypeError(
+            "torch.jit.trace and make_fx are not supported; use torch.compile or torch.export"
+        )
 
 
 def _tangent(tensor: torch.Tensor) -> Any:
@@ -252,6 +272,7 @@ def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
         raise TypeError(
             f"a {type(tensor).__name__} would lose its meaning; pass x.as_subclass(torch.Tensor)"
         )
+    _refuse_tracers()
     if tensor.is_nested:
         raise TypeError("nested tensors are not supported; pass tensor.unbind() to pad_batch")
     if tensor.is_quantized:

@@ -17,7 +17,7 @@ from .. import _registry as registry
 from .. import _rules as rules
 from .. import _tilefill_native as native
 from .._arrays.dask import DaskAdapter
-from .._arrays.numpy import NumpyAdapter
+from .._arrays.numpy import NumpyAdapter, adapt
 from .._dispatch import given_plan
 from .._layout import broadcast_strides, check_size
 from .._operands import sliced
@@ -57,10 +57,18 @@ class _Window(NamedTuple):
         finally:
             single_threaded.reset(token)
 
+    def _as_array(self, chunk: Any, rank: int) -> NDArray[Any]:
+        if isinstance(chunk, np.ndarray) and not np.can_cast(adapt(chunk)[0].dtype, self.dtype):
+            raise TypeError(
+                f"a chunk holds {chunk.dtype} but its Dask array declares {self.dtype}; correct "
+                "its dtype"
+            )
+        return np.array(chunk, self.dtype, copy=None, ndmin=rank)
+
     def _join(self, plan: Plan, chunks: tuple[NDArray[Any], ...]) -> NDArray[Any]:
         boxes = itertools.product(*[[part for _, part in cut.pieces] for cut in self.cuts])
         parts = [
-            sliced(np.array(chunk, self.dtype, copy=None, ndmin=len(box)), box)
+            sliced(self._as_array(chunk, len(box)), box)
             for chunk, box in zip(chunks, boxes, strict=True)
         ]
         if len(parts) == 1:
@@ -86,6 +94,13 @@ def _fit_cache_to_worker() -> None:
         share = (worker.memory_manager.memory_limit or sys.maxsize) // 4
         if share < cache_info().limit:
             native.set_cache_limit(share)
+
+
+def _identity(value: NDArray[Any] | None) -> Any:
+    """For a key's name. Dask hashes an array of strings by joining them, which is ambiguous."""
+    return (
+        (value.tolist(), str(value.dtype)) if value is not None and value.dtype.hasobject else value
+    )
 
 
 def _budget(dtype: np.dtype[Any]) -> int:
@@ -145,7 +160,7 @@ def gather(plan: Plan, x: Any, constant: NDArray[Any] | None, counts: native.Cou
         window = _Window(bare, box, x.dtype, value, backend)
         return Task(key, window, *[TaskRef((source, *number[added:])) for number in numbers])
 
-    token = tokenize(source, repr(plan), constant, table, lengths, backend)
+    token = tokenize(source, repr(plan), _identity(constant), table, lengths, backend)
     return _array(f"tilefill-{plan.kernel.lower()}-{token}", cuts, x.dtype, task, [x])
 
 
@@ -175,7 +190,11 @@ def filled(plan: Plan, value: Any, model: Any) -> Any:
         return Task(key, _Window(bare, box, value.dtype, None, backend), _part(value, box))
 
     return _array(
-        f"tilefill-fill-{tokenize(repr(plan), value, chunks, backend)}", cuts, value.dtype, task, []
+        f"tilefill-fill-{tokenize(repr(plan), _identity(value), chunks, backend)}",
+        cuts,
+        value.dtype,
+        task,
+        [],
     )
 
 

@@ -145,9 +145,7 @@ def pad_batch(
     items: tuple[Any, ...], adapter: Any, constant: View, shape: Shape, left: bool
 ) -> Tensor:
     tensors = [
-        item.to(adapter.torch_dtype)
-        if isinstance(item, Tensor)
-        else as_tensor(item, adapter).to(adapter.torch_device)
+        item if isinstance(item, Tensor) else as_tensor(item, adapter).to(adapter.torch_device)
         for item in items
     ]
     result: Tensor = _pad_batch(tensors, as_tensor(constant, adapter), shape, left)
@@ -164,17 +162,23 @@ def as_tensor(view: View, adapter: Adapter) -> Tensor:
     return tensor
 
 
-def traced_constant(value: Any) -> Tensor:
-    """Wide enough to keep the value exact; the operator casts it by the usual rule."""
+def traced_constant(value: Any, dtype: torch.dtype) -> Tensor:
+    """Wide enough to keep the value exact; the operator then casts it by the usual rule."""
     if isinstance(value, Tensor):
+        if value.requires_grad and torch.is_grad_enabled():
+            raise ValueError("no gradient flows to a pad value; pass value.detach()")
         return value
-    leaves = [value]
-    while leaves and isinstance(leaves[0], (tuple, list)):
-        leaves = [leaf for row in leaves for leaf in row]
-    if any(isinstance(leaf, complex) for leaf in leaves):
-        return torch.tensor(value, dtype=torch.complex128, device="cpu")
-    is_whole = all(isinstance(leaf, int) for leaf in leaves)
-    return torch.tensor(value, dtype=torch.int64 if is_whole else torch.float64, device="cpu")
+    if dtype.is_floating_point or dtype.is_complex or dtype is torch.bool:
+        wide, convert = (torch.complex128, complex) if dtype.is_complex else (torch.float64, float)
+        return torch.tensor(_converted(value, convert), dtype=wide, device="cpu")
+    wide = torch.uint64 if dtype is torch.uint64 else torch.int64
+    return torch.tensor(_converted(value, int), dtype=wide, device="cpu")
+
+
+def _converted(value: Any, convert: Any) -> Any:
+    if isinstance(value, (tuple, list)):
+        return [_converted(entry, convert) for entry in value]
+    return convert(value)
 
 
 def assign(out: Tensor, result: Tensor) -> Tensor:
@@ -183,6 +187,8 @@ def assign(out: Tensor, result: Tensor) -> Tensor:
         raise TypeError(
             f"out holds {out.dtype} but the result is {result.dtype}; pass an out that matches"
         )
+    if 0 in [stride for stride, size in zip(out.stride(), out.shape, strict=True) if size > 1]:
+        raise ValueError("out overlaps itself, as an expanded view does; pass out.clone()")
     return out.copy_(result)
 
 

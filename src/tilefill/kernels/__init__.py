@@ -15,6 +15,7 @@ from .._registry import (
     unregister,
     unregister_backend,
 )
+from .._tracing import never_traced
 from ._builtin import PlanKernel
 from ._custom import CustomKernel
 from ._kernel import Kernel
@@ -40,6 +41,7 @@ __all__ = [
 ]
 
 
+@never_traced
 def configure(
     name: str,
     inputs: Mapping[str, Any] | None,
@@ -66,6 +68,7 @@ def configure(
         raise
 
 
+@never_traced
 def run(
     name: str,
     inputs: Mapping[str, Any] | None,

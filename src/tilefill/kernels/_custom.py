@@ -44,6 +44,10 @@ class CustomKernel(Kernel):
         self._attrs = dict(attrs)
         super().__init__(name, inputs, adapter, spec.shape, backend)
 
+    def _choose_backend(self, name: str | None, device: str) -> registry.Backend:
+        """Strings too: only the back end that it was registered for has this kernel."""
+        return registry.choose_backend(name, device)
+
     def _write(self, target: Adapter, out: View, window: Window | None, tensors: Tensors) -> None:
         backend = registry.choose_backend(self.backend, target.device_type)
         func = registry.ready_kernel(self.name, backend).func

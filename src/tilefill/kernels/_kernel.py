@@ -52,9 +52,12 @@ class Kernel:
         )
         if backend and device == "cpu" and not is_placed and adapter.dtype.kind not in "OSUT":
             device = registry.started(backend).device
-        chosen = choose_backend(backend, device, adapter.dtype)
+        chosen = self._choose_backend(backend, device)
         registry.ready_kernel(name, chosen)
         self.backend, self._device = chosen.name, chosen.device
+
+    def _choose_backend(self, name: str | None, device: str) -> registry.Backend:
+        return choose_backend(name, device, self._adapter.dtype)
 
     def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
         """Writes `window`, or everything, into `out` or a new tensor, and returns that tensor.

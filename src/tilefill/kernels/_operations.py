@@ -85,15 +85,20 @@ def _fill(inputs: Inputs, attrs: Inputs) -> Operation:
             f"the output's scale and zero point, {declared}, differ from the value's, {own}; Fill "
             "copies the stored value, so make them equal"
         )
+    _check_int16(adapter)
+    return Operation(rules.fill((), tuple(dims.tolist())), adapter, "value")
+
+
+def _check_int16(adapter: Adapter) -> None:
+    own = adapter.quantization
     if own and adapter.dtype.name == "int16" and own.zero_point != 0:
         raise ValueError(f"int16 must have zero point 0, got {own.zero_point}")
-    return Operation(rules.fill((), tuple(dims.tolist())), adapter, "value")
 
 
 def _fill_from_attrs(attrs: Inputs) -> Operation:
     expect(attrs, "attr", ("shape", "value"), ("dtype", "output_quantization"))
     value, dtype = attrs["value"], attrs.get("dtype")
-    if not isinstance(value, (str, numbers.Number, np.generic)):
+    if isinstance(value, bytes) or not isinstance(value, (str, numbers.Number, np.generic)):
         raise TypeError(f"value must be a number, a bool or a string, got {value!r}")
     if dtype is None:
         dtype = (
@@ -103,9 +108,12 @@ def _fill_from_attrs(attrs: Inputs) -> Operation:
             if isinstance(value, (bool, np.bool_))
             else np.float32
         )
-    if isinstance(dtype, str) and dtype == "string":
+    if dtype is str or (isinstance(dtype, str) and dtype == "string"):
         dtype = np.dtypes.StringDType()
     adapter = adapter_for(dtype, quantization=attrs.get("output_quantization"))
+    if adapter.dtype.shape:
+        raise TypeError(f"dtype {adapter.dtype} has axes of its own; put them in shape")
+    _check_int16(adapter)
     return Operation(
         rules.fill((), integers(attrs["shape"], "sizes")), adapter, adapter.cast(value)
     )

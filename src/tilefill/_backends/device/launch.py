@@ -86,7 +86,9 @@ class DeviceLaunch:
             source_address = source.address + loops.source_offset
             keep.append(source.owner)
         if counts is not None:
+            # Another thread may have changed the counts, and the kernel's search relies on the end.
             table = np.cumsum(counts.values)
+            table[-1] = counts.total
         constant_address = 0
         if loops.constant_size:
             constant_address = constant.address + loops.constant_offset
