@@ -11,6 +11,12 @@ def engine(request):
         yield started
 
 
+@pytest.fixture(params=engines.HOST_ENGINES)
+def host(request):
+    with engines.start(request.param) as started:
+        yield started
+
+
 @pytest.fixture(params=engines.DEVICE_ENGINES)
 def device(request):
     with engines.start(request.param) as started:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import calls
-from support.arrays import Placed, assert_same, random_dtype, random_shape
+from support.arrays import Placed, assert_same, random_dtype, random_shape, random_values
 from support.properties import for_all
 
 import tilefill
@@ -35,6 +35,21 @@ def test_gathers_equal_numpy(engine, make_call):
         x.check()
 
     for_all(engine.examples, check)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "V3", "u4", "u8", "V16"])
+def test_large_transposed_and_stepped_inputs(host, dtype):
+    def check(random):
+        shape = (random.choice([1, 9]), random.randint(8, 300), random.randint(8, 300))
+        x = random_values(random, shape, np.dtype(dtype)).transpose(random.sample(range(3), 3))
+        x = x[..., :: random.choice([1, 1, -1, 3])]
+        assert_same(tilefill.tile(x, (3, 1, 1)), np.tile(x, (3, 1, 1)))
+        assert_same(tilefill.pad(x, 2, "wrap"), np.pad(x, 2, "wrap"))
+        expected = np.zeros(np.add(x.shape, 2), dtype)
+        expected[1:-1, 1:-1, 1:-1] = x
+        assert_same(tilefill.pad(x, 1, value=np.zeros((), dtype)), expected)
+
+    for_all(4, check)
 
 
 def test_fills_equal_numpy(engine):

@@ -61,11 +61,22 @@ def pad_widths(widths: Any, rank: int) -> Widths:
     """Every form of np.pad's pad_width, as one pair or one for each axis."""
     if type(widths) is int:
         return ((widths, widths),)
+    if type(widths) is tuple and widths:  # already clean, as most are
+        pairs = widths if type(widths[0]) is tuple else (widths,)
+        for pair in pairs:
+            if (
+                type(pair) is not tuple
+                or len(pair) != 2
+                or not type(pair[0]) is type(pair[1]) is int
+            ):
+                break
+        else:
+            return pairs
     if isinstance(widths, dict):
-        pairs = [(0, 0)] * rank
-        for axis, pair in widths.items():
-            pairs[normalize_axis(integer(axis, "axes"), rank)] = _pair(pair)
-        return tuple(pairs)
+        by_axis = {
+            normalize_axis(integer(axis, "axes"), rank): _pair(w) for axis, w in widths.items()
+        }
+        return tuple([by_axis.get(axis, (0, 0)) for axis in range(rank)])
     widths = unwrapped(widths)
     if not isinstance(widths, (tuple, list)):
         return (_pair(widths),)

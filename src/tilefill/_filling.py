@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _rules as rules
 from . import _tilefill_native as native
@@ -11,7 +12,7 @@ from ._arrays.base import Adapter
 from ._arrays.creation import adapter_for
 from ._arrays.lookup import adapt, adapt_target
 from ._arrays.values import operand
-from ._dispatch import run_on_host
+from ._dispatch import prepare, run_on_host
 from ._errors import ERRORS, name_operation
 from ._plan import Shape
 from ._quantization import Quantization
@@ -22,6 +23,12 @@ _NUMBER_DTYPES: dict[Any, np.dtype[Any]] = {
     **{name: dtype for dtype in map(np.dtype, "?bBhHiIlLfd") for name in (dtype.type, dtype.name)},
     **{kind: np.dtype(kind) for kind in (bool, int, float)},
 }
+
+
+def _plain_scalar(value: Any, dtype: Any) -> NDArray[Any] | None:
+    """A Python number for a NumPy array needs no adapter, which a small call would notice."""
+    is_name = type(dtype) is type or type(dtype) is str
+    return native.plain_scalar(value, _NUMBER_DTYPES.get(dtype) if is_name else dtype)
 
 
 def full(
@@ -41,10 +48,7 @@ def full(
     try:
         shape = integers(shape, "sizes")
         if like is None and device is None and quantization is None:
-            # A plain number into a NumPy array needs no adapter, which a small call would notice.
-            name = type(fill_value) if dtype is None else dtype
-            plain = _NUMBER_DTYPES.get(name) if type(name) is type or type(name) is str else name
-            scalar = native.plain_scalar(fill_value, plain)
+            scalar = _plain_scalar(fill_value, type(fill_value) if dtype is None else dtype)
             if scalar is not None:
                 return run_on_host(rules.fill, (shape,), scalar)
         return _full(shape, fill_value, dtype, like, device, quantization)
@@ -108,6 +112,12 @@ def zeros(
 ) -> Any:
     """A new array of zeros. On the host its pages cost nothing until they are used."""
     try:
+        if like is None and device is None and quantization is None:
+            zero = _plain_scalar(0, float if dtype is None else dtype)
+            if zero is not None:
+                shape, _, is_builtin = prepare(rules.fill, (integers(shape, "sizes"),), "cpu", zero)
+                if is_builtin:
+                    return native.zeros(shape, zero.dtype)
         return create_zeros(*_plain(shape, dtype, like, device, quantization))
     except ERRORS as error:
         name_operation(error, "zeros")
@@ -174,6 +184,13 @@ def fill(out: Any, value: Any) -> Any:
     [[0, 7, 7, 0], [0, 7, 7, 0]]
     """
     try:
+        if type(out) is np.ndarray and out.flags.writeable:
+            scalar = _plain_scalar(value, out.dtype)
+            if scalar is not None:
+                prepare(rules.fill, (out.shape,), "cpu", scalar, None, out)[1](
+                    out, scalar, None, None
+                )
+                return out
         target, array = adapt_target(out)
         fill_in_place(target, array, operand(value, target))
         return out

@@ -138,8 +138,9 @@ void Program::run(const Operands& given, const Schedule& schedule) const noexcep
   Size slices_per_task = std::max<Size>(1, task_bytes / levels[level].bytes);
   // Two threads must not share the source's cache lines in a transposition, nor the output's ever.
   if (slices_per_task > 4 * kCacheLine) slices_per_task &= -kCacheLine;
-  if (transposes && level == last - 1)
-    slices_per_task = std::max(slices_per_task, kCacheLine / itemsize);
+  if (transposes && level == last - 1 && itemsize < kCacheLine) {
+    slices_per_task = (slices_per_task + kTransposedRows - 1) / kTransposedRows * kTransposedRows;
+  }
 
   const Tasks tasks{*this, operands, *schedule.kernels, shuffle_or_null, stream, staged,
                     level, slices,   slices_per_task};

@@ -138,7 +138,7 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
   if (by_blocks) {
     const bool is_one_run = last.map == Map::Identity && (facts.bytes > 128 || rows.count < 128);
     block = is_one_run ? run.size : std::max<Size>(1, kRowBlockBytes / facts.bytes);
-    if (program_.transposes) block = std::max<Size>(block, 4 * kCacheLine / program_.itemsize);
+    if (program_.transposes) block = std::max<Size>(block, kTransposedRows);
   }
   for (Size i = 0; i < run.size; i += block) {
     const Cursor row{at.out + i * rows.out, at.source + i * rows.source,

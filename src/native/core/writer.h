@@ -5,6 +5,9 @@
 
 namespace tilefill {
 
+// Rows that a transposition needs together to use the source's cache lines whole.
+constexpr Size kTransposedRows = 64;
+
 class Writer {
  public:
   struct Cursor {

@@ -270,27 +270,42 @@ struct RowKernels {
     for (Size i = 0; i < kSide; ++i) V::store_lane(out + i * out_pitch, lanes[i]);
   }
 
-  // The source runs along the output's columns. Tiles of whole cache lines use all that is fetched.
+  // The source runs along the output's columns. Each tile is turned into a buffer, so that both
+  // sides see runs of whole cache lines, and strides that collide in the cache do no harm.
   template <Size N>
   static void transpose(const Block& block) {
+    constexpr Size kSide = 16 / N, kRows = 64, kPitch = 256, kColumns = kPitch / N;
     const Block b = copy_of(block);
-    constexpr Size kSide = 16 / N, kTile = kCacheLine / N;
-    for (Size left = 0; left < b.columns; left += kTile) {
-      const Size right = least(left + kTile, b.columns);
-      // Both sides jump too far for the hardware to see the next tile coming.
-      for (Size column = right; column < right + kTile; ++column) {
-        for (Size byte = 0; byte < b.rows * N; byte += kCacheLine)
-          V::prefetch(b.source + column * b.source_step + byte);
-      }
-      for (Size row = 0; row < b.rows; ++row)
-        V::prefetch(b.out + row * b.out_pitch + right * N + kCacheLine);
-      for (Size top = 0; top < b.rows; top += kSide) {
-        // The last square of a row or column steps back to fit.
-        const Size row = least(top, b.rows - kSide);
-        for (Size next = left; next < right; next += kSide) {
-          const Size column = least(next, b.columns - kSide);
-          transpose_square<N>(b.out + row * b.out_pitch + column * N, b.out_pitch,
-                              b.source + row * N + column * b.source_step, b.source_step);
+    alignas(kCacheLine) Byte tile[kRows * kPitch];
+    // The last square of a row or column steps back to fit, as does a last tile smaller than one.
+    for (Size next_top = 0; next_top < b.rows; next_top += kRows) {
+      const Size top = least(next_top, b.rows - kSide), rows = least(kRows, b.rows - top);
+      for (Size next_left = 0; next_left < b.columns; next_left += kColumns) {
+        const Size left = least(next_left, b.columns - kSide),
+                   columns = least(kColumns, b.columns - left);
+        for (Size next_column = 0; next_column < columns; next_column += kSide) {
+          const Size column = least(next_column, columns - kSide);
+          const Byte* source = b.source + top * N + (left + column) * b.source_step;
+          for (Size ahead = 16; ahead < 16 + kSide; ++ahead) {
+            for (Size byte = 0; byte < rows * N + kCacheLine; byte += kCacheLine)
+              V::prefetch(source + ahead * b.source_step + byte);
+          }
+          for (Size next_row = 0; next_row < rows; next_row += kSide) {
+            const Size row = least(next_row, rows - kSide);
+            transpose_square<N>(tile + row * kPitch + column * N, kPitch, source + row * N,
+                                b.source_step);
+          }
+        }
+        Byte* out = b.out + top * b.out_pitch + left * N;
+        if (columns < kColumns) {
+          move_units({out, tile, rows, b.out_pitch, kPitch, 1, 0, 0, columns * N});
+          continue;
+        }
+        for (Size row = 0; row < rows; ++row, out += b.out_pitch) {
+          for (Size byte = 0; byte < kPitch; byte += kCacheLine) {
+            V::prefetch(out + kPitch + kCacheLine + byte);
+            copy_vectors<kCacheLine>(out + byte, tile + row * kPitch + byte);
+          }
         }
       }
     }
@@ -335,6 +350,17 @@ struct RowKernels {
     }
     if (b.rows > 1 && b.columns > 1) {
       if (try_transpose(b)) return;
+      if (b.source_pitch != 0 && magnitude(b.source_pitch) < kCacheLine &&
+          magnitude(b.source_step) > kCacheLine) {
+        // Other transpositions go by strips, whose source lines stay in the cache from row to row.
+        for (Size rest = b.columns; rest > 0; rest -= b.columns) {
+          b.columns = least(rest, 16);
+          move_units(b);
+          b.out += b.columns * b.out_step;
+          b.source += b.columns * b.source_step;
+        }
+        return;
+      }
       // A few columns over many rows: the long loop goes inside.
       if (b.columns < 8 && b.rows >= 16 && b.unit <= 16) {
         b = {b.out,  b.source,    b.columns,      b.out_step, b.source_step,

@@ -1,6 +1,6 @@
 """The built-in operations, as configured kernels."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,14 +19,6 @@ from ._kernel import Kernel, Tensors
 from ._operations import OPERATIONS, SHAPE_INPUTS, Inputs, index_tensor
 from ._spec import TensorSpec
 from ._window import Window
-
-
-class _Shortcut(NamedTuple):
-    """The last run on plain NumPy arrays, which the next one with the same layouts can skip to."""
-
-    registry_state: object
-    layouts: tuple[Any, ...]
-    launch: Launch
 
 
 class PlanKernel(Kernel):
@@ -55,7 +47,9 @@ class PlanKernel(Kernel):
         self._has_shortcut = is_plain and (
             self._constant is None or type(self._constant) is np.ndarray
         )
-        self._shortcut = _Shortcut(None, (), write_nothing)
+        # The last run on plain NumPy arrays, which the next with the same layouts can skip to: the
+        # state of the registry, those layouts, and the launch.
+        self._shortcut: tuple[object, tuple[Any, ...], Launch] = (None, (), write_nothing)
 
     def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
         source, constant = self._source, self._constant
@@ -90,7 +84,7 @@ class PlanKernel(Kernel):
                 given_plan, (self._operation.plan,), "cpu", source, constant, out, self.backend
             )
             if is_builtin:
-                self._shortcut = _Shortcut(state, now, launch)
+                self._shortcut = state, now, launch
         return result
 
     def _run(self, out: Any, window: Any, inputs: Inputs) -> Any:
