@@ -34,9 +34,11 @@ def race(contenders, rounds=9, seconds=0.01, wait=lambda: None):
             if getattr(call, "times_itself", False):
                 samples[name].append(call())
             else:
-                call()
+                count = calls.get(name, 1)
+                for _ in range(count):  # caches and cores take milliseconds to settle after a pause
+                    call()
                 wait()
-                count, start = calls.get(name, 1), time.perf_counter()
+                start = time.perf_counter()
                 for _ in range(count - 1):
                     call()
                 latest = call()  # alive, so that `wait` can find it
