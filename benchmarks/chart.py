@@ -32,7 +32,7 @@ def draw():
     bars.axvline(1, color="black", linewidth=0.8)
     bars.invert_yaxis()
     bars.legend(loc="lower right")
-    for name, style in {"limit": "k--", "tilefill": "o-", "NumPy": "s-"}.items():
+    for name, style in {"limit": "k--", "tilefill": "C0o-", "NumPy": "C7s-"}.items():
         lines.plot(
             [int(n) for n in sizes],
             [row[name] for row in sizes.values()],

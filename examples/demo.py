@@ -62,7 +62,7 @@ def main(picture):
             )
             panel = next(panels)
             panel.imshow(result)
-            panel.set_title(f"{job} to {result.shape[:2]}: {numpys / ours:.1f}x NumPy")
+            panel.set_title(f"{job} to {result.shape[:2]}: {numpys / ours:.1f}x NumPy", fontsize=10)
             panel.set_axis_off()
     picture.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(picture, dpi=90)

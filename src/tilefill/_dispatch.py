@@ -91,6 +91,7 @@ def run_on_host(
     arguments: tuple[Any, ...],
     source: NDArray[Any],
     counts: native.Counts | None = None,
+    scalar: NDArray[Any] | None = None,
 ) -> NDArray[Any]:
     """From a NumPy array to a new one, with the least that a small call can cost."""
     dtype, cache = source.dtype, registry.derived
@@ -98,10 +99,12 @@ def run_on_host(
     prepared = cache.get(key)
     if prepared is None:
         prepared = _remember(
-            cache, key, _prepare(rule(source.shape, *arguments), "cpu", source, None, None, key[-1])
+            cache,
+            key,
+            _prepare(rule(source.shape, *arguments), "cpu", source, scalar, None, key[-1]),
         )
     result = native.empty(prepared[0], dtype)
-    prepared[1](result, source, None, counts)
+    prepared[1](result, source, scalar, counts)
     return result
 
 

@@ -92,7 +92,8 @@ def _configure() -> None:
             f"TILEFILL_ISA={instruction_set!r}: this processor runs {', '.join(available)}; choose "
             "one or unset it"
         )
-    native.tune(instruction_set, native.tuning()[1], _system.last_level_cache_bytes())
+    stream_bytes = _system.last_level_cache_bytes() * 7 // 8  # the rest holds everything else
+    native.tune(instruction_set, native.tuning()[1], stream_bytes)
     limit = _setting("TILEFILL_CACHE_BYTES", 0)
     native.set_cache_limit(min(512 << 20, _system.memory_limit() // 16) if limit is None else limit)
     native.count_threads_with(get_num_threads)

@@ -27,8 +27,11 @@ def gather(
     value: Any = NO_VALUE,
     sided: bool = False,
 ) -> Any:
-    if type(x) is np.ndarray and out is None and value is NO_VALUE:
-        return run_on_host(rule, arguments, x, counts)
+    if type(x) is np.ndarray and out is None:
+        if value is NO_VALUE:
+            return run_on_host(rule, arguments, x, counts)
+        if (scalar := native.plain_scalar(value, x.dtype)) is not None:
+            return run_on_host(rule, arguments, x, None, scalar)
     if is_traced(x):
         from ._deferred import torch as recorded
 

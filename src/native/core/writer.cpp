@@ -131,6 +131,8 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
     return spread(at.out + facts.bytes, at.out, facts.bytes, run.size - 1);
   }
 
+  if (level + 1 == last_ && at.source && try_bordered_rows(at, rows)) return;
+
   const bool by_blocks = level + 1 == last_ && !has_many_runs();
   const Loop& last = loops_[last_];
   const Size interior = last.step == 1 ? std::clamp<Size>(-last.start, 0, last.size) : 0;
@@ -153,6 +155,26 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
       write(level + 1, 0, inner_size, row);
     }
   }
+}
+
+// Thin constant borders are written in the same pass as their rows.
+bool Writer::try_bordered_rows(const Cursor& at, const Rows& rows) {
+  const Loop& loop = loops_[last_];
+  const Level& facts = program_.levels[last_];
+  const Size unit = program_.itemsize, period = program_.constant_size;
+  if (loop.map != Map::Constant || loop.step != 1 || loop.source_stride != unit || !facts.dense ||
+      !facts.plain_constant || rows.constant != 0 || stream_ || period > 16 ||
+      (period & (period - 1))) {
+    return false;
+  }
+  if (loop.start > 0 || loop.start < -16 || loop.size + loop.start < loop.length) return false;
+  const Size before = -loop.start * unit, interior = loop.length * unit,
+             after = loop.size * unit - before - interior;
+  if (before > 16 || after > 16 || interior <= 32) return false;
+  kernels_.write_bordered(
+      {at.out + before, at.source, rows.count, rows.out, rows.source, 1, 0, 0, interior}, before,
+      after, at.constant, period);
+  return true;
 }
 
 void Writer::write_rows(Size first, Size end, const Cursor& at, const Rows& rows) {

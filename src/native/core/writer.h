@@ -35,6 +35,7 @@ class Writer {
 
   Cursor enter(int level, const Cursor& at, Byte* out, Size i, const Run& run);
   void write_run(int level, const Run& run, const Cursor& at);
+  bool try_bordered_rows(const Cursor& at, const Rows& rows);
   void write_rows(Size first, Size end, const Cursor& at, const Rows& rows);
   void write_padding(const Cursor& at, const Byte* constant, Size columns, const Rows& rows);
   void write_repeats(Size first, Size end, const Cursor& at);

@@ -46,6 +46,10 @@ struct Kernels {
   const char* name;
   // Any block. With `stream`, long rows bypass the cache.
   void (*write_block)(const Block& block, bool stream);
+  // One-column rows of more than 32 bytes, with up to 16 bytes of a constant `before` and `after`
+  // each. block.out is the first row's interior, and `period` divides 16.
+  void (*write_bordered)(const Block& block, Size before, Size after, const Byte* constant,
+                         Size period);
   // `bytes` bytes of `pattern` over and over; `period` is at most kMaxPattern.
   void (*write_pattern)(Byte* out, Size bytes, const Byte* pattern, Size period, bool stream);
   // Writes each unit after `cursor` as often as its count says, while it surely fits before the

@@ -225,6 +225,22 @@ struct RowKernels {
     });
   }
 
+  // A whole vector goes to each end, and the interior then overwrites the excess.
+  static void write_bordered(const Block& block, Size before, Size after, const Byte* constant,
+                             Size period) {
+    Vector border;
+    with_width(period,
+               [&](auto width) { border = V::template splat<decltype(width)::value>(constant); });
+    const Size last = block.unit + after - kVector;
+    with_copy(block.unit, [&](auto copy) {
+      for_each_unit(block, [=](Byte* out, const Byte* source) {
+        V::store(out - before, border);
+        V::store(out + last, border);
+        copy(out, source);
+      });
+    });
+  }
+
   template <bool Stream>
   static void write_cycle(Byte* out, Size bytes, const Byte* cycle, Size length,
                           bool is_one_vector) {
@@ -498,8 +514,8 @@ struct RowKernels {
   }
 
   static constexpr Kernels table(const char* name) {
-    Kernels kernels{name,    write_block,  write_pattern, write_counts,
-                    nullptr, stream_lines, V::fence};
+    Kernels kernels{name,         write_block, write_bordered, write_pattern,
+                    write_counts, nullptr,     stream_lines,   V::fence};
     if constexpr (V::kShuffles) kernels.write_shuffled = write_shuffled;
     return kernels;
   }

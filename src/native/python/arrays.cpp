@@ -71,6 +71,26 @@ bool overlaps(nb::handle first, nb::handle second) {
   return in_a.low < distance + in_b.high && distance + in_b.low < in_a.high;
 }
 
+// Bytes that are equal for arrays that lie alike and have the very same dtype objects. None unless
+// each is a plain array or None, and `out` is apart from the others.
+nb::object layouts(nb::handle out, nb::handle source, nb::handle constant) {
+  npy_intp key[3 * (2 + 2 * NPY_MAXDIMS)], *end = key;
+  for (nb::handle operand : {out, source, constant}) {
+    *end++ = operand.is_none();
+    if (operand.is_none()) continue;
+    if (!PyArray_CheckExact(operand.ptr())) return nb::none();
+    PyArrayObject* array = as_array(operand);
+    end[-1] = reinterpret_cast<npy_intp>(PyArray_DESCR(array));
+    *end++ = PyArray_NDIM(array);
+    end = std::copy_n(PyArray_DIMS(array), PyArray_NDIM(array), end);
+    end = std::copy_n(PyArray_STRIDES(array), PyArray_NDIM(array), end);
+  }
+  for (nb::handle input : {source, constant}) {
+    if (!out.is_none() && !input.is_none() && overlaps(out, input)) return nb::none();
+  }
+  return nb::bytes(key, (end - key) * sizeof *key);
+}
+
 }  // namespace
 
 Extent extent_of(PyArrayObject* array) {
@@ -127,6 +147,7 @@ void bind_arrays(nb::module_& module) {
     return new_array_from_tuple(shape, dtype, true);
   });
   module.def("plain_scalar", plain_scalar, nb::arg().none(), nb::arg().none());
+  module.def("layouts", layouts, nb::arg().none(), nb::arg().none(), nb::arg().none());
   module.def("overlaps", overlaps);
   module.def("set_cache_limit", buffers::set_cache_limit);
   module.def("empty_cache", buffers::empty_cache);

@@ -93,8 +93,11 @@ void run_program(const Program& program, nb::handle out, nb::handle source, nb::
   if (settings.thread_count && program.bytes / 2 >= settings.thread_bytes) {
     schedule.threads = thread_count();
   }
+  // The source takes room in the cache too, but a result well below its size survives there.
+  const Size source_bytes = program.source_extent.high - program.source_extent.low;
+  const Size footprint = program.bytes + std::min(source_bytes, program.bytes / 2);
   // The system has just zeroed fresh pages through the cache, where plain stores find them.
-  schedule.stream = program.bytes >= settings.stream_bytes && !buffers::take_if_fresh(operands.out);
+  schedule.stream = footprint >= settings.stream_bytes && !buffers::take_if_fresh(operands.out);
   if (program.bytes < kReleaseGilBytes) return program.run(operands, schedule);
   PyThreadState* const state = PyEval_SaveThread();
   program.run(operands, schedule);

@@ -10,7 +10,6 @@ from .._arrays.base import Adapter
 from .._dispatch import (
     given_plan,
     prepare,
-    write_nothing,
 )
 from .._operands import Launch, View, window_of
 from .._plan import Shape
@@ -19,6 +18,8 @@ from ._kernel import Kernel, Tensors
 from ._operations import OPERATIONS, SHAPE_INPUTS, Inputs, index_tensor
 from ._spec import TensorSpec
 from ._window import Window
+
+_MOST_LAYOUTS = 8
 
 
 class PlanKernel(Kernel):
@@ -43,48 +44,38 @@ class PlanKernel(Kernel):
             self._source = np.asarray(self._source)
         if isinstance(self._constant, np.generic):
             self._constant = np.asarray(self._constant)
-        is_plain = operation.adapter.library == "NumPy" and not operation.adapter.quantization
-        self._has_shortcut = is_plain and (
-            self._constant is None or type(self._constant) is np.ndarray
-        )
-        # The last run on plain NumPy arrays, which the next with the same layouts can skip to: the
-        # state of the registry, those layouts, and the launch.
-        self._shortcut: tuple[object, tuple[Any, ...], Launch] = (None, (), write_nothing)
+        # Runs on plain NumPy arrays that passed the checks, by layout: the registry's state then,
+        # the launch, and the dtypes, whose addresses are part of the layout.
+        self._checked: dict[bytes | None, tuple[object, Launch, object]] = {}
 
     def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
-        source, constant = self._source, self._constant
+        source: Any = self._source
+        constant: Any = self._constant
         if inputs:
             source = inputs.get(self._source_key) if len(inputs) == 1 else None
-        if window is not None or type(source) is not np.ndarray or not self._has_shortcut:
-            return super().run(out, window, **inputs)
-        state, layouts, launch = self._shortcut
-        if out is None:
-            now: tuple[Any, ...] = (source.shape, source.strides, source.dtype)
-            if now == layouts and state is registry.derived:
+        layouts = native.layouts(out, source, constant) if window is None else None
+        state, checked = registry.derived, self._checked.get(layouts)
+        if checked is not None and checked[0] is state:
+            if out is None:
                 out = native.empty(self.output.shape, source.dtype)
-                launch(out, source, constant, self._operation.counts)
-                return out
-        elif type(out) is np.ndarray:
-            now = (source.shape, source.strides, source.dtype, out.shape, out.strides, out.dtype)
-            if (
-                now == layouts
-                and state is registry.derived
-                and not native.overlaps(out, source)
-                and (constant is None or not native.overlaps(out, constant))
-            ):
-                launch(out, source, constant, self._operation.counts)
-                return out
-        else:
-            return super().run(out, window, **inputs)
+            checked[1](out, source, constant, self._operation.counts)
+            return out
 
-        state = registry.derived
         result = super().run(out, window, **inputs)
-        if self._device == "cpu" and not self._flattens(source.shape):
+        if (
+            layouts
+            and source is not None
+            and type(result) is np.ndarray
+            and not self._flattens(source.shape)
+        ):
+            arguments = (self._operation.plan,)
             _, launch, is_builtin = prepare(
-                given_plan, (self._operation.plan,), "cpu", source, constant, out, self.backend
+                given_plan, arguments, "cpu", source, constant, out, self.backend
             )
+            if len(self._checked) >= _MOST_LAYOUTS:
+                self._checked.clear()
             if is_builtin:
-                self._shortcut = state, now, launch
+                self._checked[layouts] = state, launch, (result.dtype, source.dtype, constant)
         return result
 
     def _run(self, out: Any, window: Any, inputs: Inputs) -> Any:
