@@ -14,9 +14,11 @@ static void write_lines(Line* lines, size_t count, int method) {
     memset(lines, 1, count * sizeof(Line));
 #if defined(__AVX__)
   } else if (method == 1) {
-    for (size_t i = 0; i < 2 * count; ++i) _mm256_store_si256((__m256i*)lines + i, _mm256_set1_epi32(7));
+    for (size_t i = 0; i < 2 * count; ++i)
+      _mm256_store_si256((__m256i*)lines + i, _mm256_set1_epi32(7));
   } else if (method == 2) {
-    for (size_t i = 0; i < 2 * count; ++i) _mm256_stream_si256((__m256i*)lines + i, _mm256_set1_epi32(7));
+    for (size_t i = 0; i < 2 * count; ++i)
+      _mm256_stream_si256((__m256i*)lines + i, _mm256_set1_epi32(7));
     _mm_sfence();
 #endif
   } else {
