@@ -11,9 +11,10 @@ from ._arguments import integer, integers
 from ._arrays.base import Adapter
 from ._arrays.items import read_items
 from ._arrays.lookup import adapt_target
+from ._arrays.numpy import NumpyAdapter
 from ._arrays.quantized import QuantizedAdapter
 from ._arrays.values import operand
-from ._dispatch import check_out_shape, prepare
+from ._dispatch import check_out_shape
 from ._errors import ERRORS, name_operation
 from ._layout import check_size
 from ._operands import Batch, View
@@ -153,10 +154,8 @@ def _job(
         raise ValueError(
             "the items are on the host but the value is on a device; pass a Python number"
         )
-    staged = native.empty(shape, table.dtype)
-    prepare(rules.pad_batch, arguments, "cpu", batch, constant, None, "cpu")[1](
-        staged, batch, constant, None
-    )
+    host = NumpyAdapter(table.dtype)
+    staged = create(rules.pad_batch, arguments, host, batch, constant, backend="cpu")
     return rules.expand, (shape,), home, staged, None
 
 

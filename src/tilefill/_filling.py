@@ -187,9 +187,8 @@ def fill(out: Any, value: Any) -> Any:
         if type(out) is np.ndarray and out.flags.writeable:
             scalar = _plain_scalar(value, out.dtype)
             if scalar is not None:
-                prepare(rules.fill, (out.shape,), "cpu", scalar, None, out)[1](
-                    out, scalar, None, None
-                )
+                _, launch, _ = prepare(rules.fill, (out.shape,), "cpu", scalar, None, out)
+                launch(out, scalar, None, None)
                 return out
         target, array = adapt_target(out)
         fill_in_place(target, array, operand(value, target))
