@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -100,8 +101,20 @@ Case transposition(Random& random) {
           unit};
 }
 
-Case random_case(Random& random) {
-  if (random.below(20) == 0) return transposition(random);
+// Nor does it often put enough short rows under one long loop for the byte shuffles.
+Case pixels(Random& random) {
+  Case c{{}, {}, random.pick({1, 1, 2, 4})};
+  for (Size length : {1 + random.below(40), 20 + random.below(700), 1 + random.below(4)}) {
+    const Size before = random.below(3), after = random.below(3);
+    const Map map = random.below(2) ? Map::Identity : Map(random.pick({3, 3, 3, 4, 5, 7}));
+    c.loops.push_back(map == Map::Identity ? Loop{map, length, length, 0, 1, 1, 0, 0, 0, 0, 0}
+                                           : Loop{map, before + length + after, length, -before, 1,
+                                                  1, 0, 0, 0, 0, 0});
+  }
+  return c;
+}
+
+Case any_loops(Random& random) {
   Case c;
   c.itemsize = random.below(2) ? random.pick({1, 1, 2, 4, 8})
                                : 1 + random.below(random.pick({16, 70, 6000}));
@@ -111,19 +124,40 @@ Case random_case(Random& random) {
     c.loops.insert(c.loops.begin(),
                    random_loop(random, std::max<Size>(1, budget / bytes), c.counts));
     bytes *= c.loops[0].size;
-    if (c.loops[0].map == Map::Constant) c.constant_size = random.below(2) ? c.itemsize : 1;
   }
-  Size out_stride = c.itemsize, source_stride = c.itemsize;
-  const bool transposed = random.below(5) == 0, coloured = random.below(4) == 0;
-  for (size_t i = 0; i < c.loops.size(); ++i) {
-    Loop& loop = c.loops[c.loops.size() - 1 - i];
-    loop.out_stride = out_stride + (random.below(10) == 0) * random.below(9);
-    out_stride = loop.out_stride * loop.size;
-    if (c.constant_size && coloured) loop.constant_stride = random.below(2) * c.constant_size;
-    if (loop.map == Map::Constant && random.below(4) == 0) loop.after = c.constant_size;
-    Loop& read = transposed ? c.loops[i] : loop;
-    read.source_stride = source_stride * random.pick({1, 1, 1, 1, 1, 1, 0, 0, -1, 2});
-    if (read.source_stride) source_stride = std::abs(read.source_stride) * read.length;
+  return c;
+}
+
+// Gives one operand its strides: mostly in C order, each `steps` times the gapless one.
+void lay_out(Random& random, std::vector<Loop>& loops, Size Loop::* stride, Size Loop::* length,
+             Size unit, std::initializer_list<Size> steps) {
+  std::vector<Loop*> inner_first;
+  for (Loop& loop : loops) inner_first.insert(inner_first.begin(), &loop);
+  if (random.below(5) == 0) std::shuffle(inner_first.begin(), inner_first.end(), random);
+  for (Loop* loop : inner_first) {
+    const Size gap = random.below(12) ? 0 : random.below(9);
+    loop->*stride = (unit + gap) * random.pick(steps);
+    if (loop->*stride) unit = std::abs(loop->*stride) * loop->*length;
+  }
+}
+
+Case random_case(Random& random) {
+  if (random.below(20) == 0) return transposition(random);
+  Case c = random.below(4) ? any_loops(random) : pixels(random);
+  lay_out(random, c.loops, &Loop::out_stride, &Loop::size, c.itemsize,
+          {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, -1, 2});
+  lay_out(random, c.loops, &Loop::source_stride, &Loop::length, c.itemsize,
+          {1, 1, 1, 1, 1, 1, 0, 0, -1, 2});
+  for (Loop& loop : c.loops) {
+    if (loop.map != Map::Constant) continue;
+    c.constant_size = random.below(2) ? c.itemsize : 1;
+    if (random.below(4) == 0) (random.below(2) ? loop.before : loop.after) = c.constant_size;
+  }
+  if (c.constant_size && random.below(2)) {  // a colour, over some trailing loops
+    lay_out(random, c.loops, &Loop::constant_stride, &Loop::size, c.constant_size,
+            {1, 1, -1, -1, 2, -2, 0});
+    const Size plain = random.below(2) ? c.loops.size() - 1 : random.below(c.loops.size());
+    for (Size i = 0; i < plain; ++i) c.loops[i].constant_stride = 0;
   }
   return c;
 }
@@ -179,14 +213,16 @@ void record(bool is_right, const char* what, Size seed) {
 void check_program(Size seed) {
   Random random(seed);
   const Case c = random_case(random);
-  const Program program(c.loops, c.itemsize, c.constant_size, {0, 0, 0});
+  const Offsets offsets{random.below(9) - 4, random.below(9) - 4, random.below(9) - 4};
+  const Program program(c.loops, c.itemsize, c.constant_size, offsets);
   const Counts counts(c.counts.data(), c.counts.size());
   program.check_tables(&counts, nullptr);
   const Fenced source(random, program.source_extent), constant(random, program.constant_extent),
       out(random, program.out_extent);
   const std::vector<Byte> before(out.begin, out.begin + out.bytes);
   std::vector<Byte> expected = before;
-  model(c, 0, expected.data(), source.first_element, constant.first_element, -1);
+  model(c, 0, expected.data() + (offsets.out - program.out_extent.low),
+        source.first_element + offsets.source, constant.first_element + offsets.constant, -1);
   for (auto kernels = supported_kernels(); *kernels; ++kernels) {
     std::memcpy(out.begin, before.data(), out.bytes);
     const Schedule schedule{*kernels, int(random.pick({1, 1, 2, 4})), random.pick({64, 4096}),

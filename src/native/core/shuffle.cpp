@@ -8,7 +8,8 @@
 namespace tilefill {
 namespace {
 
-constexpr Size kPadding = INT64_MAX;
+// Marks a byte that does not come from an operand. Offsets are negative in a reversed view.
+constexpr Size kNowhere = INT64_MAX;
 constexpr Size kMaxTaps = 4;
 // Making a byte of the table costs about as much as it saves on this many bytes of output.
 constexpr Size kPayback = 64;
@@ -17,14 +18,14 @@ constexpr Size kShortRow = 96;
 // Runs from this length hide the cost of calling the kernel.
 constexpr Size kLongRun = 2048;
 
-// Where each byte of a group comes from: the source (or kPadding), or else the constant (or -1).
+// Where each byte of a group comes from: its offset in the source, or else in the constant.
 struct Trace {
   std::vector<Size> sources, constants;
 };
 
 Trace trace_group(const Program& program, int level) {
   const Size bytes = program.levels[level].bytes;
-  Trace trace{std::vector<Size>(bytes), std::vector<Size>(bytes, -1)};
+  Trace trace{std::vector<Size>(bytes), std::vector<Size>(bytes, kNowhere)};
   std::vector<Size> within_constant(bytes);
   for (Size byte = 0; byte < program.itemsize; ++byte) {
     trace.sources[byte] = byte;
@@ -38,9 +39,9 @@ Trace trace_group(const Program& program, int level) {
     for (Size i = loop.size; i-- > 0;) {
       const Run run = run_at(loop, i, i + 1, nullptr, unused);
       for (Size from = 0, to = i * slice; from < slice; ++from, ++to) {
-        const bool was_padding = trace.constants[from] >= 0;
+        const bool was_padding = trace.constants[from] != kNowhere;
         trace.sources[to] = was_padding || run.padding
-                                ? kPadding
+                                ? kNowhere
                                 : trace.sources[from] + run.index * loop.source_stride;
         trace.constants[to] = was_padding || !run.padding ? trace.constants[from] : run.side;
         within_constant[to] = within_constant[from] + i * loop.constant_stride;
@@ -48,7 +49,7 @@ Trace trace_group(const Program& program, int level) {
     }
   }
   for (Size byte = 0; byte < bytes; ++byte) {
-    if (trace.constants[byte] >= 0) trace.constants[byte] += within_constant[byte];
+    if (trace.constants[byte] != kNowhere) trace.constants[byte] += within_constant[byte];
   }
   return trace;
 }
@@ -59,7 +60,7 @@ Size cover(Size* sources, Size count, Size high, Byte* mask) {
   for (Size i = 0; i < count; ++i) {
     const bool is_covered = sources[i] < offset + 16;
     mask[i] = is_covered ? Byte(sources[i] - offset) : 0x80;
-    if (is_covered) sources[i] = kPadding;
+    if (is_covered) sources[i] = kNowhere;
   }
   return offset;
 }
@@ -77,7 +78,7 @@ bool fill_taps(ShuffleTable& table, const std::vector<Size>& sources, Size high,
       tap.offset[0] = cover(wanted, shared ? 32 : 16, high, tap.mask);
       tap.offset[1] = shared ? tap.offset[0] : cover(wanted + 16, 16, high, tap.mask + 16);
     }
-    if (*std::min_element(wanted, wanted + 32) != kPadding) return false;
+    if (*std::min_element(wanted, wanted + 32) != kNowhere) return false;
   }
   return true;
 }
@@ -114,19 +115,19 @@ std::optional<ShuffleTable> build_at(const Program& program, int level) {
   if (bytes < 32 || bytes * kPayback > program.bytes) return {};
 
   auto [sources, constants] = trace_group(program, level);
-  if (std::count(sources.begin(), sources.end(), kPadding) == 0) constants.clear();
-  Size low = kPadding, high = INT64_MIN;
+  if (std::count(sources.begin(), sources.end(), kNowhere) == 0) constants.clear();
+  Size low = kNowhere, high = INT64_MIN;
   sources.resize(bytes);
   for (Size byte = 0; byte < bytes; ++byte) {
     Size& source = sources[byte];
     if (byte >= group_bytes) source = sources[byte - group_bytes];
-    if (source == kPadding) continue;
+    if (source == kNowhere) continue;
     if (byte >= group_bytes) source += stride;
     low = std::min(low, source);
     high = std::max(high, source + 1);
   }
   // Loads stay between the first and the last byte that a turn needs.
-  if (low == kPadding || high - low < 16) return {};
+  if (low == kNowhere || high - low < 16) return {};
 
   ShuffleTable table{level,
                      {nullptr, nullptr, (bytes + 31) / 32, 1, groups, group_bytes, stride, false},
@@ -168,7 +169,7 @@ Shuffle ShuffleTable::bind(const Byte* constant, Byte* constants) const {
   if (constant_offsets.empty()) return bound;
   const Size bytes = shape.group_bytes;
   for (Size i = 0; i < bytes; ++i)
-    constants[i] = constant_offsets[i] < 0 ? 0 : constant[constant_offsets[i]];
+    constants[i] = constant_offsets[i] == kNowhere ? 0 : constant[constant_offsets[i]];
   for (Size group = 1; group < shape.groups; ++group)
     std::memcpy(constants + group * bytes, constants, bytes);
   bound.constants = constants;

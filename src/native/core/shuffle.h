@@ -21,7 +21,7 @@ struct ShuffleTable {
   int level;  // one index of this loop is a group
   Shuffle shape;
   std::vector<Tap> taps;
-  std::vector<Size> constant_offsets;  // for each byte of a group, or -1; empty without padding
+  std::vector<Size> constant_offsets;  // one for each byte of a group; empty without padding
 };
 
 }  // namespace tilefill
