@@ -15,16 +15,24 @@ namespace {
 constexpr size_t kAlignment = 64;
 constexpr size_t kLarge = 256 << 10;  // below this, malloc reuses memory well
 constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kHuge = 32 << 20;  // from here, malloc never reuses memory
 constexpr size_t kMaxBlocks = 256;
 
 // Stored just before the data.
 struct Header {
   void* allocation;
+  size_t mapped_bytes;  // 0 for a block from malloc
   size_t capacity;
   bool is_cacheable;
 };
 
 Header& header_of(void* data) { return static_cast<Header*>(data)[-1]; }
+
+void give_back(void* data) {
+  const Header header = header_of(data);
+  header.mapped_bytes ? platform::unmap_pages(header.allocation, header.mapped_bytes)
+                      : std::free(header.allocation);
+}
 
 // Oldest first, in a fixed array so that releasing never allocates.
 struct Cache {
@@ -41,8 +49,7 @@ struct Cache {
   }
 
   void shrink_to(size_t bytes) {
-    while (now.bytes > bytes || now.blocks == kMaxBlocks)
-      std::free(header_of(remove(0)).allocation);
+    while (now.bytes > bytes || now.blocks == kMaxBlocks) give_back(remove(0));
   }
 
   // The tightest fit, and of those the latest, which the processor's caches may still hold.
@@ -78,16 +85,21 @@ Cache* const cache = [] {
 std::atomic<const void*> latest_fresh{nullptr};
 
 void* allocate_new(size_t bytes, bool zeroed) {
-  // Blocks that malloc always maps anew start on a huge page; the slack is never touched.
-  const size_t alignment = bytes >= 16 * kHugePage ? kHugePage : kAlignment;
+  // Zeroed blocks are never taken from the cache, so a loop of them would only fill it.
+  const bool is_cacheable = bytes >= kLarge && !zeroed && bytes <= statistics().limit;
+  // What leaves the cache must reach the system, and malloc keeps freed blocks that lie below a
+  // live one. A malloc that fails may also reserve 64 MiB of address space for a new arena.
+  const bool is_mapped = is_cacheable || bytes >= kHuge;
+  const size_t alignment = bytes >= kHuge ? kHugePage : kAlignment;  // the slack is never touched
   const size_t total = bytes + alignment + sizeof(Header);
   if (total < bytes) return nullptr;
-  void* allocation = zeroed ? std::calloc(total, 1) : std::malloc(total);
+  void* allocation = is_mapped ? platform::map_pages(total)
+                     : zeroed  ? std::calloc(total, 1)
+                               : std::malloc(total);
   if (!allocation) return nullptr;
   const uintptr_t first = reinterpret_cast<uintptr_t>(allocation) + sizeof(Header);
   void* data = reinterpret_cast<void*>((first + alignment - 1) & ~(alignment - 1));
-  // Zeroed blocks are never taken from the cache, so a loop of them would only fill it.
-  header_of(data) = {allocation, bytes, bytes >= kLarge && !zeroed};
+  header_of(data) = {allocation, is_mapped ? total : 0, bytes, is_cacheable};
   if (bytes >= 2 * kHugePage) platform::advise_huge_pages(data, bytes);
   return data;
 }
@@ -120,8 +132,7 @@ void* reallocate(void* data, size_t bytes) {
 }
 
 void release(void* data) {
-  if (data && (!header_of(data).is_cacheable || !cache->keep(data)))
-    std::free(header_of(data).allocation);
+  if (data && (!header_of(data).is_cacheable || !cache->keep(data))) give_back(data);
 }
 
 bool take_if_fresh(const void* data) {

@@ -1,6 +1,7 @@
 #include "core/platform.h"
 
 #include <cstdint>
+#include <cstdlib>
 
 #if defined(_WIN32)
 #include <intrin.h>
@@ -37,6 +38,17 @@ void relax() {
   __asm__ __volatile__("yield");
 #endif
 }
+
+#if defined(_WIN32)
+void* map_pages(size_t bytes) { return std::calloc(bytes, 1); }
+void unmap_pages(void* address, size_t) { std::free(address); }
+#else
+void* map_pages(size_t bytes) {
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return address == MAP_FAILED ? nullptr : address;
+}
+void unmap_pages(void* address, size_t bytes) { munmap(address, bytes); }
+#endif
 
 void advise_huge_pages([[maybe_unused]] void* address, [[maybe_unused]] size_t bytes) {
 #if defined(MADV_HUGEPAGE)

@@ -8,6 +8,9 @@ namespace tilefill::platform {
 bool has_avx2();
 // A hint inside a spin loop.
 void relax();
+// Zeroed memory straight from the system, or null.
+void* map_pages(size_t bytes);
+void unmap_pages(void* address, size_t bytes);
 void advise_huge_pages(void* address, size_t bytes);
 // Any of the three may be null.
 void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
