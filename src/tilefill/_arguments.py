@@ -1,13 +1,17 @@
-"""Sizes, axes and widths as users bring them, made into tuples of plain ints."""
+"""Sizes, axes, widths and flags as users bring them, made into plain Python values."""
 
+import math
 import operator
 import reprlib
+from collections.abc import Sized
 from typing import Any
 
-import numpy as np
-
+from ._layout import MAX_AXES
 from ._plan import Shape
+from ._reading import as_array, is_array, row_entries
 from ._rules import PAD_MODES, Widths, normalize_axis
+
+_MOST_NUMBERS = 2 * MAX_AXES  # a pair of widths for each axis
 
 
 def integer(value: Any, name: str) -> int:
@@ -22,26 +26,51 @@ def integer(value: Any, name: str) -> int:
         ) from None
 
 
-def unwrapped(value: Any) -> Any:
-    """An array of any library as Python numbers, and any other collection as a tuple."""
-    if isinstance(value, (int, tuple, list)):
+def flag(value: Any, name: str) -> bool:
+    """Only a truth value will do: a side, a length or a dtype would all count as true."""
+    if type(value) is bool:
+        return value
+    if unwrapped(value, name) not in (None, False, True):
+        raise TypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
+    return bool(value)
+
+
+def refuse_many(values: Any, name: str) -> None:
+    """An image in place of its shape is refused before its elements are looked at."""
+    shape = getattr(values, "shape", None)
+    if shape is None:
+        shape = (len(values),) if isinstance(values, Sized) else ()
+    if math.prod([length or 1 for length in shape]) > _MOST_NUMBERS:
+        raise (TypeError if len(shape) > 1 else ValueError)(
+            f"got a {type(values).__name__} of shape {tuple(shape)} as {name}, but arrays have "
+            f"{MAX_AXES} axes at most; pass its shape, or check the order of the arguments"
+        )
+
+
+def unwrapped(value: Any, name: str) -> Any:
+    """A few numbers in an array of any library as Python's own, and any other row as a list."""
+    if isinstance(value, int):
+        return value
+    refuse_many(value, name)
+    if isinstance(value, (tuple, list)):
         return value
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, range):
-        return tuple(value[:65])  # one more than any rank, so that a huge range is not written out
-    return np.asarray(value).tolist() if hasattr(value, "__len__") else value
+    if is_array(value):
+        return unwrapped(as_array(value), name)
+    entries = row_entries(value)
+    return value if entries is None else entries
 
 
 def integers(values: Any, name: str) -> Shape:
     """One integer or a sequence of them."""
-    if type(values) is tuple:
+    if type(values) is tuple and len(values) <= _MOST_NUMBERS:
         for value in values:
             if type(value) is not int:
                 break
         else:
             return values
-    values = unwrapped(values)
+    values = unwrapped(values, name)
     if isinstance(values, (tuple, list)):
         return tuple([integer(value, name) for value in values])
     return (integer(values, name),)
@@ -77,21 +106,23 @@ def pad_widths(widths: Any, rank: int) -> Widths:
             normalize_axis(integer(axis, "axes"), rank): _pair(w) for axis, w in widths.items()
         }
         return tuple([by_axis.get(axis, (0, 0)) for axis in range(rank)])
-    widths = unwrapped(widths)
+    widths = unwrapped(widths, "pad widths")
     if not isinstance(widths, (tuple, list)):
         return (_pair(widths),)
-    rows = [unwrapped(row) for row in widths]
+    rows = [unwrapped(row, "pad widths") for row in widths]
     nested = [isinstance(row, (tuple, list)) for row in rows]
     if all(nested):
         return tuple([_pair(row) for row in rows])
     if any(nested):
-        raise ValueError(f"pad widths mix numbers and pairs in {rows}; give a pair for each axis")
+        raise ValueError(
+            f"pad widths mix numbers and pairs in {reprlib.repr(rows)}; give a pair for each axis"
+        )
     return (_pair(rows),)
 
 
 def check_pad_mode(mode: Any) -> None:
     if not isinstance(mode, str) or mode not in PAD_MODES:
         raise ValueError(
-            f"mode {mode!r} is not supported; use one of {', '.join(PAD_MODES)}, or np.pad for "
-            "modes that compute values"
+            f"mode {reprlib.repr(mode)} is not supported; use one of {', '.join(PAD_MODES)}, or "
+            "np.pad for modes that compute values"
         )

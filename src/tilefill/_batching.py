@@ -1,15 +1,15 @@
 """pad_batch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from . import _rules as rules
 from . import _tilefill_native as native
-from ._arguments import integer, integers
+from ._arguments import flag, integer, integers, unwrapped
 from ._arrays.base import Adapter
-from ._arrays.items import read_items
+from ._arrays.items import each_item, read_items
 from ._arrays.lookup import adapt_target
 from ._arrays.numpy import NumpyAdapter
 from ._arrays.quantized import QuantizedAdapter
@@ -52,14 +52,15 @@ def pad_batch(
     try:
         if not isinstance(side, str) or side not in ("left", "right"):
             raise ValueError(f"side must be 'left' or 'right', got {side!r}")
-        if isinstance(items, (str, bytes, Mapping)) or not isinstance(items, Iterable):
-            raise TypeError(
-                f"items must be a sequence of arrays or lists, got a {type(items).__name__}"
-            )
         left = side == "left"
+        cuts_right = isinstance(truncate, str) and truncate == "right"  # which is what True does
+        truncate = cuts_right or flag(truncate, "truncate")
+        return_mask = flag(return_mask, "return_mask")
+        fixed, multiple_of = _fixed_sizes(shape), _multiples(multiple_of)
+        per_axis = multiple_of if fixed is None else fixed
+        rank = len(per_axis) if isinstance(per_axis, tuple) else None
         target, array = (None, None) if out is None else adapt_target(out)
-        adapter, table, on_host, recorded = read_items(tuple(items), dtype, target)
-        fixed = _fixed_sizes(shape)
+        adapter, table, on_host, recorded = read_items(each_item(items), dtype, target, rank)
         survey = (
             table.survey()
             if len(table) or fixed is None
@@ -101,24 +102,30 @@ def pad_batch(
 
 
 def _fixed_sizes(shape: Any) -> tuple[int | None, ...] | None:
-    if isinstance(shape, (tuple, list)):
-        return tuple(None if size is None else integer(size, "sizes") for size in shape)
-    return None if shape is None else integers(shape, "sizes")
+    if shape is None:
+        return None
+    shape = unwrapped(shape, "sizes")
+    sizes = shape if isinstance(shape, (tuple, list)) else (shape,)
+    return tuple(None if size is None else integer(size, "sizes") for size in sizes)
+
+
+def _multiples(multiple_of: Any) -> int | Shape:
+    """One for the first axis, or one for each."""
+    multiples = unwrapped(multiple_of, "multiples")
+    return (integers if isinstance(multiples, (tuple, list)) else integer)(multiples, "multiples")
 
 
 def _item_shape(
     table: native.Items,
     longest: Shape,
-    multiple_of: Any,
+    multiple_of: int | Shape,
     fixed: tuple[int | None, ...] | None,
     truncate: bool,
 ) -> Shape:
-    if fixed is None and type(multiple_of) is int and multiple_of == 1:
+    if fixed is None and multiple_of == 1:
         return longest
     rank = len(longest)
-    multiples = integers(multiple_of, "multiples")
-    if np.ndim(multiple_of) == 0:
-        multiples = (multiples + (1,) * rank)[:rank]
+    multiples = multiple_of if isinstance(multiple_of, tuple) else (multiple_of, *[1] * rank)[:rank]
     shape = rules.batch_item_shape(longest, multiples, (None,) * rank if fixed is None else fixed)
     if not truncate and any(length > size for length, size in zip(longest, shape, strict=True)):
         lengths = table.table()[:, 1 : 1 + rank].tolist()

@@ -1,16 +1,14 @@
 """The one casting rule: that of ndarray.fill, with no silent wrap-around and no cut string."""
 
-import array as standard_array
-import functools
-import re
 import reprlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _tilefill_native as native
+from ._ranges import check_integers, check_stored, integer_range
+from ._reading import ROWS, read
 
 _PLAIN_NUMBERS = {bool, int, float}
 
@@ -21,7 +19,14 @@ def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if scalar is not None:
         return scalar
     try:
-        return _cast(value, dtype)
+        if dtype.shape:
+            raise TypeError("that dtype has axes of its own")
+        plain = read(value)
+        if dtype.kind == "O":  # the entries of a row are kept as they came
+            return np.asarray(plain if isinstance(plain, np.ndarray) else value, dtype)
+        return _cast(plain, dtype)
+    except RecursionError:
+        raise ValueError("the value is an array that contains itself; pass its elements") from None
     except (ValueError, TypeError, OverflowError) as error:
         kind = next(k for k in (OverflowError, TypeError, ValueError) if isinstance(error, k))
         raise kind(
@@ -31,29 +36,28 @@ def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """For a value that has been read."""
     if dtype.kind == "O":
         return np.asarray(value, dtype)
-    if isinstance(value, (np.ndarray, np.generic, standard_array.array, memoryview)):
-        if type(value).__module__.startswith("numpy.ma"):
-            raise TypeError("its mask would be lost")
+    if isinstance(value, (np.ndarray, np.generic)):
         return _cast_array(np.asarray(value), dtype)
     if dtype.names is not None and isinstance(value, tuple):
         return _cast_fields(value, (), dtype)
-    if isinstance(value, Sequence) and not isinstance(value, (str, bytes)):
+    if isinstance(value, ROWS):
         return _cast_sequence(value, dtype)
-    if hasattr(value, "__array__"):
-        return _cast_array(np.asarray(value), dtype)
     if dtype.names is not None:
         return _cast_fields([value] * len(dtype.names), (), dtype)
     if dtype.kind in "SU":
         return _cast_text(value, dtype)
     if dtype.type is np.void and isinstance(value, bytes) and len(value) > dtype.itemsize:
         raise ValueError(f"it has {len(value)} bytes")
-    if dtype.kind not in "iu" and _integer_range(dtype):
-        value = _in_range(int(value), dtype)
+    if dtype.kind not in "iu" and (allowed := integer_range(dtype)):
+        value = int(value)
+        check_integers([value], allowed)
     cell = np.zeros((), dtype)
     cell.fill(value)
-    return _not_overflowed(cell, value)
+    check_stored(value, cell)
+    return cell
 
 
 def _cast_sequence(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -80,32 +84,31 @@ def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if array.dtype.hasobject:
         result = np.zeros(array.shape, dtype)
         for index in np.ndindex(array.shape):
-            result[index] = _cast(array[index], dtype)
+            result[index] = _cast(read(array[index]), dtype)
         return result
     if dtype.kind in "SU":
         return _cast_text(array, dtype)
-    if array.dtype.kind == "c" and dtype.kind not in "cbT":
+    if dtype.type is np.void:
+        raw = np.frombuffer(array.tobytes(), np.uint8).reshape(array.size, array.itemsize)
+        if raw[:, dtype.itemsize :].any():
+            raise ValueError(f"it has {array.itemsize} bytes")
+    if _is_complex(array.dtype) and not _is_complex(dtype) and dtype.kind not in "bT":
         raise TypeError("it is complex")
-    if _integer_range(dtype) and array.size:
+    if (allowed := integer_range(dtype)) and array.size:
         if array.dtype.kind in "SU":
             return _cast_array(array.astype(object), dtype)
         if array.dtype.kind not in "biuf" or array.dtype.itemsize == 1:  # dates and ml_dtypes
             array = array.astype(np.int64 if array.dtype.kind in "mM" else np.float64)
-        _in_range(int(array.min()), dtype)
-        _in_range(int(array.max()), dtype)
-    return _not_overflowed(array.astype(dtype), array)
-
-
-def _not_overflowed(result: NDArray[Any], value: Any) -> NDArray[Any]:
-    """The float8 types that have no infinity turn a large number into NaN, with no warning."""
-    is_number = isinstance(value, (int, float)) or np.asarray(value).dtype.kind in "iuf"
-    if (
-        result.dtype.type.__name__.startswith("float8")
-        and is_number
-        and np.any(np.isnan(result) & (value == value))
-    ):
-        raise OverflowError("it is out of range")
+        check_integers([array.min(), array.max()], allowed)
+    result = array.astype(dtype)
+    if dtype.kind in "mM" and result.dtype != dtype:
+        raise TypeError("that dtype has no unit, as 'M8[s]' and 'm8[ms]' do")
+    check_stored(array, result)
     return result
+
+
+def _is_complex(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "c" or "complex" in dtype.type.__name__  # ml_dtypes has one of kind V
 
 
 def _cast_fields(values: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -125,24 +128,9 @@ def _cast_text(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.itemsize == 0:
         raise TypeError("that dtype has no width, as 'U8' and StringDType do")
     text = np.asarray(value, dtype.kind)
-    longest = int(np.strings.str_len(text).max(initial=0))
+    # NumPy does not count the NULs that end a string.
+    lengths = len(value) if isinstance(value, (str, bytes)) else np.strings.str_len(text)
+    longest = int(np.max(lengths, initial=0))
     if longest * (4 if dtype.kind == "U" else 1) > dtype.itemsize:
         raise ValueError(f"it has {longest} characters and would be cut")
     return text.astype(dtype)
-
-
-@functools.lru_cache(maxsize=64)
-def _integer_range(dtype: np.dtype[Any]) -> range | None:
-    # By name, since np.iinfo does not know the integers of ml_dtypes.
-    match = re.fullmatch(r"(u?)int(\d+)", dtype.name)
-    if not match:
-        return None
-    values = 2 ** int(match[2])
-    return range(values) if match[1] else range(-values // 2, values // 2)
-
-
-def _in_range(value: int, dtype: np.dtype[Any]) -> int:
-    allowed = _integer_range(dtype)
-    if allowed and value not in allowed:
-        raise OverflowError(f"{value} is outside {allowed[0]} to {allowed[-1]}")
-    return value

@@ -115,12 +115,13 @@ def _remember(cache: dict[Any, Any], key: Any, prepared: Prepared) -> Prepared:
     return prepared
 
 
-def choose_backend(name: str | None, device: str, dtype: np.dtype[Any]) -> registry.Backend:
+def backend_for(name: str | None, device: str, dtype: np.dtype[Any]) -> str | None:
+    """The back end to ask for: `name`, unless these elements cannot go there."""
     if name is not None and registry.started(name).device != device and dtype.kind in "SU":
         name = None
     if dtype.hasobject:  # counted references and string cells cannot be copied as bytes
         name = "numpy"
-    return registry.choose_backend(name, device)
+    return name
 
 
 def check_out_shape(out: Shape, shape: Shape) -> None:
@@ -156,8 +157,8 @@ def _prepare(
             check_out_strides(out)
         out_strides = contiguous_strides(plan.shape, out.strides[0]) if plan.flat else out.strides
     strides = _strides(plan, source, constant, out_strides)
-    backend = choose_backend(name, device, source.dtype)
-    func = registry.ready_kernel(plan.kernel, backend).func
+    backend, kernel = registry.find(plan.kernel, backend_for(name, device, source.dtype), device)
+    func = kernel.func
     if 0 in shape or itemsize == 0:
         return shape, write_nothing, True
     if isinstance(func, BuiltinKernel):

@@ -1,6 +1,11 @@
 """Inner code states the problem; the public function adds its own name."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import numpy as np
+
+Result = TypeVar("Result")
 
 ERRORS = (ValueError, TypeError, OverflowError, MemoryError)
 
@@ -17,3 +22,12 @@ def name_operation(error: Exception, operation: str) -> None:
         error.args = (f"{operation}: {error.args[0]}",)
     else:
         error.add_note(f"in {operation}")
+
+
+def at_item(index: int, step: Callable[..., Result], *arguments: Any) -> Result:
+    """Takes a step for one item of a batch, and names the item if that fails."""
+    try:
+        return step(*arguments)
+    except ERRORS as error:
+        name_operation(error, f"item {index}")
+        raise

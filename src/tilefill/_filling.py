@@ -10,12 +10,13 @@ from . import _tilefill_native as native
 from ._arguments import integers
 from ._arrays.base import Adapter
 from ._arrays.creation import adapter_for
-from ._arrays.lookup import adapt, adapt_target
+from ._arrays.lookup import adapt, adapt_target, adapt_value
 from ._arrays.values import operand
 from ._dispatch import prepare, run_on_host
 from ._errors import ERRORS, name_operation
 from ._plan import Shape
 from ._quantization import Quantization
+from ._reading import read
 from ._routing import create_filled, create_zeros, fill_in_place
 from ._tracing import never_traced
 
@@ -62,7 +63,7 @@ def _full(
     shape: Shape, value: Any, dtype: Any, like: Any, device: Any, quantization: Quantization | None
 ) -> Any:
     if dtype is None:
-        own = adapt(value)[0]
+        own = adapt_value(value)[0]
         if like is None:
             adapter = adapter_for(own.element, None, device, quantization or own.quantization)
         else:
@@ -82,7 +83,8 @@ def _completed(adapter: Adapter, shape: Shape, value: Any) -> tuple[Adapter, Sha
     is_unsized = dtype.kind in "SU" and dtype.itemsize == 0
     is_unitless = dtype.kind in "mM" and np.datetime_data(dtype)[0] == "generic"
     if is_unsized or is_unitless:
-        values = value.tolist() if is_unsized and isinstance(value, np.ndarray) else value
+        values = read(value)
+        values = values.tolist() if is_unsized and isinstance(values, np.ndarray) else values
         return adapter.variant(np.asarray(values, dtype).dtype), shape
     return adapter, shape
 

@@ -7,7 +7,7 @@ import numpy as np
 from . import _rules as rules
 from ._arguments import check_pad_mode, integers, pad_widths, unwrapped
 from ._arrays.lookup import adapt
-from ._arrays.values import NUMBERS, read_counts
+from ._arrays.values import NUMBERS, host_values, read_counts
 from ._errors import ERRORS, name_operation
 from ._plan import Shape
 from ._routing import gather
@@ -59,7 +59,8 @@ def repeat(x: Any, repeats: Any, axis: Any = None, *, out: Any = None) -> Any:
             )
         if axes is None or len(axes) == 1:
             return _repeat_one_axis(x, repeats, axes, out)
-        entries = unwrapped(repeats)
+        has_rows = len(getattr(repeats, "shape", ())) == 2 and repeats.shape[0] == len(axes)
+        entries = list(host_values(repeats)) if has_rows else unwrapped(repeats, "repeats")
         if not isinstance(entries, (tuple, list)):
             entries = [entries] * len(axes)
         if len(entries) != len(axes):
@@ -111,7 +112,9 @@ def pad(
     """
     try:
         check_pad_mode(mode)
-        widths = pad_widths(pad_width, len(np.shape(x)) if isinstance(pad_width, dict) else 0)
+        if isinstance(pad_width, dict) and not hasattr(x, "shape"):
+            x = host_values(x)
+        widths = pad_widths(pad_width, len(x.shape) if isinstance(pad_width, dict) else 0)
         is_number = type(constant_values) in NUMBERS
         has_sides = not is_number or constant_values != 0
         if mode != "constant":

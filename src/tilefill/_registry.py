@@ -40,6 +40,7 @@ selected: ContextVar[str | None] = ContextVar("tilefill_backend", default=None)
 # thread that is still planning from the old state stores its result where nobody looks.
 derived: dict[Any, Any] = {}
 
+# Held throughout a change and throughout a search, so that no search sees half of a change.
 _lock = threading.RLock()  # hooks may register kernels
 _backends: dict[str, Backend] = {}
 _kernels: dict[tuple[str, str], Registration] = {}
@@ -109,7 +110,8 @@ def get(name: str, backend: str) -> Registration | None:
 
 def for_backend(backend: str) -> list[Registration]:
     """A back end's kernels, in the order in which they were registered."""
-    return [kernel for kernel in list(_kernels.values()) if kernel.backend == backend]
+    with _lock:
+        return [kernel for kernel in _kernels.values() if kernel.backend == backend]
 
 
 def register_backend(
@@ -139,33 +141,32 @@ def register_backend(
         if name in _backends and _backends[name].priority != float("-inf"):
             raise ValueError(f"register_backend: {name!r} exists; call unregister_backend first")
         copied = for_backend(_known(kernels_from).name) if kernels_from else []
-        _backends[name] = Backend(name, device, priority, start)
         for kernel in copied:
-            if (kernel.name, name) not in _kernels:
-                register(
-                    kernel.name, name, kernel.func, kernel.setup, kernel.dispose, infer=kernel.infer
-                )
+            _kernels.setdefault((kernel.name, name), kernel._replace(backend=name))
+        _backends[name] = Backend(name, device, priority, start)
         _changed()
 
 
 def unregister_backend(name: str) -> None:
     """Removes a back end and its kernels."""
-    with _lock:
+    with _lock, contextlib.ExitStack() as hooks:  # which run last, and all, even if one raises
         del _backends[_known(name).name]
+        for kernel in reversed(for_backend(name)):
+            hooks.callback(_retire, _kernels.pop((kernel.name, name)))
         _changed()
-        for kernel in for_backend(name):
-            unregister(kernel.name, name)
 
 
 def backends() -> list[str]:
     """The names of the back ends, highest priority first."""
-    return [backend.name for backend in sorted(_backends.values(), key=lambda b: -b.priority)]
+    with _lock:
+        return sorted(_backends, key=lambda name: -_backends[name].priority)
 
 
 def _known(name: str) -> Backend:
-    if not isinstance(name, str) or name not in _backends:
+    backend = _backends.get(name) if isinstance(name, str) else None
+    if backend is None:
         raise ValueError(f"there is no back end {name!r}; choose one of {', '.join(backends())}")
-    return _backends[name]
+    return backend
 
 
 def started(name: str) -> Backend:
@@ -193,7 +194,19 @@ def use_backend(name: str) -> Iterator[None]:
         selected.reset(token)
 
 
-def choose_backend(name: str | None, device: str) -> Backend:
+def find(kernel: str, backend: str | None, device: str) -> tuple[Backend, Registration]:
+    """The back end that serves a call, and its kernel with the setup hook run."""
+    key = (kernel, backend, device)
+    found: tuple[Backend, Registration] | None = derived.get(key)
+    if found is None:
+        with _lock:
+            cache = derived  # as it is before a hook changes the registry
+            chosen = _choose_backend(backend, device)
+            found = cache[key] = chosen, _ready_kernel(kernel, chosen)
+    return found
+
+
+def _choose_backend(name: str | None, device: str) -> Backend:
     """The named back end, or the one with the highest priority that serves `device` and starts."""
     if name is not None:
         backend = started(name)
@@ -203,15 +216,11 @@ def choose_backend(name: str | None, device: str) -> Backend:
                 "move them or choose another back end"
             )
         return backend
-    cache, failures = derived, []
-    known: Backend | None = cache.get(device)
-    if known is not None:
-        return known
+    failures = []
     for candidate in backends():
         if _backends[candidate].device == device:
             try:
-                known = cache[device] = started(candidate)
-                return known
+                return started(candidate)
             except BackendUnavailableError as error:
                 failures.append(str(error))
     raise BackendUnavailableError(
@@ -219,8 +228,7 @@ def choose_backend(name: str | None, device: str) -> Backend:
     )
 
 
-def ready_kernel(name: str, backend: Backend) -> Registration:
-    """The kernel, with its setup hook run."""
+def _ready_kernel(name: str, backend: Backend) -> Registration:
     kernel = get(name, backend.name)
     if kernel is None:
         names = ", ".join(known.name for known in for_backend(backend.name))
@@ -229,11 +237,9 @@ def ready_kernel(name: str, backend: Backend) -> Registration:
             "or choose another back end"
         )
     if (name, backend.name) not in _set_up:
-        with _lock:
-            if (name, backend.name) not in _set_up:
-                if kernel.setup:
-                    kernel.setup(backend.context)
-                _set_up[name, backend.name] = backend.context
+        if kernel.setup:
+            kernel.setup(backend.context)
+        _set_up[name, backend.name] = backend.context
     return kernel
 
 

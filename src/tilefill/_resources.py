@@ -104,9 +104,9 @@ def _configure() -> None:
 _configure()
 
 with contextlib.suppress(ImportError):
-    import threadpoolctl
+    from threadpoolctl import LibController, register  # the latter came with version 3.2
 
-    class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    class _Controller(LibController):  # type: ignore[misc]
         user_api = internal_api = "tilefill"
         filename_prefixes = ("_tilefill_native",)
         get_num_threads = staticmethod(get_num_threads)
@@ -115,4 +115,4 @@ with contextlib.suppress(ImportError):
         def get_version(self) -> str:
             return str(sys.modules["tilefill"].__version__)
 
-    threadpoolctl.register(_Controller)
+    register(_Controller)

@@ -9,11 +9,11 @@ from . import _tilefill_native as native
 from ._arrays.base import Adapter
 from ._arrays.lookup import adapt, adapt_target
 from ._arrays.values import operand, side_values
-from ._dispatch import Rule, check_out_shape, prepare, run_on_host
+from ._dispatch import Rule, check_out_shape, check_out_strides, prepare, run_on_host
 from ._operands import View
 from ._plan import Shape
 from ._running import check_target, create, write
-from ._tracing import is_traced
+from ._tracing import is_traced, never_traced
 
 NO_VALUE: Any = object()
 
@@ -32,13 +32,25 @@ def gather(
             return run_on_host(rule, arguments, x, counts)
         if (scalar := native.plain_scalar(value, x.dtype)) is not None:
             return run_on_host(rule, arguments, x, None, scalar)
-    if is_traced(x):
+    if is_traced(x) and (out is None or is_traced(out)):
+        from ._deferred import constants
         from ._deferred import torch as recorded
 
-        tensor = None if value is NO_VALUE else recorded.traced_constant(value, x.dtype)
-        traced = recorded.gather(rule(tuple(x.shape), *arguments), x, tensor, counts)
-        return traced if out is None else recorded.assign(out, traced)
+        tensor = None if value is NO_VALUE else constants.traced_constant(value, x.dtype)
+        return recorded.gather(rule(tuple(x.shape), *arguments), x, tensor, counts, out)
+    return _gather_adapted(rule, arguments, x, out, counts, value, sided)
 
+
+@never_traced
+def _gather_adapted(
+    rule: Rule,
+    arguments: tuple[Any, ...],
+    x: Any,
+    out: Any,
+    counts: native.Counts | None,
+    value: Any,
+    sided: bool,
+) -> Any:
     adapter, x = adapt(x)
     constant = None
     if value is not NO_VALUE:
@@ -88,10 +100,11 @@ def assign_recorded(target: Adapter, out: Any, result: Any) -> Any:
         raise TypeError(
             "a gradient cannot flow into a NumPy out; pass a tensor, or detach the input"
         )
+    check_out_strides(target.writable_view(out))
     adapter, result = adapt(result)
     if adapter.library != "PyTorch":
         result = recorded.as_tensor(adapter.view(result), target)
-    return recorded.assign(out, result)
+    return out.copy_(result)
 
 
 def create_filled(
@@ -115,12 +128,12 @@ def create_zeros(adapter: Adapter, shape: Shape, kernel: str = "Fill", model: An
 
 
 def fill_in_place(target: Adapter, array: Any, value: View) -> None:
-    arguments = (tuple(array.shape),)
+    arguments, view = (tuple(array.shape),), target.writable_view(array)
     if target.defers(array):
         from ._deferred import torch as recorded
 
-        rules.fill(value.shape, *arguments)
+        prepare(rules.fill, arguments, target.device_type, value, None, view)  # for its checks
         recorded.fill(array, recorded.as_tensor(value, target))
         return
-    write(rules.fill, arguments, target, target.writable_view(array), value)
+    write(rules.fill, arguments, target, view, value)
     target.mark_written(array)

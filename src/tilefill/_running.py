@@ -5,6 +5,7 @@ from typing import Any
 from . import _rules as rules
 from ._arrays.base import Adapter
 from ._dispatch import Rule, prepare
+from ._memory import making_room
 from ._operands import Batch, Source, View, may_overlap
 from ._tilefill_native import Counts
 
@@ -40,7 +41,7 @@ def write(
     device = adapter.device_type
     launch = prepare(rule, arguments, device, source, constant, out, backend)[1]
     if counts is not None and may_overlap(out, counts.values):
-        counts = Counts(counts.values.copy())
+        counts = Counts(making_room(counts.values.copy)())
     if may_overlap(out, source) or (constant is not None and may_overlap(out, constant)):
         if isinstance(source, Batch):
             source = _written(rule, arguments, adapter, source, constant, backend)

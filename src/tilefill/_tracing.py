@@ -15,12 +15,19 @@ def is_traced(x: Any) -> bool:
 
 
 def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Makes torch.compile break its graph around `function`, which it would trace wrongly."""
+    """Makes torch.compile break its graph around `function`.
+
+    It would otherwise replace NumPy with its own imitation, which casts by other rules.
+    """
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_dynamo_compiling():
+        if torch is not None and (
+            torch.compiler.is_dynamo_compiling()
+            # The compiler passes over a call that has no tensor, but not over the calls within.
+            or torch._C._dynamo.eval_frame.get_eval_frame_callback()
+        ):
             result: Result = torch.compiler.disable(function)(*arguments, **options)
             return result
         return function(*arguments, **options)

@@ -1,5 +1,5 @@
-// Reads Python lists of numbers into one vector. No Python code runs and the GIL is held
-// throughout, so another thread cannot change a list halfway.
+// Reads Python lists. No Python code runs and the GIL is held throughout, so another thread cannot
+// change a list halfway.
 #include "python/bindings.h"
 
 namespace tilefill {
@@ -73,8 +73,26 @@ nb::object read_lists(const nb::tuple& lists) {
   return nb::make_tuple(vector, lengths);
 }
 
+// Whether `object` is a built-in or NumPy scalar, a plain array, or lists and tuples of only those,
+// nested no deeper than an array can be. In Python this look would cost as much as np.asarray.
+bool is_plain(PyObject* object, int depth) {
+  if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
+    PyObject** entries = PySequence_Fast_ITEMS(object);
+    return depth < NPY_MAXDIMS &&
+           std::all_of(
+               entries, entries + PySequence_Fast_GET_SIZE(object),
+               [depth](PyObject* entry) { return is_plain(entry, depth + 1); });
+  }
+  return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyArray_CheckExact(object) ||
+         PyArray_IsAnyScalar(object) || object == Py_None;
+}
+
 }  // namespace
 
-void bind_lists(nb::module_& module) { module.def("read_lists", read_lists); }
+void bind_lists(nb::module_& module) {
+  module.def("read_lists", read_lists);
+  module.def(
+      "is_plain", [](nb::handle object) { return is_plain(object.ptr(), 0); }, nb::arg().none());
+}
 
 }  // namespace tilefill

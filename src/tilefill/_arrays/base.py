@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
 from .._casting import cast
+from .._memory import making_room
 from .._operands import DeviceArray, View
 from .._plan import Shape
 from .._quantization import Quantization
@@ -74,9 +76,10 @@ class Adapter:
         )
 
     def to_numpy(self, array: Any) -> NDArray[Any]:
-        """The real values on the host. This waits for a device."""
+        """The real values on the host. This waits for a device, and computes a lazy array."""
         return np.asarray(self.view(array))
 
+    @making_room
     def flatten(self, array: Any) -> Any:
         return array.reshape(-1)
 
@@ -105,11 +108,19 @@ def require_host(device: Any, library: str) -> None:
 
 def numpy_dtype(dtype: Any) -> np.dtype[Any]:
     try:
-        return np.dtype(dtype)  # type: ignore[no-any-return]
+        is_class = type(dtype) is type(np.dtype)
+        return np.dtype(_of_class(dtype) if is_class else dtype)  # type: ignore[no-any-return]
     except TypeError:
         raise TypeError(
-            f"{dtype!r} is not a dtype of this array's library; pass one such as np.float32"
+            f"{reprlib.repr(dtype)} is not a dtype of this array's library; pass one such as "
+            "np.float32"
         ) from None
+
+
+def _of_class(kind: Any) -> Any:
+    """For a class such as np.dtypes.Float32DType, which np.dtype takes to mean objects."""
+    # Those of text and times cannot be called without a size, but their scalar type will do.
+    return kind.type if type(np.dtype(kind.type)) is kind else kind()
 
 
 def require_plain_bytes(dtype: np.dtype[Any], library: str) -> None:

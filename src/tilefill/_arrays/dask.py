@@ -3,7 +3,9 @@ from typing import Any, NoReturn
 
 import dask.array
 import numpy as np
+from numpy.typing import NDArray
 
+from .._reading import as_array
 from .base import Adapter, numpy_dtype, require_host
 
 
@@ -20,6 +22,9 @@ class DaskAdapter(Adapter):
     def view(self, array: Any) -> NoReturn:
         raise TypeError("a Dask array is lazy and cannot be used here; call .compute() on it first")
 
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        return as_array(array.compute())
+
     def flatten(self, array: Any) -> Any:
         # Dask's reshape trips over chunks with no elements.
         if array.size == 0:
@@ -31,6 +36,10 @@ class DaskAdapter(Adapter):
 
 
 def adapt(array: Any) -> tuple[Adapter, Any]:
+    if hasattr(array, "expr"):
+        raise TypeError(
+            "Dask's array.query-planning is not supported; turn it off before importing dask.array"
+        )
     if any(map(math.isnan, array.shape)):
         raise ValueError(
             "the Dask array has unknown chunk sizes; call .compute_chunk_sizes() on it first"

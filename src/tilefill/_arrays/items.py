@@ -1,181 +1,167 @@
 """Reads the items of a padded batch into one table."""
 
 import array
-import numbers
-import reprlib
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _tilefill_native as native
-from .._errors import ERRORS, name_operation
+from .._errors import at_item
+from .._memory import making_room
 from .._operands import DeviceArray, View
+from .._reading import is_array, read
 from .base import Adapter
-from .creation import adapter_for, is_torch_dtype
+from .item_dtypes import adapter_for_lists, is_bytes_for, result_adapter, with_dtype
 from .lookup import adapt, is_library_array
 from .values import operand
-
-_SEQUENCES = (list, tuple, range)
-_KINDS = "bifc"  # of Python numbers: each holds those before it
 
 
 class Reading(NamedTuple):
     adapter: Adapter  # of the result
     items: native.Items
     on_host: bool
-    recorded: tuple[Any, ...] = ()  # the tensors, if autograd must see the call
+    # If autograd must see the call: each item, with its elements as the result stores them.
+    recorded: tuple[tuple[Any, View], ...] = ()
 
 
-def read_items(items: tuple[Any, ...], dtype: Any, target: Adapter | None) -> Reading:
-    """`target` is the adapter of `out`, whose dtype lists take."""
+def each_item(items: Any) -> tuple[Any, ...]:
+    """Refuses the collections that yield something other than their rows."""
+    kind = type(items)
+    if kind is list or kind is tuple:
+        return tuple(items)
+    if hasattr(kind, "columns"):
+        raise TypeError(f"items is a {kind.__name__}, which is a table; pass one of its columns")
+    if hasattr(kind, "to_pylist"):
+        raise TypeError(
+            f"items is an Arrow {kind.__name__}, which is not supported; pass items.to_pylist()"
+        )
+    if isinstance(items, (str, bytes, Mapping)) or not isinstance(items, Iterable):
+        if is_array(items):
+            return tuple(adapt(items)[1])
+        raise TypeError(f"items must be a sequence of arrays or lists, got a {kind.__name__}")
+    return tuple(items)
+
+
+@making_room
+def read_items(
+    items: tuple[Any, ...], dtype: Any, target: Adapter | None, rank: int | None = None
+) -> Reading:
+    """Lists take the dtype of `target`, the adapter of `out`. If all are empty, they get `rank`."""
     kinds = set(map(type, items))
     if range in kinds:
-        return read_items(tuple(list(i) if type(i) is range else i for i in items), dtype, target)
-    if kinds <= {list, tuple} and (lists := native.read_lists(items)):
-        vector, lengths = lists
-        adapter = _adapter_for_lists(vector.dtype, dtype, target)
-        try:
-            return Reading(
-                adapter, native.Items.from_slices(adapter.cast(vector), lengths, True), True
-            )
-        except ERRORS:
-            if not items:  # otherwise they are read again, one by one, to name the item
-                raise
+        items = tuple(list(item) if type(item) is range else item for item in items)
+        kinds = kinds - {range} | {list}
+    if kinds <= {list, tuple}:
+        if (rank in (None, 1) or not items) and (lists := native.read_lists(items)):
+            vector, lengths = lists
+            adapter = adapter_for_lists(vector.dtype, dtype, target)
+            try:
+                table = native.Items.from_slices(adapter.cast(vector), lengths, True)
+                return Reading(adapter, table, True)
+            except (ValueError, TypeError, OverflowError):
+                if not items:  # otherwise they are read again, one by one, to name the item
+                    raise
     elif len(kinds) == 1 and (array.array in kinds or is_library_array(items[0])):
-        first = _at(0, lambda: adapt(items[0])[0])
-        adapter = _with_dtype(first, dtype)
-        if adapter.holds_same_elements(first):
-            table = (
-                native.Items.from_buffers(items, first.dtype)
-                if array.array in kinds
-                else first.read_items(items)
-            )
-            if table is not None:
-                return Reading(adapter, table, first.device_type == "cpu")
-    return _read_one_by_one(items, dtype, target)
+        reading = _read_alike(items, dtype, target, rank)
+        if reading is not None:
+            return reading
+    return _read_one_by_one(items, dtype, target, rank)
 
 
-def _at(index: int, read: Any, *arguments: Any) -> Any:
-    try:
-        return read(*arguments)
-    except ERRORS as error:
-        name_operation(error, f"item {index}")
-        raise
+def _read_alike(
+    items: tuple[Any, ...], dtype: Any, target: Adapter | None, rank: int | None
+) -> Reading | None:
+    """Arrays of one type in one native call, if they all have the result's dtype and rank."""
+    first, model = at_item(0, adapt, items[0])
+    adapter = with_dtype(first, dtype)
+    if not adapter.holds_same_elements(first) or rank not in (None, len(model.shape)):
+        return None
+    if target is not None and not target.holds_same_elements(first):
+        return None  # which is no error if they are all empty
+    if type(items[0]) is array.array:
+        table = native.Items.from_buffers(items, first.dtype)
+    else:
+        table = first.read_items(items)
+    return None if table is None else Reading(adapter, table, first.device_type == "cpu")
 
 
-def _with_dtype(adapter: Adapter, dtype: Any) -> Adapter:
-    if dtype is None:
-        return adapter
-    if adapter.library == "NumPy" and is_torch_dtype(dtype):
-        return adapter_for(dtype, device="cpu")
-    return adapter.variant(dtype)
-
-
-def _adapter_for_lists(natural: np.dtype[Any], dtype: Any, target: Adapter | None) -> Adapter:
-    if target is not None:
-        return _with_dtype(target, dtype)
-    return adapter_for(natural if dtype is None else dtype)
-
-
-def _natural_dtype(values: Any) -> np.dtype[Any]:
-    """NumPy's choice for a list of numbers, but int64 for any ints, so that huge ones raise."""
-    try:
-        natural = np.asarray(values)
-    except ValueError:
-        raise ValueError("its rows differ in length or depth; pad each row first") from None
-    if natural.dtype.kind in "bi" or natural.size == 0:
-        return natural.dtype if natural.size else np.dtype(bool)
-    elements = np.array(values, object).reshape(-1).tolist()
-    for element in elements:
-        if not isinstance(element, (numbers.Number, np.bool_)) and natural.dtype.kind in "OSUT":
-            raise TypeError(f"{reprlib.repr(element)} is not a number; lists must hold numbers")
-    is_whole = all(isinstance(element, numbers.Integral) for element in elements)
-    if is_whole and (natural.dtype.kind != "u" or _starts_with_python_int(values)):
-        return np.dtype(np.int64)
-    return np.dtype(np.float64) if natural.dtype.hasobject else natural.dtype
-
-
-def _starts_with_python_int(values: Any) -> bool:
-    return (
-        _starts_with_python_int(values[0])
-        if isinstance(values, _SEQUENCES)
-        else isinstance(values, int)
-    )
-
-
-def _common_dtype(naturals: set[np.dtype[Any]]) -> np.dtype[Any]:
-    common = np.result_type(*naturals)
-    is_whole = all(natural.kind in "biu" for natural in naturals)
-    return np.dtype(np.int64) if is_whole and common.kind == "f" else common
-
-
-def _read_one_by_one(items: tuple[Any, ...], dtype: Any, target: Adapter | None) -> Reading:
-    lists = {i: list(item) for i, item in enumerate(items) if isinstance(item, _SEQUENCES)}
-    arrays = {i: _at(i, adapt, item) for i, item in enumerate(items) if i not in lists}
-    adapter = _common_adapter(arrays, dtype) if arrays else None
-    if adapter is None and (dtype is not None or target is not None):
-        adapter = _adapter_for_lists(np.dtype(float), dtype, target)
-    if adapter is None or adapter.dtype.kind not in "OSUT":
-        naturals = {i: _at(i, _natural_dtype, values) for i, values in lists.items()}
-        adapter = adapter or adapter_for(_common_dtype(set(naturals.values())))
-        for i, natural in naturals.items() if arrays and dtype is None else ():
-            if not adapter.quantization and _rank(natural) > _rank(adapter.element):
-                raise TypeError(
-                    f"item {i} holds {natural} but the arrays hold {adapter.describe()}; pass "
-                    "dtype="
-                )
-
-    views: list[Any] = []
-    recorded = any(own.library == "PyTorch" and own.defers(item) for own, item in arrays.values())
-    if recorded:  # cast where autograd sees it
-        wanted = getattr(adapter, "torch_dtype", None)
-        arrays = {i: adapt(item.to(wanted)) for i, (_, item) in arrays.items()}
-    for i in range(len(items)):
-        own, item = arrays.get(i, (None, lists.get(i)))
-        is_stored = own is not None and own.holds_same_elements(adapter)
-        views.append(
-            _at(i, own.view, item) if own and is_stored else _at(i, operand, item, adapter)
-        )
-        if len(views[i].shape) != len(views[0].shape):
-            raise ValueError(
-                f"item {i} has {len(views[i].shape)} axes but item 0 has {len(views[0].shape)}; "
-                "give items of one rank"
-            )
-    tensors = (
-        tuple(arrays[i][1] if i in arrays else view for i, view in enumerate(views))
-        if recorded
-        else ()
+def _read_one_by_one(
+    items: tuple[Any, ...], dtype: Any, target: Adapter | None, rank: int | None
+) -> Reading:
+    arrays = {
+        i: at_item(i, _read_array, item, dtype)
+        for i, item in enumerate(items)
+        if is_library_array(item) or is_array(item)
+    }
+    rows = {i: at_item(i, _read_row, item) for i, item in enumerate(items) if i not in arrays}
+    adapter = result_adapter(arrays, rows, dtype, target)
+    is_recorded = any(own.library == "PyTorch" and own.defers(x) for own, x in arrays.values())
+    views = _of_one_rank(
+        [
+            at_item(i, _stored_array, *arrays[i], adapter, is_recorded)
+            if i in arrays
+            else at_item(i, _stored_row, rows[i], adapter)
+            for i in range(len(items))
+        ],
+        rank,
     )
     on_host = not any(isinstance(view, DeviceArray) for view in views)
-    return Reading(adapter, _table(views, adapter, on_host), on_host, tensors)
+    reading = Reading(adapter, _table(views, adapter, on_host), on_host)
+    if not is_recorded:
+        return reading
+    given = [arrays[i][1] if i in arrays else None for i in range(len(items))]
+    return reading._replace(recorded=tuple(zip(given, views, strict=True)))
 
 
-def _rank(element: np.dtype[Any] | str) -> int:
-    """Which Python numbers a dtype holds. Those that NumPy lacks are taken to be floats."""
-    kind = "f" if isinstance(element, str) else element.kind.replace("u", "i")
-    return _KINDS.index(kind if kind in _KINDS else "f")
+def _read_array(item: Any, dtype: Any) -> tuple[Adapter, Any]:
+    adapter, x = adapt(item)
+    says_objects = getattr(getattr(item, "dtype", None), "kind", None) == "O"
+    if adapter.dtype.kind == "O" and dtype is None and not says_objects and x.size:
+        raise TypeError(
+            f"NumPy reads this {type(item).__name__} as objects, as it does nested or missing "
+            "values; convert it, or pass dtype="
+        )
+    return adapter, x
 
 
-def _common_adapter(arrays: dict[int, tuple[Adapter, Any]], dtype: Any) -> Adapter:
-    first_index, (first, _) = next(iter(arrays.items()))
-    for i, (adapter, _) in arrays.items():
-        if adapter.device != first.device:
+def _read_row(item: Any) -> Any:
+    """A scalar counts as a row with no axes. A tuple is a row too, and never a record."""
+    row = read(item)
+    return list(row) if isinstance(row, tuple) else row
+
+
+def _stored_array(own: Adapter, x: Any, adapter: Adapter, is_recorded: bool) -> View:
+    view = own.view(x)
+    if own.holds_same_elements(adapter) and own.device == adapter.device:
+        return view
+    if 0 in view.shape:
+        return np.empty(view.shape, adapter.dtype)
+    # The cast and its checks are ours with a gradient too, which `operand` refuses in a value.
+    return operand(own.to_numpy(x) if is_recorded else x, adapter)
+
+
+def _stored_row(row: Any, adapter: Adapter) -> View:
+    return np.frombuffer(row, np.uint8) if is_bytes_for(row, adapter) else adapter.cast(row)
+
+
+def _of_one_rank(views: list[View], rank: int | None) -> list[View]:
+    """An empty item takes the rank of the others: `[]` is also an image with no boxes."""
+    first = next((i for i, view in enumerate(views) if 0 not in view.shape), None)
+    if first is not None:
+        rank = len(views[first].shape)
+    elif not rank:
+        rank = max(len(view.shape) for view in views)
+    for i, view in enumerate(views):
+        if len(view.shape) == rank:
+            continue
+        if 0 not in view.shape or not rank:
             raise ValueError(
-                f"item {i} is on {adapter.device} but item {first_index} is on {first.device}; "
-                "move it"
+                f"item {i} has {len(view.shape)} axes but item {first} has {rank}; give items of "
+                "one rank"
             )
-        if adapter.library != first.library:
-            raise TypeError(
-                f"item {i} is a {adapter.library} array but item {first_index} is a "
-                f"{first.library} one; convert it"
-            )
-        if dtype is None and not adapter.holds_same_elements(first):
-            raise TypeError(
-                f"item {i} holds {adapter.describe()} but item {first_index} holds "
-                f"{first.describe()}; "
-                "convert it or pass dtype="
-            )
-    return _with_dtype(first, dtype)
+        views[i] = np.empty((0,) * rank, view.dtype)
+    return views
 
 
 def _table(views: list[View], adapter: Adapter, on_host: bool) -> native.Items:

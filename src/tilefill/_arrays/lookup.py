@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._reading import as_value
 from . import numpy
 from .base import Adapter
 from .numpy import NumpyAdapter
@@ -30,6 +31,11 @@ def adapt(x: Any) -> tuple[Adapter, Any]:
     if kind is np.ndarray:
         return NumpyAdapter(x.dtype), x
     return (by_type.get(kind) or _find(x))(x)
+
+
+def adapt_value(value: Any) -> tuple[Adapter, Any]:
+    """As `adapt`, for a value to fill with: a dictionary or a set is then one object."""
+    return adapt(value if is_library_array(value) else as_value(value))
 
 
 def _find(x: Any) -> Adapt:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
+from .._reading import as_array
 from .base import Adapter, numpy_dtype, require_host
 
 
@@ -30,9 +31,5 @@ class NumpyAdapter(Adapter):
 
 
 def adapt(x: Any) -> tuple[Adapter, NDArray[Any]]:
-    if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap):
-        masked = isinstance(x, np.ma.MaskedArray)
-        advice = "call on .data and on .mask, or on .filled()" if masked else "pass np.asarray(x)"
-        raise TypeError(f"a {type(x).__name__} would lose its meaning; {advice}")
-    array = np.asarray(x)
+    array = as_array(x)
     return NumpyAdapter(array.dtype), array

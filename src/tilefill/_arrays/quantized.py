@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import ERRORS, name_operation
+from .._memory import making_room
 from .._operands import DeviceArray, View
 from .._plan import Shape
 from .._quantization import Quantization, check_storage, dequantize, quantize
@@ -47,6 +48,7 @@ class QuantizedArray:
     def dtype(self) -> Any:
         return self._data.dtype
 
+    @making_room
     def dequantize(self) -> Any:
         """The real values as float32, in the library and on the device of `data`."""
         data, quantization = self._data, self._quantization

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import functools
 import math
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from torch.autograd import forward_ad
 
 from .. import _tilefill_native as native
 from .._casting import cast
+from .._memory import making_room
 from .._operands import DeviceArray, View
 from .._plan import Shape
 from .._quantization import Quantization, quantize
+from .._ranges import check_narrow_floats
 from .base import Adapter, numpy_dtype
 
 # Smaller results gain nothing from the buffer cache, so they keep torch's resizable storage.
@@ -23,6 +26,8 @@ _NUMPY_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex12
 }
 _QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
 _PLAIN_TENSORS = (torch.empty(0, device="cpu"),)
+if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    raise TypeError(f"tensors need PyTorch 2.11 or later, and this is {torch.__version__}; upgrade")
 _reader = native.TensorReader(torch.Tensor)
 
 
@@ -106,18 +111,27 @@ class TorchAdapter(Adapter):
     def convert(self, value: Any) -> NDArray[Any]:
         wide = cast(value, np.dtype(complex if self.torch_dtype.is_complex else float))
         try:
-            narrow = torch.from_numpy(wide.copy()).to(self.torch_dtype)
-            limits, is_finite = torch.finfo(self.torch_dtype), ~narrow.to(torch.complex64).isinf()
+            limits = torch.finfo(self.torch_dtype)
+            self._narrowed(1.0)
         except (RuntimeError, TypeError):
             raise TypeError(
                 f"PyTorch cannot convert numbers to {self._name}; pass a tensor of that dtype"
             ) from None
-        if (is_finite.numpy() & (abs(wide.real) > limits.max * (1 + limits.eps / 2))).any():
-            raise OverflowError(
-                f"cannot store {value!r} as {self._name}, which ends at {limits.max}; use a wider "
-                "dtype"
-            )
-        return _reader.view(narrow, self.dtype)
+        if self.dtype.itemsize == 1:
+            try:
+                check_narrow_floats(wide, self._rounded, limits.min, limits.max)
+            except OverflowError as error:
+                raise OverflowError(
+                    f"cannot store {reprlib.repr(value)} as {self._name} ({error}); use a wider "
+                    "dtype"
+                ) from None
+        return _reader.view(self._narrowed(wide), self.dtype)
+
+    def _narrowed(self, wide: Any) -> torch.Tensor:
+        return torch.from_numpy(np.array(wide, order="C")).to(self.torch_dtype)
+
+    def _rounded(self, reals: Any) -> NDArray[np.float64]:
+        return self._narrowed(reals).double().numpy()
 
     def to_numpy(self, tensor: torch.Tensor) -> NDArray[Any]:
         tensor = tensor.detach().cpu()
@@ -267,6 +281,11 @@ def _tangent(tensor: torch.Tensor) -> Any:
     return forward_ad.unpack_dual(tensor).tangent  # type: ignore[no-untyped-call]
 
 
+@making_room
+def _resolved(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.resolve_conj().resolve_neg()
+
+
 def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
     if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
         raise TypeError(
@@ -288,5 +307,5 @@ def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
         )
     # These two bits change a tensor's values without changing its memory.
     if tensor.is_neg() or tensor.is_conj():
-        tensor = tensor.resolve_conj().resolve_neg()
+        tensor = _resolved(tensor)
     return _adapter(tensor.dtype, tensor.device), tensor

@@ -3,17 +3,22 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
 from .._arguments import integer
 from .._casting import cast
+from .._memory import making_room
 from .._operands import View
+from .._reading import ROWS
+from .._tracing import never_traced
 from .base import Adapter
 from .lookup import adapt, is_library_array
 
 NUMBERS = (int, float, bool)
 
 
+@making_room
 def operand(value: Any, adapter: Adapter) -> View:
     """`value` as the elements that `adapter` stores, on the host or on its device."""
     if type(value) in NUMBERS or not is_library_array(value):
@@ -24,10 +29,11 @@ def operand(value: Any, adapter: Adapter) -> View:
             "no gradient flows to a fill or pad value; pass value.detach(), or use expand(value, "
             "shape)"
         )
+    view = own.view(array)  # refuses a lazy array, which to_numpy would compute
     if own.holds_same_elements(adapter) and (
         own.device_type == "cpu" or own.device == adapter.device
     ):
-        return own.view(array)
+        return view
     if own.device_type != "cpu":
         raise ValueError(
             f"the value is {own.describe()} on {own.device} but the result is {adapter.describe()} "
@@ -41,13 +47,16 @@ def operand(value: Any, adapter: Adapter) -> View:
     return adapter.cast(own.to_numpy(array))
 
 
-def _lists(value: Any) -> Any:
-    return [_lists(entry) for entry in value] if isinstance(value, (tuple, list)) else value
+def _lists(value: Any, depth: int = 2) -> Any:
+    """The two levels of constant_values as lists, since a tuple could be taken for a record."""
+    if not depth or not isinstance(value, (tuple, list)):
+        return value
+    return [_lists(entry, depth - 1) for entry in value]
 
 
 def side_values(values: Any, adapter: Adapter, rank: int) -> View:
     """np.pad's constant_values, as an array that broadcasts to (rank, 2)."""
-    table = operand(_lists(values), adapter)  # as lists, since a tuple could be read as a record
+    table = operand(_lists(values), adapter)
     shape = table.shape
     if (
         len(shape) > 2
@@ -66,17 +75,23 @@ def side_values(values: Any, adapter: Adapter, rank: int) -> View:
     return table
 
 
+@never_traced
+def host_values(array: Any) -> NDArray[Any]:
+    """An array of any library. This waits for a device, and computes a lazy array."""
+    adapter, array = adapt(array)
+    return adapter.to_numpy(array)
+
+
+@making_room
 def read_counts(repeats: Any) -> int | native.Counts:
-    """One count, or one for each index. Counts on a device are fetched, which waits for it."""
+    """One count, or one for each index."""
     if isinstance(repeats, (int, float, np.generic)):
         return integer(repeats, "repeats")
-    if is_library_array(repeats):
-        adapter, array = adapt(repeats)
-        counts = adapter.to_numpy(array)
-    else:
-        counts = np.asarray(repeats)
-        if counts.dtype.kind not in "biu" and counts.ndim == 1:  # huge, fractional or none at all
-            counts = cast([integer(count, "repeats") for count in repeats], np.dtype(np.int64))
+    counts = host_values(repeats)
+    is_row = not is_library_array(repeats) and counts.ndim == 1
+    if is_row and counts.dtype.kind not in "biu":  # huge, fractional or none at all
+        entries = repeats if isinstance(repeats, ROWS) else counts.tolist()
+        counts = cast([integer(count, "repeats") for count in entries], np.dtype(np.int64))
     if counts.dtype.kind not in "biu":
         raise TypeError(
             f"repeats must be whole numbers, got {counts.dtype}; convert them to an integer dtype"

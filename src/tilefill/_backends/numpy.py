@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._lowering import Strides
+from .._memory import making_room
 from .._operands import Batch, Launch, sliced
 from .._plan import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
 from .._tilefill_native import Counts
+from .._tracing import never_traced
 
 _MOST_RUNS = 8
 
@@ -28,6 +30,8 @@ def prepare(plan: Plan, strides: Strides) -> Launch:
     return functools.partial(_write_batch if plan.kernel == "PadBatch" else _write, plan)
 
 
+@never_traced
+@making_room
 def _write(
     plan: Plan, out: NDArray[Any], source: NDArray[Any], constant: Any, counts: Counts | None
 ) -> None:

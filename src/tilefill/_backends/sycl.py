@@ -33,10 +33,12 @@ def _kernel(variant: Variant, context: Any, device: Any) -> Any:
             f"the {device.backend.name} device {device.name!r} cannot build kernels from source; "
             "create arrays with device='opencl:gpu', or set ONEAPI_DEVICE_SELECTOR=opencl:*"
         )
-    program = dpctl.program.create_program_from_source(
-        dpctl.SyclQueue(context, device), generate(variant)
+    # The second name is the only one in dpctl 0.22, and is deprecated after it.
+    build = (
+        getattr(dpctl.program, "create_kernel_bundle_from_source", None)
+        or dpctl.program.create_program_from_source
     )
-    return program.get_sycl_kernel(KERNEL_NAME)
+    return build(dpctl.SyclQueue(context, device), generate(variant)).get_sycl_kernel(KERNEL_NAME)
 
 
 def _submit(queue: Any, variant: Variant, parameters: bytes, pieces: int, keep: list[Any]) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,11 +18,12 @@ from .. import _registry as registry
 from .. import _rules as rules
 from .. import _tilefill_native as native
 from .._arrays.dask import DaskAdapter
-from .._arrays.numpy import NumpyAdapter, adapt
+from .._arrays.numpy import NumpyAdapter
 from .._dispatch import given_plan
 from .._layout import broadcast_strides, check_size
 from .._operands import sliced
 from .._plan import IDENTITY, Axis, Plan
+from .._reading import as_array
 from .._resources import cache_info, single_threaded
 from .._running import create
 from .chunks import Cut, chunk_lengths, cut_axis
@@ -35,6 +37,7 @@ class _Window(NamedTuple):
     dtype: np.dtype[Any]
     constant: NDArray[Any] | None
     backend: str | None
+    is_scalar: bool = False  # the source has no axes
 
     def __call__(self, *chunks: NDArray[Any]) -> Any:
         plan = self.plan._replace(axes=tuple(cut.axis for cut in self.cuts))
@@ -58,11 +61,19 @@ class _Window(NamedTuple):
             single_threaded.reset(token)
 
     def _as_array(self, chunk: Any, rank: int) -> NDArray[Any]:
-        if isinstance(chunk, np.ndarray) and not np.can_cast(adapt(chunk)[0].dtype, self.dtype):
-            raise TypeError(
-                f"a chunk holds {chunk.dtype} but its Dask array declares {self.dtype}; correct "
-                "its dtype"
-            )
+        is_cell = type(chunk) is np.ndarray and not chunk.shape
+        if self.is_scalar and self.dtype.hasobject and not is_cell:
+            # Dask hands over the bare element, which may itself be a list or an array.
+            cell = np.empty((), self.dtype)
+            cell[()] = chunk
+            chunk = cell
+        elif type(chunk) not in (bool, int, float, complex, str, bytes):
+            chunk = as_array(chunk)
+            if not np.can_cast(chunk.dtype, self.dtype):
+                raise TypeError(
+                    f"a chunk holds {chunk.dtype} but its Dask array declares {self.dtype}; "
+                    "correct its dtype"
+                )
         return np.array(chunk, self.dtype, copy=None, ndmin=rank)
 
     def _join(self, plan: Plan, chunks: tuple[NDArray[Any], ...]) -> NDArray[Any]:
@@ -88,19 +99,23 @@ class _Window(NamedTuple):
 
 def _fit_cache_to_worker() -> None:
     """A worker's memory limit is Dask's own, which the cache's default knows nothing of."""
-    for worker in list(
-        getattr(getattr(sys.modules.get("distributed"), "Worker", None), "_instances", ())
-    ):
-        share = (worker.memory_manager.memory_limit or sys.maxsize) // 4
-        if share < cache_info().limit:
-            native.set_cache_limit(share)
+    distributed = sys.modules.get("distributed")
+    if distributed is None:
+        return
+    try:
+        worker = distributed.get_worker()
+    except ValueError:  # a local scheduler is running this task
+        return
+    if worker.nanny is None and distributed.Scheduler._instances:
+        return  # the whole cluster is threads in the user's process, which outlives it
+    share = (worker.memory_manager.memory_limit or sys.maxsize) // 4
+    if share < cache_info().limit:
+        native.set_cache_limit(share)
 
 
-def _identity(value: NDArray[Any] | None) -> Any:
-    """For a key's name. Dask hashes an array of strings by joining them, which is ambiguous."""
-    return (
-        (value.tolist(), str(value.dtype)) if value is not None and value.dtype.hasobject else value
-    )
+def _as_stored(value: NDArray[Any] | None) -> Any:
+    """For a key. Dask pickles what it does not know, but would take an array by its values."""
+    return types.SimpleNamespace(value=value)
 
 
 def _budget(dtype: np.dtype[Any]) -> int:
@@ -135,15 +150,13 @@ def _array(
 def gather(plan: Plan, x: Any, constant: NDArray[Any] | None, counts: native.Counts | None) -> Any:
     check_size(plan.result_shape, x.dtype.itemsize)
     if plan.flat:
-        x = DaskAdapter(x.dtype).flatten(x)
+        x = DaskAdapter(x.dtype).flatten(x) if x.ndim > 1 else x
         plan = rules.repeat(x.shape, (plan.axes[-1].copies,), (0,))
     if constant is not None:
-        constant = (
-            constant.copy()
-        )  # the result is computed later, perhaps after the caller changed it
+        constant = constant.copy()  # the caller may change it before the result is computed
         if not plan.sided:
             broadcast_strides(constant.shape, constant.strides, plan.shape)
-    added = len(plan.axes) - x.ndim
+    added, is_scalar = len(plan.axes) - x.ndim, x.ndim == 0
     chunks = ((1,),) * added + x.chunks
     table = None if counts is None else counts.values
     lengths = chunk_lengths(plan.axes, chunks, _budget(x.dtype))
@@ -157,10 +170,10 @@ def gather(plan: Plan, x: Any, constant: NDArray[Any] | None, counts: native.Cou
             if constant is None or plan.sided or not constant.ndim
             else _part(constant, box)
         )
-        window = _Window(bare, box, x.dtype, value, backend)
+        window = _Window(bare, box, x.dtype, value, backend, is_scalar)
         return Task(key, window, *[TaskRef((source, *number[added:])) for number in numbers])
 
-    token = tokenize(source, repr(plan), _identity(constant), table, lengths, backend)
+    token = tokenize(source, repr(plan), _as_stored(constant), table, lengths, backend)
     return _array(f"tilefill-{plan.kernel.lower()}-{token}", cuts, x.dtype, task, [x])
 
 
@@ -190,7 +203,7 @@ def filled(plan: Plan, value: Any, model: Any) -> Any:
         return Task(key, _Window(bare, box, value.dtype, None, backend), _part(value, box))
 
     return _array(
-        f"tilefill-fill-{tokenize(repr(plan), _identity(value), chunks, backend)}",
+        f"tilefill-fill-{tokenize(repr(plan), _as_stored(value), chunks, backend)}",
         cuts,
         value.dtype,
         task,

@@ -10,13 +10,14 @@ from torch import Tensor
 from .. import _rules as rules
 from .._arrays.base import Adapter
 from .._arrays.items import read_items
-from .._arrays.lookup import adapt
+from .._arrays.lookup import adapt, adapt_target
 from .._arrays.values import operand, side_values
-from .._dispatch import check_out_shape, given_plan
+from .._dispatch import check_out_shape, check_out_strides, given_plan
 from .._layout import check_size
+from .._memory import making_room
 from .._operands import Batch, DeviceArray, View
 from .._plan import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Map, Plan, Shape
-from .._running import create
+from .._running import check_target, create
 from .._tilefill_native import Counts
 
 _FIELDS = len(Axis._fields)
@@ -36,8 +37,14 @@ def _gather(
     axes: Sequence[int],
     sided: bool,
     flat: bool,
+    out: Tensor | None = None,
 ) -> Tensor:
+    """`out` is only checked, which needs its memory. The caller copies the result into it."""
     adapter, x = adapt(x)
+    if out is not None:
+        target, out = adapt_target(out)
+        check_target(target, adapter)
+        check_out_strides(target.writable_view(out))
     value = None
     if constant is not None:
         value = side_values(constant, adapter, x.ndim) if sided else operand(constant, adapter)
@@ -49,13 +56,20 @@ def _gather(
 
 @_gather.register_fake
 def _(
-    x: Tensor, constant: Any, counts: Any, kernel: str, axes: Sequence[int], sided: bool, flat: bool
+    x: Tensor,
+    constant: Any,
+    counts: Any,
+    kernel: str,
+    axes: Sequence[int],
+    sided: bool,
+    flat: bool,
+    out: Any = None,
 ) -> Tensor:
     return x.new_empty(_decode(kernel, axes, sided, flat).result_shape)
 
 
 def _remember_gather(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, _, counts, *encoded = inputs
+    x, _, counts, *encoded, _ = inputs
     ctx.plan, ctx.shape = _decode(*encoded), x.shape
     ctx.save_for_backward(counts)
 
@@ -85,19 +99,24 @@ def _scatter(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
                 indices = axis.source_index(torch.arange(axis.size, device=gradient.device))
             shape = (*gradient.shape[:i], axis.length, *gradient.shape[i + 1 :])
             gradient = gradient.new_zeros(shape).index_add(i, indices, gradient)
-    return gradient.to(dtype).reshape(ctx.shape), None, None, None, None, None, None
+    return gradient.to(dtype).reshape(ctx.shape), *[None] * (len(ctx.needs_input_grad) - 1)
 
 
 _gather.register_autograd(_scatter, setup_context=_remember_gather)
 
 
-def gather(plan: Plan, x: Tensor, constant: Tensor | None, counts: Counts | None) -> Tensor:
+def gather(
+    plan: Plan, x: Tensor, constant: Tensor | None, counts: Counts | None, out: Tensor | None = None
+) -> Tensor:
     # The counts are copied because the backward pass needs them as they are now.
     table = None if counts is None else torch.from_numpy(counts.values.copy())
     fields = [field for axis in plan.axes for field in (int(axis.map), *axis[1:])]
     if not torch.compiler.is_compiling():
         check_size(plan.result_shape, x.element_size())
-    result: Tensor = _gather(x, constant, table, plan.kernel, fields, plan.sided, plan.flat)
+    arguments = (x, constant, table, plan.kernel, fields, plan.sided, plan.flat)
+    result: Tensor = (
+        _gather(*arguments) if out is None else assign(out, _gather(*arguments, out.detach()))
+    )
     return result
 
 
@@ -141,15 +160,24 @@ def _unbatch(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
 _pad_batch.register_autograd(_unbatch, setup_context=_remember_batch)
 
 
+@making_room
 def pad_batch(
-    items: tuple[Any, ...], adapter: Any, constant: View, shape: Shape, left: bool
+    items: tuple[tuple[Any, View], ...], adapter: Any, constant: View, shape: Shape, left: bool
 ) -> Tensor:
-    tensors = [
-        item if isinstance(item, Tensor) else as_tensor(item, adapter).to(adapter.torch_device)
-        for item in items
-    ]
+    tensors = [_batch_item(item, stored, adapter) for item, stored in items]
     result: Tensor = _pad_batch(tensors, as_tensor(constant, adapter), shape, left)
     return result
+
+
+def _batch_item(item: Any, stored: View, adapter: Any) -> Tensor:
+    """A tensor with the history of `item`, and the elements that our own cast gave."""
+    dtype, device = adapter.torch_dtype, adapter.torch_device
+    if not isinstance(item, Tensor) or not (item.requires_grad or item.dtype == dtype):
+        return as_tensor(stored, adapter).to(device)
+    converted = item.to(device, dtype).reshape(stored.shape)
+    if item.dtype != dtype:
+        converted.detach().copy_(as_tensor(stored, adapter))
+    return converted
 
 
 def as_tensor(view: View, adapter: Adapter) -> Tensor:
@@ -162,26 +190,8 @@ def as_tensor(view: View, adapter: Adapter) -> Tensor:
     return tensor
 
 
-def traced_constant(value: Any, dtype: torch.dtype) -> Tensor:
-    """Wide enough to keep the value exact; the operator then casts it by the usual rule."""
-    if isinstance(value, Tensor):
-        if value.requires_grad and torch.is_grad_enabled():
-            raise ValueError("no gradient flows to a pad value; pass value.detach()")
-        return value
-    if dtype.is_floating_point or dtype.is_complex or dtype is torch.bool:
-        wide, convert = (torch.complex128, complex) if dtype.is_complex else (torch.float64, float)
-        return torch.tensor(_converted(value, convert), dtype=wide, device="cpu")
-    wide = torch.uint64 if dtype is torch.uint64 else torch.int64
-    return torch.tensor(_converted(value, int), dtype=wide, device="cpu")
-
-
-def _converted(value: Any, convert: Any) -> Any:
-    if isinstance(value, (tuple, list)):
-        return [_converted(entry, convert) for entry in value]
-    return convert(value)
-
-
 def assign(out: Tensor, result: Tensor) -> Tensor:
+    """A trace cannot get past these faults to reach the operator, which finds the others."""
     check_out_shape(tuple(out.shape), tuple(result.shape))
     if out.dtype != result.dtype:
         raise TypeError(

@@ -12,6 +12,7 @@ from .._registry import (
     get,
     register,
     register_backend,
+    selected,
     unregister,
     unregister_backend,
 )
@@ -76,4 +77,7 @@ def run(
     backend: str | None = None,
 ) -> Any:
     """Configures a kernel and runs it once, into a new tensor."""
-    return configure(name, inputs, attrs, backend).run()
+    kernel = configure(name, inputs, attrs, backend)
+    if backend is None and selected.get() is None:
+        kernel._runs_on = None  # another thread may remove the back end that priority just chose
+    return kernel.run()

@@ -11,6 +11,7 @@ from .._dispatch import (
     given_plan,
     prepare,
 )
+from .._memory import making_room
 from .._operands import Launch, View, window_of
 from .._plan import Shape
 from .._running import write
@@ -25,6 +26,7 @@ _MOST_LAYOUTS = 8
 class PlanKernel(Kernel):
     """A built-in operation."""
 
+    @making_room
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
         self._operation = operation = OPERATIONS[name](inputs, attrs)
         self._sizes = {
@@ -70,7 +72,7 @@ class PlanKernel(Kernel):
         ):
             arguments = (self._operation.plan,)
             _, launch, is_builtin = prepare(
-                given_plan, arguments, "cpu", source, constant, out, self.backend
+                given_plan, arguments, "cpu", source, constant, out, self._runs_on
             )
             if len(self._checked) >= _MOST_LAYOUTS:
                 self._checked.clear()
@@ -109,4 +111,4 @@ class PlanKernel(Kernel):
             if 0 in window.shape:
                 return
             plan, out = plan.window(window.bounds), window_of(out, window.bounds)
-        write(given_plan, (plan,), target, out, source_view, constant_view, counts, self.backend)
+        write(given_plan, (plan,), target, out, source_view, constant_view, counts, self._runs_on)

@@ -31,7 +31,7 @@ class CustomKernel(Kernel):
         device = (
             first.device_type if first and is_placed else registry.started(backend or "cpu").device
         )
-        infer = registry.ready_kernel(name, registry.choose_backend(backend, device)).infer
+        infer = registry.find(name, backend, device)[1].infer
         spec = infer(inputs, attrs) if infer else spec_of(first, tensor.shape) if first else None
         if not isinstance(spec, TensorSpec):
             raise TypeError(
@@ -44,13 +44,12 @@ class CustomKernel(Kernel):
         self._attrs = dict(attrs)
         super().__init__(name, inputs, adapter, spec.shape, backend)
 
-    def _choose_backend(self, name: str | None, device: str) -> registry.Backend:
+    def _backend_for(self, name: str | None, device: str) -> str | None:
         """Strings too: only the back end that it was registered for has this kernel."""
-        return registry.choose_backend(name, device)
+        return name
 
     def _write(self, target: Adapter, out: View, window: Window | None, tensors: Tensors) -> None:
-        backend = registry.choose_backend(self.backend, target.device_type)
-        func = registry.ready_kernel(self.name, backend).func
+        backend, kernel = registry.find(self.name, self._runs_on, target.device_type)
         window = self.window if window is None else window
         check_out_strides(out)
         if 0 not in window.shape:
@@ -60,5 +59,5 @@ class CustomKernel(Kernel):
                 for key in tensors
             }
             run_kernel_function(
-                func, Call(self.name, views, self._attrs, out, None, window, backend.context)
+                kernel.func, Call(self.name, views, self._attrs, out, None, window, backend.context)
             )

@@ -11,14 +11,15 @@ from .._arrays.creation import adapter_on
 from .._arrays.lookup import adapt_target
 from .._dispatch import (
     VALUE_KERNELS,
+    backend_for,
     check_out_shape,
     check_out_strides,
-    choose_backend,
 )
 from .._errors import ERRORS, name_operation
 from .._operands import View
 from .._plan import Shape
 from .._running import check_target
+from .._tracing import never_traced
 from ._operations import Inputs, expect
 from ._spec import TensorSpec, adapt_input, spec_of
 from ._window import Window
@@ -52,13 +53,14 @@ class Kernel:
         )
         if backend and device == "cpu" and not is_placed and adapter.dtype.kind not in "OSUT":
             device = registry.started(backend).device
-        chosen = self._choose_backend(backend, device)
-        registry.ready_kernel(name, chosen)
+        chosen, _ = registry.find(name, self._backend_for(backend, device), device)
         self.backend, self._device = chosen.name, chosen.device
+        self._runs_on: str | None = chosen.name
 
-    def _choose_backend(self, name: str | None, device: str) -> registry.Backend:
-        return choose_backend(name, device, self._adapter.dtype)
+    def _backend_for(self, name: str | None, device: str) -> str | None:
+        return backend_for(name, device, self._adapter.dtype)
 
+    @never_traced
     def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
         """Writes `window`, or everything, into `out` or a new tensor, and returns that tensor.
 

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _rules as rules
-from .._arguments import integer, integers
+from .._arguments import integer, integers, refuse_many
 from .._arrays.base import Adapter
 from .._arrays.creation import adapter_for
 from .._plan import Plan
+from .._reading import is_array, refuse_unread_collection
 from .._tilefill_native import Counts
 from ._spec import TensorSpec, adapt_input
 
@@ -46,6 +47,8 @@ def index_tensor(inputs: Inputs, name: str, ranks: tuple[int, ...] = (1,)) -> ND
     given = inputs[name]
     if isinstance(given, TensorSpec):
         raise TypeError(f"{name} decides the output's shape; pass its values, not a TensorSpec")
+    if name != "repeats":
+        refuse_many(given, name)
     adapter, tensor = adapt_input(given)
     values = adapter.to_numpy(tensor)
     if isinstance(given, (list, tuple)) and values.size == 0:
@@ -68,6 +71,8 @@ def _scalar(inputs: Inputs, name: str) -> Adapter:
 
 def _input(inputs: Inputs) -> tuple[Adapter, tuple[int, ...]]:
     adapter, tensor = adapt_input(inputs["input"])
+    if not tensor.shape and adapter.dtype.kind == "O" and not is_array(inputs["input"]):
+        refuse_unread_collection(inputs["input"])
     return adapter, tuple(tensor.shape)
 
 

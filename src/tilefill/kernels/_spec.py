@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from .._arguments import integers
 from .._arrays.base import Adapter, numpy_dtype
 from .._arrays.creation import adapter_for, is_torch_dtype
-from .._arrays.lookup import adapt
+from .._arrays.lookup import adapt, is_library_array
 from .._layout import check_size
 from .._plan import Shape
 from .._quantization import Quantization, check_storage
+from .._reading import as_value, is_array, read
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,22 @@ def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
     """As `adapt`, but a TensorSpec may stand in for a tensor that comes at run time."""
     if isinstance(tensor, TensorSpec):
         return adapter_for(tensor.dtype, quantization=tensor.quantization), tensor
-    adapter, array = adapt(tensor)
+    adapter, array = adapt(tensor if is_library_array(tensor) else _as_tensor(tensor))
     if adapter.library == "Dask":
         raise TypeError(
             "kernels need tensors in memory; call .compute(), or use the array functions"
         )
     return adapter, array
+
+
+def _as_tensor(value: Any) -> Any:
+    """As NumPy reads it, unless NumPy's fixed widths would drop the NULs that end a string."""
+    array = as_value(value)
+    if array.dtype.kind not in "SU" or is_array(value):
+        return array
+    strings = np.array(read(value), object)
+    if array.dtype.kind == "S":
+        is_cut = any(isinstance(s, bytes) and s.endswith(b"\0") for s in strings.flat)
+        return strings if is_cut else array
+    is_cut = any(isinstance(s, str) and s.endswith("\0") for s in strings.flat)
+    return strings.astype(np.dtypes.StringDType()) if is_cut else array

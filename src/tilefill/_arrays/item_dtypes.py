@@ -1,0 +1,171 @@
+"""Which dtype, library and device a padded batch gets from its items."""
+
+import functools
+import itertools
+import numbers
+import reprlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._errors import at_item
+from .._reading import ROWS, refuse_unread_collection
+from .base import Adapter
+from .creation import adapter_for, is_torch_dtype
+
+Arrays = dict[int, tuple[Adapter, Any]]  # by the item's index
+Dtypes = list[np.dtype[Any]]
+
+# Every Python int counts as int64, so that one too large raises instead of becoming a float.
+_DTYPE_OF_TYPE: dict[type, np.dtype[Any]] = {
+    **{dtype.type: dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")},
+    **{kind: np.dtype(kind) for kind in (bool, int, float, complex)},
+}
+_NUMBER_KINDS = "bifc"  # each holds those before it
+
+
+def result_adapter(
+    arrays: Arrays, rows: dict[int, Any], dtype: Any, target: Adapter | None
+) -> Adapter:
+    """The first that there is of `dtype`, the arrays' dtype, that of `out`, and the rows'.
+
+    An empty item has no say, unless nothing else has: `torch.tensor([])` is float32 by chance.
+    """
+    filled = {i: (own, x) for i, (own, x) in arrays.items() if 0 not in x.shape}
+    library = next((own for own, _ in arrays.values()), None)
+    if filled:
+        adapter = _common_adapter(filled, dtype)
+    elif target is not None:
+        adapter = with_dtype(target, dtype)
+    elif dtype is not None:
+        adapter = adapter_for(dtype) if library is None else with_dtype(library, dtype)
+    else:
+        dtypes = [own for i, row in rows.items() for own in at_item(i, _row_dtypes, row)]
+        if arrays and not dtypes:
+            return _common_adapter(arrays, None)
+        natural = _common_dtype(dtypes)
+        return adapter_for(natural) if library is None else library.variant(natural, inferred=True)
+    may_narrow = dtype is not None or not filled or adapter.quantization is not None
+    for i, row in rows.items():
+        _check_row(i, row, adapter, may_narrow)
+    return adapter
+
+
+def with_dtype(adapter: Adapter, dtype: Any) -> Adapter:
+    if dtype is None:
+        return adapter
+    if adapter.library == "NumPy" and is_torch_dtype(dtype):
+        return adapter_for(dtype, device="cpu")
+    return adapter.variant(dtype)
+
+
+def adapter_for_lists(natural: np.dtype[Any], dtype: Any, target: Adapter | None) -> Adapter:
+    if target is not None:
+        return with_dtype(target, dtype)
+    return adapter_for(natural if dtype is None else dtype)
+
+
+def is_bytes_for(row: Any, adapter: Adapter | None) -> bool:
+    """Bytes could be text, codes or samples of any width, unless the batch holds bytes too."""
+    if adapter is None or adapter.quantization or not isinstance(row, bytes):
+        return False
+    return adapter.element == np.dtype(np.uint8)
+
+
+def _common_adapter(arrays: Arrays, dtype: Any) -> Adapter:
+    first_index, (first, _) = next(iter(arrays.items()))
+    for i, (adapter, _) in arrays.items():
+        if adapter.device != first.device:
+            raise ValueError(
+                f"item {i} is on {adapter.device} but item {first_index} is on {first.device}; "
+                "move it"
+            )
+        if adapter.library != first.library:
+            raise TypeError(
+                f"item {i} is a {adapter.library} array but item {first_index} is a "
+                f"{first.library} one; convert it"
+            )
+        if dtype is None and not adapter.holds_same_elements(first):
+            raise TypeError(
+                f"item {i} holds {adapter.describe()} but item {first_index} holds "
+                f"{first.describe()}; convert it or pass dtype="
+            )
+    return with_dtype(first, dtype)
+
+
+def _check_row(index: int, row: Any, adapter: Adapter, may_narrow: bool) -> None:
+    """Among numbers, text is never parsed, and a fraction is dropped only where that was asked."""
+    if adapter.dtype.kind == "O" or is_bytes_for(row, adapter):
+        return
+    breadth = _breadth(adapter.element)
+    if breadth == len(_NUMBER_KINDS):  # text, times and records take what the casting rule does
+        return at_item(index, refuse_unread_collection, row)
+    for dtype in at_item(index, _row_dtypes, row):
+        if _is_text(dtype):
+            raise TypeError(f"item {index} holds {dtype} but the batch holds numbers; convert it")
+        if _breadth(dtype) > breadth and not may_narrow:
+            raise TypeError(
+                f"item {index} holds {dtype} but the arrays hold {adapter.describe()}; pass dtype="
+            )
+
+
+def _row_dtypes(row: Any) -> Dtypes:
+    """Those of the numbers and NumPy scalars in an item, in order. Refuses other elements."""
+    refuse_unread_collection(row)
+    if isinstance(row, (str, bytes)):
+        raise TypeError(
+            f"{reprlib.repr(row)} could be one string or a row of codes; pass a string dtype, or "
+            "an array such as np.frombuffer(data, np.uint8)"
+        )
+    dtypes = _dtypes(row)
+    try:
+        np.shape(row)
+    except ValueError:
+        raise ValueError("its rows differ in length or depth; pad each row first") from None
+    return dtypes
+
+
+def _dtypes(values: Any) -> Dtypes:
+    if isinstance(values, (np.ndarray, np.generic)):
+        if values.dtype.kind != "O":
+            return [values.dtype] if values.size else []
+        values = values.reshape(-1).tolist()
+    if isinstance(values, ROWS):
+        kinds = dict.fromkeys(map(type, values))
+        if kinds.keys() <= _DTYPE_OF_TYPE.keys():
+            return [_DTYPE_OF_TYPE[kind] for kind in kinds]
+        return list(dict.fromkeys(itertools.chain.from_iterable(map(_dtypes, values))))
+    if not isinstance(values, numbers.Number):
+        raise TypeError(
+            f"{reprlib.repr(values)} is not a number; pass numbers, or a dtype that holds a "
+            f"{type(values).__name__}"
+        )
+    other = np.int64 if isinstance(values, numbers.Integral) else np.float64
+    return [_DTYPE_OF_TYPE.get(type(values), np.dtype(other))]
+
+
+def _common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
+    """That of np.array over all the elements, except that integers stay integers."""
+    distinct = list(dict.fromkeys(dtypes)) or [np.dtype(np.float64)]
+    mixture = TypeError(f"the lists mix {', '.join(map(str, distinct))}; convert them to one dtype")
+    try:
+        common: np.dtype[Any] = functools.reduce(np.promote_types, distinct)
+    except TypeError:
+        raise mixture from None
+    if any(_is_text(dtype) != _is_text(common) for dtype in distinct):
+        raise mixture
+    is_whole = all(dtype.kind in "biu" for dtype in distinct)
+    return np.dtype(np.int64) if is_whole and common.kind == "f" else common
+
+
+def _is_text(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "SUT"
+
+
+def _breadth(element: np.dtype[Any] | str) -> int:
+    """Which Python numbers a dtype holds. Those that NumPy lacks are taken to be floats."""
+    if isinstance(element, str) or element.isbuiltin == 2:
+        return _NUMBER_KINDS.index("c" if "complex" in str(element) else "f")
+    kind = element.kind.replace("u", "i")
+    return _NUMBER_KINDS.index(kind) if kind in _NUMBER_KINDS else len(_NUMBER_KINDS)

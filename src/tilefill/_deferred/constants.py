@@ -1,0 +1,63 @@
+"""A pad value as a tensor, while torch.compile or torch.export traces the call."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._arrays.numpy import NumpyAdapter
+from .._arrays.values import operand
+from .._layout import MAX_AXES
+from .._tracing import never_traced
+
+_WIDE_WHOLE_NUMBERS = {torch.bool: ("bool", bool), torch.uint64: ("uint64", int)}
+
+
+def traced_constant(value: Any, dtype: torch.dtype) -> Tensor:
+    """Wide enough to keep the value exact; the operator then casts it by the usual rule."""
+    if isinstance(value, Tensor):
+        if value.requires_grad and torch.is_grad_enabled():
+            raise ValueError("no gradient flows to a pad value; pass value.detach()")
+        return value
+    if _is_traced_array(value):
+        return torch.as_tensor(value)
+    convert: Any
+    if dtype.is_floating_point or dtype.is_complex:
+        wide, convert = ("complex128", complex) if dtype.is_complex else ("float64", float)
+    else:
+        wide, convert = _WIDE_WHOLE_NUMBERS.get(dtype, ("int64", int))
+    numbers = _converted(value, convert, wide)
+    if numbers is None:
+        return _cast_between_graphs(value, wide)
+    return torch.tensor(numbers, dtype=getattr(torch, wide), device="cpu")
+
+
+def _is_traced_array(value: Any) -> bool:
+    """torch.compile holds NumPy's arrays and scalars as tensors."""
+    return torch.compiler.is_dynamo_compiling() and type(value) is np.ndarray
+
+
+def _converted(value: Any, convert: Any, wide: str, depth: int = 0) -> Any:
+    """Nested lists of Python numbers, or None where `convert` might not follow the casting rule."""
+    if isinstance(value, (tuple, list)) and depth < MAX_AXES:
+        entries = []
+        for entry in value:
+            entries.append(_converted(entry, convert, wide, depth + 1))
+            if entries[-1] is None:
+                return None
+        return entries
+    if isinstance(value, Tensor) or _is_traced_array(value):
+        tensor = value if isinstance(value, Tensor) else torch.as_tensor(value)
+        loses_part = tensor.requires_grad or (tensor.is_complex() and convert is not complex)
+        return None if tensor.ndim or loses_part else convert(value)
+    if type(value) not in (bool, int, float, str, convert):
+        return None
+    number = convert(value)
+    lowest = 0 if wide == "uint64" else -(2**63)
+    return number if convert is not int or lowest <= number < lowest + 2**64 else None
+
+
+@never_traced
+def _cast_between_graphs(value: Any, wide: str) -> Tensor:
+    return torch.from_numpy(np.array(operand(value, NumpyAdapter(np.dtype(wide))), order="C"))
