@@ -38,7 +38,7 @@ def flag(value: Any, name: str) -> bool:
 def refuse_many(values: Any, name: str) -> None:
     """An image in place of its shape is refused before its elements are looked at."""
     shape = getattr(values, "shape", None)
-    if shape is None:
+    if not isinstance(shape, tuple):
         shape = (len(values),) if isinstance(values, Sized) else ()
     if math.prod([length or 1 for length in shape]) > _MOST_NUMBERS:
         raise (TypeError if len(shape) > 1 else ValueError)(
@@ -54,7 +54,7 @@ def unwrapped(value: Any, name: str) -> Any:
     refuse_many(value, name)
     if isinstance(value, (tuple, list)):
         return value
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
     if is_array(value):
         return unwrapped(as_array(value), name)

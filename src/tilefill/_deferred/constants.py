@@ -53,9 +53,9 @@ def _converted(value: Any, convert: Any, wide: str, depth: int = 0) -> Any:
         return None if tensor.ndim or loses_part else convert(value)
     if type(value) not in (bool, int, float, str, convert):
         return None
-    number = convert(value)
+    number = convert(value) if type(value) is str else value
     lowest = 0 if wide == "uint64" else -(2**63)
-    return number if convert is not int or lowest <= number < lowest + 2**64 else None
+    return convert(number) if convert is not int or lowest <= number < lowest + 2**64 else None
 
 
 @never_traced

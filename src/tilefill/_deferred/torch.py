@@ -1,11 +1,14 @@
 """Operators for autograd and torch.compile. They cost 15 µs a call, so nothing else uses them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .. import _rules as rules
 from .._arrays.base import Adapter
@@ -13,12 +16,13 @@ from .._arrays.items import read_items
 from .._arrays.lookup import adapt, adapt_target
 from .._arrays.values import operand, side_values
 from .._dispatch import check_out_shape, check_out_strides, given_plan
-from .._layout import check_size
+from .._layout import MAX_SIZE, check_size
 from .._memory import making_room
 from .._operands import Batch, DeviceArray, View
 from .._plan import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Map, Plan, Shape
 from .._running import check_target, create
 from .._tilefill_native import Counts
+from .._tracing import never_traced
 
 _FIELDS = len(Axis._fields)
 
@@ -111,13 +115,37 @@ def gather(
     # The counts are copied because the backward pass needs them as they are now.
     table = None if counts is None else torch.from_numpy(counts.values.copy())
     fields = [field for axis in plan.axes for field in (int(axis.map), *axis[1:])]
-    if not torch.compiler.is_compiling():
+    # Asking outright would tie a graph with dynamic shapes to the answer.
+    is_too_large = statically_known_true(math.prod(plan.shape) * x.element_size() > MAX_SIZE)
+    if is_too_large or not torch.compiler.is_compiling():
         check_size(plan.result_shape, x.element_size())
     arguments = (x, constant, table, plan.kernel, fields, plan.sided, plan.flat)
-    result: Tensor = (
-        _gather(*arguments) if out is None else assign(out, _gather(*arguments, out.detach()))
-    )
-    return result
+    if out is None:
+        result: Tensor = _gather(*arguments)
+        return result
+    _check_traced_out(out, plan.result_shape, x.dtype)
+    return out.copy_(_gather(*arguments, out.detach()))
+
+
+def _check_traced_out(out: Tensor, shape: Shape, dtype: torch.dtype) -> None:
+    """The faults that would stop the trace, or that autograd's copy of `out` would hide."""
+    check_out_shape(tuple(out.shape), shape)
+    if out.dtype != dtype:
+        raise TypeError(
+            f"out holds {out.dtype} but the result is {dtype}; pass an out that matches"
+        )
+    if out.is_contiguous():
+        return
+    axes = [(size, stride) for size, stride in zip(shape, out.stride(), strict=True) if size > 1]
+    for size, stride in axes:
+        reach = sum([(length - 1) * step for length, step in axes if step <= stride])
+        if reach >= size * stride:  # this axis does not step over all the finer ones
+            return _refuse_overlap(shape, out.stride())
+
+
+@never_traced
+def _refuse_overlap(shape: Shape, strides: Shape) -> None:
+    check_out_strides(as_strided(np.empty(1, np.uint8), shape, strides))
 
 
 @torch.library.custom_op("tilefill::pad_batch", mutates_args=())
@@ -188,18 +216,6 @@ def as_tensor(view: View, adapter: Adapter) -> Tensor:
     else:
         tensor = adapter.from_numpy(np.array(view, order="C"))  # type: ignore[attr-defined]
     return tensor
-
-
-def assign(out: Tensor, result: Tensor) -> Tensor:
-    """A trace cannot get past these faults to reach the operator, which finds the others."""
-    check_out_shape(tuple(out.shape), tuple(result.shape))
-    if out.dtype != result.dtype:
-        raise TypeError(
-            f"out holds {out.dtype} but the result is {result.dtype}; pass an out that matches"
-        )
-    if 0 in [stride for stride, size in zip(out.stride(), out.shape, strict=True) if size > 1]:
-        raise ValueError("out overlaps itself, as an expanded view does; pass out.clone()")
-    return out.copy_(result)
 
 
 def fill(out: Tensor, value: Tensor) -> None:
