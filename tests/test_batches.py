@@ -1,9 +1,12 @@
 import array
+import collections
 
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from support.arrays import assert_same
+from support.properties import for_all
 
 from tilefill import pad_batch
 
@@ -16,6 +19,7 @@ PADDED = np.array([[1, 2, 3], [9, 9, 9], [4, 9, 9]])
     [
         list,
         tuple,
+        collections.deque,
         lambda r: array.array("q", r),
         lambda r: np.array(r, "i8"),
         lambda r: list(map(np.int64, r)),
@@ -44,6 +48,82 @@ def test_every_kind_of_item(convert):
 )
 def test_lists_get_numpys_dtype(rows):
     assert_same(pad_batch(rows), np.array(rows))
+
+
+NUMBERS = [bool, int, float, complex, *[np.dtype(code).type for code in "?bBhHiIlefdF"]]
+FAMILIES = [
+    [kind(1) for kind in NUMBERS],
+    [np.timedelta64(4, "s"), np.timedelta64(1, "ms"), np.timedelta64(2, "D"), 3],
+    [np.datetime64("2026"), np.datetime64("2026-01-02T03")],
+    [np.str_("a"), np.str_("bcd")],
+    [np.uint64(2**63), np.uint8(1)],
+    [ml_dtypes.bfloat16(1.5), np.float32(2), True],
+    list(np.ones(1, "i2,f4")),
+]
+
+
+@pytest.mark.parametrize("scalars", FAMILIES)
+def test_lists_of_scalars_get_the_dtype_of_all_their_elements(scalars):
+    def check(draw):
+        rows = draw(
+            st.lists(st.lists(st.sampled_from(scalars), max_size=3), min_size=1).filter(any)
+        )
+        flat = np.array([element for row in rows for element in row])
+        batch, mask = pad_batch(rows, flat[0], return_mask=True)
+        assert_same(batch[mask], flat)
+
+    for_all(60, check)
+
+
+def test_durations_beside_an_empty_list():
+    assert_same(pad_batch([[np.timedelta64(4, "s")], []]), np.array([[4], [0]], "m8[s]"))
+
+
+EMPTY_ITEMS = [[], (), [[]], range(0), np.array([]), np.zeros((0, 4, 2), "U1"), array.array("f")]
+
+
+@pytest.mark.parametrize("empty", EMPTY_ITEMS, ids=repr)
+def test_an_empty_item_has_no_say_in_dtype_or_rank(engine, empty):
+    boxes = np.array([[3, 4, 30, 40]])
+    expected = np.array([boxes, [[-1] * 4]])
+    mask = np.array([[True], [False]])
+    if np.ndim(empty) == 2:  # then it is an item like any other, with one row of no columns
+        mask[1] = True
+    for item, get in [(boxes.tolist(), np.asarray), (engine.put(boxes), engine.get)]:
+        for order in (slice(None), slice(None, None, -1)):
+            result = pad_batch([item, empty][order], -1, return_mask=True)
+            assert_same(get(result[0]), expected[order])
+            assert_same(get(result[1]), mask[order])
+
+
+def test_a_batch_of_only_empty_items_follows_the_other_arguments():
+    expected = np.full((2, 3, 4), -1, "i2")
+    for items in ([[], []], [np.array([]), np.array([])], [np.zeros((0, 4)), []]):
+        assert_same(pad_batch(items, -1, shape=(3, 4), dtype="i2"), expected)
+        assert_same(pad_batch(items, -1, shape=(3, 4), out=np.zeros_like(expected)), expected)
+    assert pad_batch([[], []], multiple_of=(1, 4)).shape == (2, 0, 0)
+    assert_same(pad_batch([[], np.zeros((0, 4), "i2")]), np.zeros((2, 0, 4), "i2"))
+
+
+def test_bytes_are_rows_of_bytes_or_strings_as_the_dtype_says():
+    codes = np.array([[49, 50], [51, 0]], "u1")
+    assert_same(pad_batch([b"12", b"3"], dtype=np.uint8), codes)
+    assert_same(pad_batch([b"12", b"3"], out=np.ones_like(codes)), codes)
+    assert_same(pad_batch([bytearray(b"12"), memoryview(b"3")]), codes)
+    assert pad_batch([b"12", b"3"], dtype="S2").tolist() == [b"12", b"3"]
+    assert pad_batch(["a\0", "b"], dtype=np.dtypes.StringDType()).tolist() == ["a\0", "b"]
+
+
+def test_objects_where_they_are_asked_for():
+    samples = [{"ids": 1}, {"ids": 2}]
+    assert pad_batch(samples, dtype=object).tolist() == samples
+    assert pad_batch([np.array(samples), [None]], 7).tolist() == [samples, [None, 7]]
+
+
+@pytest.mark.parametrize("true", [True, 1, np.True_, np.array(True), "right"])
+def test_truth_values(true):
+    assert pad_batch(ROWS, shape=1, truncate=true).tolist() == [[1], [0], [4]]
+    assert pad_batch(ROWS, truncate=None, return_mask=np.False_).shape == (3, 3)
 
 
 def test_lists_take_the_dtype_of_out():
@@ -110,6 +190,32 @@ def test_items_may_lie_inside_out():
         ([[1]], {"multiple_of": 0}, ValueError, "1 or more"),
         ([[1]], {"shape": (1, 1)}, ValueError, "one entry for each"),
         (5, {}, TypeError, "sequence"),
+        ([{"input_ids": [1, 2]}, {"input_ids": [3]}], {}, TypeError, "item 0: a dict"),
+        ([{"input_ids": [1]}], {"dtype": "U30"}, TypeError, "item 0: a dict"),
+        ([collections.UserDict(input_ids=[1])], {}, TypeError, "item 0: a UserDict"),
+        ([[1], {2}], {}, TypeError, "item 1: a set"),
+        ([[1], iter([2])], {"dtype": "i4"}, TypeError, "item 1: a list_iterator"),
+        ([None], {"dtype": "f4"}, TypeError, "item 0: None"),
+        ([object()], {}, TypeError, "item 0: .*not a number"),
+        ([2**70], {}, OverflowError, "item 0"),
+        *[
+            (items, options, TypeError, "item 0: .*one string or a row")
+            for items in ([b"12", b"34"], ["12", "34"], np.array(["12"]))
+            for options in ({}, {"dtype": "i2"})
+        ],
+        ([[np.str_("1")]], {"dtype": "i2"}, TypeError, "item 0 holds <U1"),
+        ([[np.str_("1")], [2]], {}, TypeError, "the lists mix"),
+        ([[np.timedelta64(1, "s")], [0.5]], {}, TypeError, "the lists mix"),
+        ([np.ones(1), [np.timedelta64(1, "s")]], {}, TypeError, "item 1 holds timedelta64"),
+        ([[np.datetime64("9999")], [np.datetime64(0, "ns")]], {}, OverflowError, "item 0"),
+        ([np.ones(1, "m8[s]")], {"dtype": "m8"}, TypeError, "no unit"),
+        ([np.ones(2)], {"dtype": ("f4", (2,))}, TypeError, "axes of its own"),
+        ([1, []], {}, ValueError, "item 1 has 1 axes but item 0 has 0"),
+        *[
+            ([[1]], {name: value}, TypeError, f"{name} must be True or False")
+            for name in ("truncate", "return_mask")
+            for value in ("left", "False", np.int64, 512, [True])
+        ],
     ],
 )
 def test_bad_items_are_named(items, options, error, message):

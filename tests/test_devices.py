@@ -158,6 +158,19 @@ def test_a_level_zero_device_is_told_to_use_opencl():
         sycl._kernel(None, None, device)
 
 
+@pytest.mark.sycl
+def test_the_newer_name_of_dpctls_builder_is_preferred(monkeypatch):
+    dpnp = engines.require_device("sycl", "dpnp")
+    from tilefill._backends import sycl
+
+    program, new_name = sycl.dpctl.program, "create_kernel_bundle_from_source"
+    build = getattr(program, new_name, None) or program.create_program_from_source
+    monkeypatch.setattr(program, new_name, build, raising=False)
+    monkeypatch.delattr(program, "create_program_from_source", raising=False)
+    sycl._kernel.cache_clear()
+    assert_same(dpnp.asnumpy(tilefill.tile(dpnp.asarray(X), 2)), np.tile(X, 2))
+
+
 @pytest.mark.cuda
 def test_torch_streams_graphs_and_gradients():
     if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING"):

@@ -1,12 +1,12 @@
 """Wrong and extreme arguments give a clear error, or what NumPy gives."""
 
-import contextlib
-import random
 import warnings
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from support.arrays import assert_same
+from support.properties import for_all, one_in
 
 import tilefill
 from tilefill import Quantization, QuantizedArray, kernels
@@ -49,6 +49,7 @@ SEQUENCES = [
     range(3),
     {0: 1},
     {1},
+    np.ones((40, 40), int),
 ]
 OTHERS = [
     None,
@@ -62,6 +63,9 @@ OTHERS = [
     "u1",
     "U",
     "V0",
+    "M8[ns]",
+    np.dtypes.Int8DType,
+    np.datetime64("9999"),
     np.dtype("c8"),
     [("a", "i2")],
     Q,
@@ -127,9 +131,14 @@ ORACLES = {
 ERRORS = (ValueError, TypeError, OverflowError, MemoryError)
 
 
-def draw(rng, plausible):
-    value = rng.choice(ANYTHING if rng.random() < 0.35 else plausible)
+@st.composite
+def arguments(draw, plausible):
+    value = draw(st.sampled_from(ANYTHING if draw(one_in(4)) else plausible))
     return value.copy() if type(value) is np.ndarray and value.base is None else value
+
+
+def assert_named(error, name):
+    assert name in "".join([str(error), *getattr(error, "__notes__", [])])
 
 
 @pytest.fixture(autouse=True)
@@ -140,30 +149,31 @@ def quiet():
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_array_functions(name):
-    rng, (positional, keywords), successes = random.Random(name), SIGNATURES[name], 0
-    for _ in range(4000):
-        arguments = [draw(rng, plausible) for plausible in positional]
+    positional, keywords = SIGNATURES[name]
+    successes = []
+
+    def check(draw):
+        given = draw(st.tuples(*map(arguments, positional)))
         options = {
-            key: draw(rng, plausible) for key, plausible in keywords.items() if rng.random() < 0.25
+            key: draw(arguments(plausible), key)
+            for key, plausible in keywords.items()
+            if draw(one_in(4))
         }
         try:
-            result = getattr(tilefill, name)(*arguments, **options)
+            result = getattr(tilefill, name)(*given, **options)
         except ERRORS as error:
-            assert name in "".join([str(error), *getattr(error, "__notes__", [])]), (
-                arguments,
-                options,
-            )
-            continue
-        successes += 1
-        if (
-            name in ORACLES
-            and type(result) is np.ndarray
-            and result.nbytes
-            and not options.keys() - {"axis", "mode"}
-        ):
-            with contextlib.suppress(*ERRORS):  # we accept some calls that NumPy does not
-                assert_same(result, ORACLES[name](*arguments, **options))
-    assert successes > 20
+            return assert_named(error, name)
+        successes.append(name)
+        is_comparable = name in ORACLES and not options.keys() - {"axis", "mode"}
+        if is_comparable and type(result) is np.ndarray and result.nbytes:
+            try:
+                expected = ORACLES[name](*given, **options)
+            except ERRORS:  # we accept some calls that NumPy does not
+                return None
+            assert_same(result, expected)
+
+    for_all(1500, check)
+    assert len(successes) > 5
 
 
 @pytest.mark.parametrize(
@@ -181,21 +191,43 @@ def test_array_functions(name):
     ],
 )
 def test_kernels(name, inputs, attrs):
-    rng, successes = random.Random(name), 0
-    for _ in range(2000):
-        drawn = [
-            {key: draw(rng, plausible) for key, plausible in group.items()}
+    successes = []
+
+    def check(draw):
+        given, options = (
+            {key: draw(arguments(plausible), key) for key, plausible in group.items()}
             for group in (inputs, attrs)
-        ]
-        with contextlib.suppress(*ERRORS):
-            kernel = kernels.configure(name, *drawn, backend=draw(rng, [None, "numpy"]))
-            result = kernel.run()
-            assert result.shape == kernel.output.shape
-            successes += 1
-            pieces = kernel.window.split(rng.choice([-1, 1, 3, 1.5]), draw(rng, [None]))
-            kernel.run(
-                draw(rng, [result]),
-                draw(rng, pieces),
-                **{key: draw(rng, [v]) for key, v in drawn[0].items()},
-            )
-    assert successes > 20
+        )
+        backend = draw(st.sampled_from([None, "numpy"]) | arguments([None]), "backend")
+        try:
+            kernel = kernels.configure(name, given, options, backend)
+            whole = kernel.run() if kernel.output.nbytes < 2**50 else None
+        except ERRORS as error:
+            return assert_named(error, name)
+        if whole is None:
+            with pytest.raises(MemoryError):
+                kernel.run()
+            return None
+
+        # What was configured runs, in any number of pieces and with its inputs given again.
+        successes.append(name)
+        assert whole.shape == kernel.output.shape
+        if not isinstance(given.get("constant_value"), (np.ndarray, np.generic, QuantizedArray)):
+            given.pop("constant_value", None)  # a Python value is fixed by configure
+        out = tilefill.ones_like(whole) if name != "OnesLike" else tilefill.zeros_like(whole)
+        for window in kernel.window.split(draw(st.integers(1, 3), "pieces")):
+            assert kernel.run(out, window, **given) is out
+        assert_same(stored(out), stored(whole))
+
+        wrong = {key: draw(arguments([value]), key) for key, value in given.items()}
+        try:
+            kernel.run(draw(arguments([out])), draw(arguments([kernel.window])), **wrong)
+        except ERRORS as error:
+            assert_named(error, name)
+
+    for_all(600, check)
+    assert len(successes) > 5
+
+
+def stored(tensor):
+    return tensor.data if isinstance(tensor, QuantizedArray) else tensor

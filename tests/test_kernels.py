@@ -101,6 +101,15 @@ def test_variants():
     assert kernels.run("ZerosLike", {"input": filled}).tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("text", ["a\0", "\0", "a\0b", b"a\0"])
+def test_strings_keep_the_nuls_that_end_them(text):
+    assert kernels.run("Fill", {"dims": [2], "value": text}).tolist() == [text] * 2
+    tiled = kernels.run("Tile", {"input": [text, text[:1]], "multiples": [2]})
+    assert tiled.tolist() == [text, text[:1]] * 2
+    padded = kernels.run("Pad", {"input": tiled, "paddings": [[1, 0]], "constant_value": text})
+    assert padded[0] == text
+
+
 def test_pad_defaults_to_the_zero_point():
     x = QuantizedArray(np.array([5], np.uint8), Quantization(1, 128))
     assert kernels.run("Pad", {"input": x, "paddings": [[1, 0]]}).data.tolist() == [128, 5]

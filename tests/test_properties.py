@@ -1,199 +1,232 @@
-"""Every back end against NumPy, byte for byte, on random shapes, dtypes and layouts."""
+"""Every back end against NumPy, byte for byte, with any shape, dtype and layout of each operand."""
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from support import calls
-from support.arrays import Placed, assert_same, random_dtype, random_shape, random_values
-from support.properties import for_all
+from support.arrays import arrays, assert_same, dtypes, image_shapes, names_of, shapes
+from support.engines import HOST, tuned
+from support.properties import for_all, one_in
 
 import tilefill
 from tilefill import kernels
 
+NARROW_DTYPES = st.sampled_from(["u1", "u1", "i2", "f4"])
+
+
+def check_call(draw, engine, make_call, shape, dtype):
+    x = draw(arrays(engine, shape, dtype, may_broadcast=True), "x")
+    call = draw(make_call(engine, x.expected), "call")
+    result = call(x.array)
+    assert_same(engine.get(result), call.expected)
+    if engine.on_host:
+        assert result.flags.c_contiguous and result.flags.writeable and result.flags.owndata
+        assert result.ctypes.data % 64 == 0
+
+    out = draw(arrays(engine, call.expected.shape, dtype), "out")
+    assert call(x.array, out=out.array) is out.array
+    out.expected[...] = call.expected
+    out.check()
+    x.check()
+
 
 @pytest.mark.parametrize("make_call", calls.CALLS)
 def test_gathers_equal_numpy(engine, make_call):
-    def check(random):
-        dtype = random_dtype(random, engine)
-        x = Placed(random, engine, random_shape(random, dtype), dtype)
-        source, expected_source = x.array, x.expected
-        if engine.on_host and source.ndim and source.size and random.randrange(10) == 0:
-            source, expected_source = (
-                np.broadcast_to(a[..., :1], a.shape) for a in (source, x.expected)
-            )
-        call, expected = make_call(random, expected_source)
-
-        result = call(source)
-        assert_same(engine.get(result), expected)
-        if engine.on_host:
-            assert result.flags.c_contiguous and result.flags.writeable and result.flags.owndata
-            assert result.ctypes.data % 64 == 0
-
-        out = Placed(random, engine, expected.shape, dtype)
-        assert call(source, out=out.array) is out.array
-        out.expected[...] = expected
-        out.check()
-        x.check()
+    def check(draw):
+        dtype = draw(dtypes(engine))
+        check_call(draw, engine, make_call, draw(shapes(dtype)), dtype)
 
     for_all(engine.examples, check)
 
 
+@pytest.mark.parametrize("make_call", calls.CALLS)
+def test_gathers_of_images_equal_numpy(host, make_call):
+    def check(draw):
+        check_call(draw, host, make_call, draw(image_shapes(100)), draw(NARROW_DTYPES))
+
+    for_all(40 if make_call is calls.pad_with_value else 12, check)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("make_call", calls.CALLS)
+def test_gathers_large_enough_for_threads_of_their_own_accord(make_call, streaming):
+    def check(draw):
+        check_call(draw, HOST, make_call, draw(image_shapes(450)), draw(NARROW_DTYPES))
+
+    with tuned(streaming=streaming):
+        for_all(8, check)
+
+
+def test_a_reversed_colour_or_out(engine):
+    image, widths = np.ones((480, 640, 3), "u1"), ((8, 8), (8, 8), (0, 0))
+    rgb, x = np.array([10, 20, 30], "u1"), engine.put(image)
+    expected = np.full((496, 656, 3), rgb[::-1])
+    expected[8:-8, 8:-8] = image
+    assert_same(engine.get(tilefill.pad(x, widths, value=rgb[::-1])), expected)
+    if engine.reverses:
+        out = engine.put(np.zeros_like(expected))
+        tilefill.pad(x, widths, value=rgb, out=out[..., ::-1])
+        assert_same(engine.get(out), expected)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "u2", "V3", "u4", "u8", "V16"])
 def test_large_transposed_and_stepped_inputs(host, dtype):
-    def check(random):
-        shape = (random.choice([1, 9]), random.randint(8, 300), random.randint(8, 300))
-        x = random_values(random, shape, np.dtype(dtype)).transpose(random.sample(range(3), 3))
-        x = x[..., :: random.choice([1, 1, -1, 3])]
+    def check(draw):
+        shape = draw(st.tuples(st.sampled_from([1, 9]), *[st.integers(8, 300)] * 2))
+        x = draw(arrays(host, shape, dtype)).array.transpose(draw(st.permutations(range(3))))
         assert_same(tilefill.tile(x, (3, 1, 1)), np.tile(x, (3, 1, 1)))
         assert_same(tilefill.pad(x, 2, "wrap"), np.pad(x, 2, "wrap"))
         expected = np.zeros(np.add(x.shape, 2), dtype)
         expected[1:-1, 1:-1, 1:-1] = x
         assert_same(tilefill.pad(x, 1, value=np.zeros((), dtype)), expected)
 
-    for_all(4, check)
+    for_all(5, check)
 
 
 def test_fills_equal_numpy(engine):
-    def check(random):
-        dtype = random_dtype(random, engine)
-        out = Placed(random, engine, random_shape(random, dtype, most_bytes=100_000), dtype)
-        out.expected[...] = value = calls.random_colour(random, out.expected.shape, dtype)
-        if random.randrange(3) == 0:
-            value = engine.put(value)
-        assert_same(engine.get(tilefill.full_like(out.array, value)), out.expected)
-        assert tilefill.fill(out.array, value) is out.array
+    def check(draw):
+        dtype = draw(dtypes(engine))
+        shape = draw(shapes(dtype, most_bytes=100_000) | image_shapes(200 // (dtype.itemsize + 1)))
+        out = draw(arrays(engine, shape, dtype), "out")
+        value, name = draw(calls.colours(engine, shape, dtype), "value"), draw(names_of(dtype))
+        out.expected[...] = value.expected
+        assert_same(engine.get(tilefill.full_like(out.array, value.array)), out.expected)
+        filled = tilefill.full(shape, value.array, name, like=out.array)
+        assert_same(engine.get(filled), out.expected)
+        assert_same(engine.get(tilefill.zeros_like(out.array, name)), np.zeros(shape, name))
+        assert tilefill.fill(out.array, value.array) is out.array
         out.check()
 
     for_all(engine.examples, check)
 
 
 def test_out_may_overlap_the_input(engine):
-    def check(random):
-        dtype = random_dtype(random, engine)
-        shape = [n + 2 for n in random_shape(random, dtype, random.randint(1, 3))]
-        out = Placed(random, engine, shape, dtype)
-        part = tuple(slice(start, start + n - 2) for n in shape for start in [random.randrange(3)])
-        mode = random.choice(calls.MODES[1:])
-        if min(shape) > 2:
-            out.expected[...] = np.pad(out.expected[part], 1, mode)
-            tilefill.pad(out.array[part], 1, mode, out=out.array)
-            out.check()
+    def check(draw):
+        dtype = draw(dtypes(engine))
+        shape = [max(n, 1) + 2 for n in draw(shapes(dtype, draw(st.integers(1, 3))))]
+        out = draw(arrays(engine, shape, dtype), "out")
+        starts = [draw(st.integers(0, 2), "start") for _ in shape]
+        part = tuple(slice(start, start + n - 2) for start, n in zip(starts, shape, strict=True))
+        mode = draw(st.sampled_from(calls.MODES[1:]))
+        out.expected[...] = np.pad(out.expected[part], 1, mode)
+        tilefill.pad(out.array[part], 1, mode, out=out.array)
+        out.check()
 
     for_all(engine.examples // 3, check)
 
 
+@st.composite
+def batches(draw, engine, dtype):
+    """Items that differ on some axes."""
+    longest = draw(shapes(dtype, draw(st.integers(0, 3)), most_bytes=6000))
+    lengths = [st.just(n) if draw(one_in(3)) else st.integers(0, n) for n in longest]
+    return [
+        draw(arrays(engine, draw(st.tuples(*lengths)), dtype, may_broadcast=True))
+        for _ in range(draw(st.sampled_from([1, 2, 5, 12])))
+    ]
+
+
 def test_padded_batches_equal_fill_then_paste(engine):
-    def check(random):
-        dtype = random_dtype(random, engine)
-        longest = random_shape(random, dtype, random.randrange(4), most_bytes=6000)
-        ragged = [random.randrange(3) > 0 for _ in longest]
-        shapes = [
-            tuple(
-                random.randint(0, n) if varies else n
-                for n, varies in zip(longest, ragged, strict=True)
-            )
-            for _ in range(random.choice([1, 2, 5, 12]))
-        ]
-        items = [Placed(random, engine, shape, dtype) for shape in shapes]
-        side = random.choice(["left", "right"])
-        multiples = [random.choice([1, 1, 4]) for _ in longest]
-        fixed = [random.choice([None, None, None, random.randint(0, n + 2)]) for n in longest]
+    def check(draw):
+        dtype = draw(dtypes(engine))
+        items = draw(batches(engine, dtype), "items")
+        longest = np.max([item.expected.shape for item in items], 0).tolist()
+        options = st.fixed_dictionaries(
+            {
+                "side": st.sampled_from(["right", "left"]),
+                "multiple_of": st.tuples(*[st.sampled_from([1, 1, 4]) for _ in longest]),
+                "shape": st.tuples(*[st.none() | st.integers(0, n + 2) for n in longest]),
+                "truncate": st.just(True),
+                "dtype": st.none() | names_of(dtype),
+            }
+        )
+        options = draw(options, "options")
         shape = [
-            -(-max(lengths) // multiple) * multiple if size is None else size
-            for lengths, multiple, size in zip(
-                zip(*shapes, strict=True), multiples, fixed, strict=True
+            -(-n // multiple) * multiple if size is None else size
+            for n, multiple, size in zip(
+                longest, options["multiple_of"], options["shape"], strict=True
             )
         ]
-        out = Placed(random, engine, (len(items), *shape), dtype)
-        out.expected[...] = value = calls.random_colour(random, out.expected.shape, dtype)
+        out = draw(arrays(engine, (len(items), *shape), dtype), "out")
+        value = draw(calls.colours(HOST, out.expected.shape, dtype), "value").array
+        out.expected[...] = value
         mask = np.zeros(out.expected.shape[:2], bool)
         for i, item in enumerate(items):
             kept = item.expected[(*map(slice, shape), ...)]
             slot = [
-                slice(size - n, size) if side == "left" else slice(n)
+                slice(size - n, size) if options["side"] == "left" else slice(n)
                 for n, size in zip(kept.shape, shape, strict=True)
             ]
             out.expected[(i, *slot, ...)] = kept
             mask[(i, *slot[:1])] = True
 
-        options = {"side": side, "multiple_of": multiples, "shape": fixed, "truncate": True}
-        result = tilefill.pad_batch(
-            [item.array for item in items], value, return_mask=bool(shape), **options
-        )
+        given = [item.array for item in items]
+        result = tilefill.pad_batch(given, value, return_mask=bool(shape), **options)
         if shape:
             assert_same(engine.get(result[1]), mask)
         assert_same(engine.get(result[0] if shape else result), out.expected)
-        from_host = random.randrange(2)
-        sources = [item.expected if from_host else item.array for item in items]
-        tilefill.pad_batch(sources, value, out=out.array, **options)
+        if draw(st.booleans(), "from the host"):
+            given = [item.expected for item in items]
+        tilefill.pad_batch(given, value, out=out.array, **options)
         out.check()
 
     for_all(engine.examples, check)
 
 
-def _random_kernel(random, engine):
-    dtype = random_dtype(random, engine)
-    x = Placed(random, engine, random_shape(random, dtype, random.randint(1, 3), 2000), dtype)
-    shape, source = x.expected.shape, x.expected
-    factors = np.array([random.choice([1, 2, 3, 7]) for _ in shape])
-    widths = np.array([[random.randint(0, min(max(n - 1, 0), 20)) for _ in "ba"] for n in shape])
-    value = calls.random_colour(random, (), dtype)
-    axis = random.randrange(len(shape))
-    counts = np.array([random.randrange(5) for _ in range(shape[axis])], np.int32)
-    mode = random.choice(["reflect", "symmetric"])
-    padded = np.full(np.add(shape, widths.sum(1)), value)
+@st.composite
+def kernel_cases(draw, engine):
+    """A kernel's name, inputs and attrs, and what NumPy gives."""
+    dtype = draw(dtypes(engine))
+    x = draw(arrays(engine, draw(shapes(dtype, draw(st.integers(1, 3)), 2000)), dtype))
+    shape, source, value = x.expected.shape, x.expected, draw(arrays(engine, (), dtype))
+
+    def sizes(values):
+        values = np.array(values, draw(st.sampled_from(["i8", "i4"])))
+        return draw(arrays(HOST, values.shape, values.dtype, values=values)).array
+
+    factors = sizes([draw(st.sampled_from([1, 2, 3, 7])) for _ in shape])
+    widths = sizes([[draw(st.integers(0, min(max(n - 1, 0), 20))) for _ in "ba"] for n in shape])
+    axis, mode = draw(st.integers(0, len(shape) - 1)), draw(st.sampled_from(calls.MODES[2:4]))
+    counts = sizes(np.random.default_rng(draw(st.integers(0, 99))).integers(0, 5, shape[axis]))
+    padded = np.full(np.add(shape, widths.sum(1)), value.expected)
     padded[tuple(slice(w, w + n) for (w, _), n in zip(widths, shape, strict=True))] = source
-    name, inputs, attrs, expected = random.choice(
-        [
-            (
-                "Fill",
-                {"dims": np.array(shape), "value": engine.put(value)},
-                {},
-                np.full(shape, value),
-            ),
-            ("ZerosLike", {}, {}, np.zeros(shape, dtype)),
-            ("Tile", {"multiples": factors}, {}, np.tile(source, factors)),
-            (
-                "BroadcastTo",
-                {"shape": np.array([3, *shape])},
-                {},
-                np.stack([source] * 3, dtype=dtype),
-            ),
-            ("Pad", {"paddings": widths, "constant_value": engine.put(value)}, {}, padded),
-            ("MirrorPad", {"paddings": widths}, {"mode": mode}, np.pad(source, widths, mode)),
-            (
-                "Repeat",
-                {"repeats": factors[0]},
-                {"axis": axis},
-                np.repeat(source, factors[0], axis),
-            ),
-            ("Repeat", {"repeats": factors[0]}, {"axis": None}, np.repeat(source, factors[0])),
-            ("Repeat", {"repeats": counts}, {"axis": axis}, np.repeat(source, counts, axis)),
+    cases = [
+        ("Fill", {"dims": sizes(shape), "value": value.array}, {}, np.full(shape, value.expected)),
+        ("ZerosLike", {}, {}, np.zeros(shape, dtype)),
+        ("Tile", {"multiples": factors}, {}, np.tile(source, factors)),
+        ("BroadcastTo", {"shape": [3, *shape]}, {}, np.stack([source] * 3, dtype=dtype)),
+        ("Pad", {"paddings": widths, "constant_value": value.array}, {}, padded),
+        ("MirrorPad", {"paddings": widths}, {"mode": mode}, np.pad(source, widths, mode)),
+        ("Repeat", {"repeats": factors[0]}, {"axis": axis}, np.repeat(source, factors[0], axis)),
+        ("Repeat", {"repeats": factors[0]}, {"axis": None}, np.repeat(source, factors[0])),
+        ("Repeat", {"repeats": counts}, {"axis": axis}, np.repeat(source, counts, axis)),
+    ]
+    name, inputs, attrs, expected = cases[draw(st.integers(0, len(cases) - 1))]
+    return name, inputs if name == "Fill" else {"input": x.array, **inputs}, attrs, expected
+
+
+@st.composite
+def partitions(draw, whole):
+    """Windows that cover `whole` once, in any order."""
+    windows, axes = [whole], st.integers(0, len(whole) - 1)
+    if draw(st.booleans()):  # interleave, so that windows have steps
+        axis, step, bounds = draw(axes), draw(st.integers(2, 3)), list(whole)
+        windows = [
+            kernels.Window([*bounds[:axis], (start, whole.shape[axis], step), *bounds[axis + 1 :]])
+            for start in range(min(step, whole.shape[axis]))
         ]
-    )
-    return kernels.configure(
-        name, inputs if name == "Fill" else {"input": x.array, **inputs}, attrs
-    ), expected
+    for _ in range(2):
+        axis = draw(st.none() | axes)
+        windows = [part for one in windows for part in one.split(draw(st.integers(1, 3)), axis)]
+    return draw(st.permutations(windows))
 
 
 def test_any_split_in_any_order_equals_the_whole(engine):
-    def check(random):
-        kernel, expected = _random_kernel(random, engine)
-        windows = [kernel.window]
-        if random.randrange(2):  # interleave, so that windows have steps
-            axis, step = random.randrange(expected.ndim), random.randint(2, 3)
-            bounds, size = list(kernel.window), expected.shape[axis]
-            windows = [
-                kernels.Window([*bounds[:axis], (start, size, step), *bounds[axis + 1 :]])
-                for start in range(min(step, size))
-            ]
-        for _ in range(2):
-            axis = random.choice([None, *range(expected.ndim)])
-            windows = [
-                piece for window in windows for piece in window.split(random.randint(1, 3), axis)
-            ]
-        random.shuffle(windows)
-        out = Placed(random, engine, expected.shape, expected.dtype)
-        for window in windows:
+    def check(draw):
+        *configuration, expected = draw(kernel_cases(engine), "kernel")
+        kernel = kernels.configure(*configuration)
+        out = draw(arrays(engine, expected.shape, expected.dtype), "out")
+        for window in draw(partitions(kernel.window), "windows"):
             kernel.run(out.array, window)
             out.expected[window.slices] = expected[window.slices]
             out.check()

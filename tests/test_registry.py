@@ -2,6 +2,7 @@ import threading
 
 import numpy as np
 import pytest
+from support.processes import meddling
 
 import tilefill
 from tilefill import _dispatch, _registry, kernels
@@ -89,6 +90,42 @@ def test_back_ends_start_lazily_by_priority_and_hooks_run_once():
         tilefill.use_backend("broken"),
     ):
         pass
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: tilefill.tile([1], 2),
+        lambda: tilefill.pad_batch([[1, 1]])[0],
+        lambda: kernels.run("Tile", {"input": [1], "multiples": [2]}),
+    ],
+)
+def test_other_threads_see_all_of_a_change_or_none(call):
+    def come_and_go():
+        kernels.register_backend("passing", priority=50, kernels_from="cpu")
+        kernels.unregister_backend("passing")
+
+    whole = len(kernels.for_backend("cpu"))
+    with meddling(come_and_go):
+        for _ in range(3000):
+            assert call().tolist() == [1, 1]
+            assert len(kernels.for_backend("passing")) in (0, whole)
+
+
+def test_a_back_end_is_gone_before_its_hooks_run_even_if_one_fails():
+    seen = []
+
+    def dispose(context):
+        seen.append((kernels.for_backend("mine"), tilefill.tile([1], 2).tolist()))
+        raise OSError("cannot dispose")
+
+    kernels.register_backend("mine", priority=50)
+    for name in ("Fill", "Tile"):
+        kernels.register(name, "mine", sevens, dispose=dispose)
+    assert tilefill.full(1, 0) == tilefill.tile([1], 1) == 7
+    with pytest.raises(OSError, match="cannot dispose"):
+        kernels.unregister_backend("mine")
+    assert seen == [([], [1, 1])] * 2
 
 
 def test_use_backend_is_local_to_its_thread_and_block():

@@ -98,6 +98,16 @@ def test_threadpoolctl():
     assert tilefill.get_num_threads() == before
 
 
+def test_a_threadpoolctl_that_takes_no_other_libraries():
+    code = """
+        import threadpoolctl
+        del threadpoolctl.register  # as before version 3.2
+        import tilefill
+        print(tilefill.full(1, 7)[0])
+    """
+    assert run_python(code) == "7"
+
+
 @linux_only
 def test_idle_workers_sleep():
     code = """
@@ -130,6 +140,24 @@ def test_the_cache_reuses_only_freed_memory_and_stays_bounded():
     assert 0 < tilefill.cache_info().bytes <= limit
     tilefill.empty_cache()
     assert tilefill.cache_info()[:2] == (0, 0)
+
+
+@linux_only
+@pytest.mark.parametrize(("limit", "release"), [(2**29, "tilefill.empty_cache()"), (2**23, "")])
+def test_what_leaves_the_cache_goes_back_to_the_system(limit, release):
+    code = f"""
+        import numpy as np, tilefill
+        def resident():
+            return int(open("/proc/self/status").read().split("VmRSS:")[1].split()[0]) / 1024
+        np.ones(30_000_000, "u1")  # malloc now serves smaller blocks from its heap
+        before = resident()
+        results = [tilefill.full(4 << 20, 1, "u1") for _ in range(100)]
+        later = np.ones(4 << 20, "u1")  # and cannot shrink that heap past this one
+        del results
+        {release}
+        print(resident() - before)
+    """
+    assert float(run_python(code, TILEFILL_CACHE_BYTES=str(limit))) < 30
 
 
 def test_the_cache_can_be_turned_off():

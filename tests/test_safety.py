@@ -3,19 +3,18 @@
 import contextlib
 import gc
 import sys
-import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from support.engines import tuned
-from support.processes import run_python
+from support.processes import meddling, run_python
 
 import tilefill
 from tilefill import _system
 from tilefill import _tilefill_native as native
-from tilefill._lowering import Loop, straight
+from tilefill._lowering import Loop, Loops, straight
 from tilefill._plan import CONSTANT, COUNTS, ITEMS, RAGGED, REFLECT, REPEAT
 
 linux_only = pytest.mark.skipif(
@@ -104,6 +103,61 @@ def test_running_out_of_address_space():
     assert run_python(code, TILEFILL_NUM_THREADS="4").split() == ["refused", "3.0", "0", "2"]
 
 
+@linux_only
+def test_a_refused_allocation_reserves_nothing():
+    # After a failure, malloc may keep 64 MiB for a new arena, and always does if 128 are free.
+    code = """
+        import resource, tilefill
+        def used():
+            return int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        tilefill.full(2**20, 1)  # malloc has one arena until there are threads
+        tilefill.empty_cache()
+        before = used()
+        resource.setrlimit(resource.RLIMIT_AS, (before + 200 * 2**20, resource.RLIM_INFINITY))
+        for make in (tilefill.ones, tilefill.zeros):
+            try:
+                make(300 * 2**20, "u1")
+            except MemoryError:
+                print((used() - before) >> 24)
+    """
+    assert run_python(code, TILEFILL_NUM_THREADS="2").split() == ["0", "0"]
+
+
+@linux_only
+def test_the_cache_gives_way_to_every_temporary():
+    code = """
+        import resource, numpy as np, tilefill, torch
+        torch.set_num_threads(1)
+        x = np.ones(2**23, "i1")
+        halves, numbers = torch.ones(2**24, dtype=torch.bfloat16), x.tolist()
+        quantized = tilefill.QuantizedArray(x, tilefill.Quantization(1, 0))
+        def on_numpy():
+            with tilefill.use_backend("numpy"):
+                tilefill.repeat(x[:2], [2**23, 1])
+        calls = [
+            lambda: tilefill.pad_batch([x], dtype="f8"),
+            lambda: tilefill.pad_batch([halves], dtype=torch.float16),
+            lambda: tilefill.tile(numbers, 1),
+            lambda: tilefill.full(len(x), x, "f8"),
+            lambda: tilefill.repeat(x, x),
+            lambda: tilefill.kernels.run("Repeat", {"input": x, "repeats": numbers}),
+            quantized.dequantize,
+            on_numpy,
+        ]
+        for call in calls:
+            resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
+            tilefill.empty_cache()
+            tilefill._tilefill_native.empty((500 * 2**20,), x.dtype)
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + 20 * 2**20, resource.RLIM_INFINITY))
+            cached = tilefill.cache_info().bytes >> 20
+            call()
+            print(cached, tilefill.cache_info().bytes >> 20 < 500)
+    """
+    printed = run_python(code, TILEFILL_NUM_THREADS="1", TILEFILL_CACHE_BYTES=str(2**29))
+    assert printed.splitlines() == ["500 True"] * 8
+
+
 def test_exit_with_results_and_callers_alive():
     code = """
         import threading, tilefill
@@ -117,25 +171,6 @@ def test_exit_with_results_and_callers_alive():
         print(tilefill.full(2**22, 1).sum())
     """
     assert {run_python(code) for _ in range(5)} == {str(2**22)}
-
-
-@contextlib.contextmanager
-def meddling(change):
-    stop, interval = threading.Event(), sys.getswitchinterval()
-
-    def meddle():
-        while not stop.is_set():
-            change()
-
-    thread = threading.Thread(target=meddle)
-    sys.setswitchinterval(1e-5)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-        sys.setswitchinterval(interval)
 
 
 def test_counts_changed_during_a_call():
@@ -220,32 +255,42 @@ def _loop(kind, size, length, start=0, copies=1, constant_stride=0, after=0):
     return Loop(kind, size, length, start, 1, copies, 1, 1, constant_stride, 0, after)
 
 
-@pytest.mark.parametrize(
-    ("loops", "sizes"),
-    [
-        ([straight(9, 1, 0)], (1, 0, 0, 0, 0)),
-        ([straight(8, -1, 0)], (1, 0, 0, 0, 0)),
-        ([straight(5, 1, 1)], (1, 0, 0, 0, 0)),
-        ([straight(2, 2**62, 0)] * 2, (1, 0, 0, 0, 0)),
-        ([straight(0, 1, 1)], (1, 0, 0, 0, 0)),
-        ([], (5, 0, 0, 0, 0)),
-        ([], (1, 0, 8, 0, 0)),
-        ([], (1, 0, 0, -1, 0)),
-        ([_loop(REFLECT, 8, 5)], (1, 0, 0, 0, 0)),
-        ([_loop(REFLECT, 8, 0)], (1, 0, 0, 0, 0)),
-        ([_loop(REPEAT, 8, 3, copies=2)], (1, 0, 0, 0, 0)),
-        ([_loop(COUNTS, 8, 4)], (1, 0, 0, 0, 0)),
-        ([_loop(CONSTANT, 8, 4)], (1, 0, 0, 0, 0)),
-        ([_loop(CONSTANT, 8, 4, after=1)], (1, 1, 0, 0, 0)),
-        ([_loop(CONSTANT, 8, 4, constant_stride=1)], (1, 1, 0, 0, 0)),
-        ([_loop(ITEMS, 2, 2), _loop(RAGGED, 4, 4, copies=0)], (1, 1, 0, 0, 0)),
-        ([_loop(77, 8, 4)], (1, 0, 0, 0, 0)),
-    ],
-)
-def test_a_planner_bug_raises_instead_of_corrupting_memory(loops, sizes):
-    memory = np.zeros(64, np.uint8)
-    with pytest.raises((ValueError, OverflowError)):
-        program = native.Program(tuple(loops), *sizes)
+OUTSIDE = "reaches outside"
+# Each runs on an out of 8 bytes, a source of 4, a constant of 1, and four counts of 1.
+PLANNER_BUGS = {
+    "writes past the end": ([straight(9, 1, 0)], {}, OUTSIDE),
+    "writes before the start": ([straight(8, -1, 0)], {}, OUTSIDE),
+    "reads past the end": ([straight(5, 1, 1)], {}, OUTSIDE),
+    "strides that overflow": ([straight(2, 2**62, 0)] * 2, {}, "64 bits"),
+    "an empty loop": ([straight(0, 1, 1)], {}, "empty loop"),
+    "an item wider than the source": ([], {"itemsize": 5}, OUTSIDE),
+    "an offset past the end of out": ([], {"out_offset": 8}, OUTSIDE),
+    "an offset before the source": ([], {"source_offset": -1}, OUTSIDE),
+    "mirrors more than the source has": ([_loop(REFLECT, 8, 5)], {}, OUTSIDE),
+    "mirrors an empty axis": ([_loop(REFLECT, 8, 0)], {}, "empty axis"),
+    "repeats past the source": ([_loop(REPEAT, 8, 3, copies=2)], {}, "repeat reads outside"),
+    "more output than the counts give": ([_loop(COUNTS, 8, 4)], {}, "wrong counts"),
+    "pads with no constant": ([_loop(CONSTANT, 8, 4)], {}, "without a constant"),
+    "a side past the constant": ([_loop(CONSTANT, 8, 4, after=1)], {"constant_size": 1}, OUTSIDE),
+    "a colour longer than the constant": (
+        [_loop(CONSTANT, 8, 4, constant_stride=1)],
+        {"constant_size": 1},
+        OUTSIDE,
+    ),
+    "a batch with no items": (
+        [_loop(ITEMS, 2, 2), _loop(RAGGED, 4, 4, copies=0)],
+        {"constant_size": 1},
+        "items do not match",
+    ),
+    "an unknown map": ([_loop(77, 8, 4)], {}, "unknown index map"),
+}
+
+
+@pytest.mark.parametrize(("loops", "sizes", "message"), PLANNER_BUGS.values(), ids=PLANNER_BUGS)
+def test_a_planner_bug_raises_instead_of_corrupting_memory(loops, sizes, message):
+    memory, one_byte = np.zeros(64, np.uint8), Loops(tuple(loops), 1, 0, 0, 0, 0)
+    with pytest.raises((ValueError, OverflowError), match=message):
+        program = native.Program(*one_byte._replace(**sizes))
         program.run(
             memory[16:24],
             np.ones(4, np.uint8),

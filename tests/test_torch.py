@@ -1,6 +1,7 @@
 import io
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -71,6 +72,53 @@ def test_values_follow_the_one_casting_rule():
         tilefill.full(1, -1, torch.uint8)
     with pytest.raises(OverflowError):
         tilefill.full(1, 1000, torch.float8_e4m3fn)
+
+
+@pytest.mark.parametrize("name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"])
+def test_float8_overflows_where_ml_dtypes_gives_nan(name):
+    ours, theirs = getattr(torch, f"float8_{name}"), getattr(ml_dtypes, f"float8_{name}")
+    highest = float(ml_dtypes.finfo(theirs).max)
+    for value in [-1.0, np.inf, 250.0, *(highest * np.arange(60, 120) / 64).tolist()]:
+        expected = np.array([value]).astype(theirs)
+        if np.isnan(expected[0]):
+            with pytest.raises(OverflowError, match="cannot store"):
+                tilefill.full(1, value, ours)
+        else:
+            assert tilefill.full(1, value, ours).view(torch.uint8).item() == expected.view("u1")[0]
+
+
+def test_an_empty_tensor_has_no_say_in_dtype_or_rank():
+    for row in (torch.tensor([1, 2]), [1, 2]):
+        assert_same(tilefill.pad_batch([row, torch.tensor([])]), torch.tensor([[1, 2], [0, 0]]))
+    boxes = torch.ones(1, 4, dtype=torch.float64, requires_grad=True)
+    none = torch.tensor([], requires_grad=True)
+    batch = tilefill.pad_batch([none, boxes, np.array([])], -1)
+    assert batch[:, 0].tolist() == [[-1] * 4, [1] * 4, [-1] * 4]
+    gradients = torch.autograd.grad(batch.sum(), (none, boxes))
+    assert [gradient.tolist() for gradient in gradients] == [[], [[1] * 4]]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.int64, torch.bool])
+def test_a_gradient_does_not_change_how_items_are_cast(dtype):
+    # Through float32, as PyTorch goes to float16, the first would become a tie and round down.
+    x = torch.tensor([1 + 2**-11 + 2**-40, -2.5], dtype=torch.float64, requires_grad=True)
+    batch = tilefill.pad_batch([x, [3]], dtype=dtype)
+    assert_same(batch.detach(), tilefill.pad_batch([x.detach(), [3]], dtype=dtype))
+    assert batch.requires_grad == dtype.is_floating_point
+    if batch.requires_grad:
+        assert torch.autograd.grad(batch.sum(), x)[0].tolist() == [1, 1]
+
+
+def test_an_old_pytorch_is_told_which_version_is_needed():
+    code = """
+        import torch, tilefill
+        del torch.Tensor.__dlpack_c_exchange_api__
+        try:
+            tilefill.tile(torch.ones(1), 2)
+        except TypeError as error:
+            print(error)
+    """
+    assert "PyTorch 2.11 or later" in run_python(code)
 
 
 @pytest.mark.filterwarnings("ignore:.*quantize")
@@ -205,6 +253,7 @@ TRACEABLE = [
     lambda x: tilefill.expand(x[:1], (2, 4, 3)),
     lambda x: tilefill.repeat(x, 2, (0, 1)),
     lambda x: tilefill.repeat(x.T, 2),
+    lambda x: tilefill.tile(x, torch.Size([1, 2]), out=x.new_empty(6, len(x)).T),
     lambda x: tilefill.pad(x, 1, constant_values=((1, 2), (3, 4.5))),
     lambda x: tilefill.pad(x, ((1, 2), (0, 0)), value=(1.5, 2, 3)),
     *[lambda x, mode=mode: tilefill.pad(x, ((5, 1), (0, 7)), mode) for mode in MODES],
@@ -285,6 +334,27 @@ def test_compile_breaks_its_graph_around_the_rest(function):
     torch.compiler.reset()
     x = torch.tensor([5.0, 6.0])
     assert torch.equal(torch.compile(function, backend="aot_eager")(x), function(x))
+
+
+@pytest.mark.parametrize("value", [np.float32(1.5), np.arange(2), (np.int8(1), torch.tensor(2.5))])
+def test_compile_takes_values_of_any_library(value):
+    def pad(x):
+        return tilefill.pad(x, ((1, 0), (0, 0)), value=value)
+
+    torch.compiler.reset()
+    x = torch.ones(1, 2)
+    assert_same(torch.compile(pad, fullgraph=True, backend="aot_eager")(x), pad(x))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "numpy"])
+@pytest.mark.filterwarnings("ignore:Dynamo", "ignore:.*not writable")
+def test_compile_leaves_numpy_arrays_to_numpy(backend):
+    base = np.arange(24.0).reshape(4, 6)
+    for x in (base[::2, ::-2], np.broadcast_to(base[0], (2, 6)), base.astype("U4")):
+        torch.compiler.reset()
+        padded = torch.compile(lambda t, x: (t + 1, tilefill.pad(x, 1, value=3)), backend="eager")
+        with tilefill.use_backend(backend):
+            assert np.array_equal(padded(torch.ones(1), x)[1], np.pad(x, 1, constant_values=3))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

@@ -2,6 +2,7 @@
 
 import array
 import collections
+import datetime
 
 import ml_dtypes
 import numpy as np
@@ -49,6 +50,22 @@ def store(request):
         (ml_dtypes.bfloat16(3), "i4"),
         (np.uint32(0x7FA00001).view("f4"), "f4"),
         ("2026-01-02", "M8[s]"),
+        *[
+            (v, "M8[ns]")
+            for v in ("1677-09-22", "2262-04-11", np.datetime64("2262-04"), "NaT", 2**63 - 1)
+        ],
+        (np.datetime64("1677-09-22"), "M8[ns]"),
+        (np.datetime64(-1, "ns"), "M8[Y]"),
+        ("9999-12-31T23:59:59.123456789", "M8[s]"),
+        ("1970-01-01T00:00:09", "M8[as]"),
+        (datetime.date.max, "M8[us]"),
+        (datetime.timedelta(days=-106751, microseconds=1), "m8[ns]"),
+        (np.timedelta64("NaT", "D"), "m8[ns]"),
+        (464, ml_dtypes.float8_e4m3fn),
+        (-247, ml_dtypes.float8_e4m3fnuz),
+        (float("nan"), ml_dtypes.float8_e4m3fn),
+        (1e9, ml_dtypes.float8_e5m2),
+        (6.9, ml_dtypes.float4_e2m1fn),
         ("nodata", "U6"),
         (b"ab", "S4"),
         (12, "U2"),
@@ -80,11 +97,44 @@ def test_values_are_stored_as_ndarray_fill_stores_them(store, value, dtype):
         (np.array("nodata"), "S5", ValueError),
         (12345, "U2", ValueError),
         (1000, ml_dtypes.float8_e4m3fn, OverflowError),
+        *[
+            (v, ml_dtypes.float8_e4m3fnuz, OverflowError)
+            for v in (248, -250, float("inf"), ml_dtypes.bfloat16(250), [250])
+        ],
+        (7, ml_dtypes.float4_e2m1fn, OverflowError),
+        (-100, ml_dtypes.float6_e3m2fn, OverflowError),
+        (float("nan"), ml_dtypes.float4_e2m1fn, ValueError),
+        (-1, ml_dtypes.float8_e8m0fnu, OverflowError),
+        *[
+            (v, "M8[ns]", OverflowError)
+            for v in (
+                "9999",
+                "2262-04-12",
+                "1677-09-21",
+                "9999-01-01T00:00:00.123456789",
+                np.datetime64("9999"),
+                np.array(["9999-01-01"], ">M8[D]"),
+                np.array(["9999-01-01"]),
+                [datetime.date.max],
+                datetime.datetime.min,
+                np.uint64(2**63),
+            )
+        ],
+        (np.datetime64("1970-01-02"), "M8[as]", OverflowError),
+        ("1970-06", "M8[ps]", OverflowError),
+        *[
+            (v, "m8[ns]", OverflowError)
+            for v in (np.timedelta64(106752, "D"), datetime.timedelta(106752), np.float64(1e30))
+        ],
+        (datetime.timedelta.max, "m8[D]", OverflowError),
+        ("a\0", "U1", ValueError),
+        (np.void(b"abc"), "V2", ValueError),
         ([np.ma.masked], "f4", TypeError),
         (1j, "f4", TypeError),
         (np.complex64(1j), "f4", TypeError),
     ],
 )
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_values_that_do_not_fit_raise(store, value, dtype, error):
     with pytest.raises(error, match="cannot store"):
         store(value, dtype)
@@ -160,8 +210,34 @@ def test_zeros_and_ones(dtype):
         )
 
 
+DTYPE_CLASSES = [getattr(np.dtypes, name) for name in np.dtypes.__all__]
+
+
+@pytest.mark.parametrize("kind", [*DTYPE_CLASSES, type(np.dtype(ml_dtypes.bfloat16))])
+def test_a_dtype_may_be_named_by_its_class(kind):
+    expected = np.zeros(2, kind)
+    assert_same(tilefill.zeros(2, kind), expected)
+    assert_same(tilefill.zeros_like([1, 2], kind), expected)
+    assert type(tilefill.kernels.TensorSpec((2,), kind).dtype) is kind
+    if expected.dtype.kind not in "SUmM" and expected.dtype.type is not np.void:  # need a size
+        ones = np.ones(2, kind).tolist()
+        for result in (
+            tilefill.full(2, 1, kind),
+            tilefill.ones(2, kind),
+            tilefill.pad_batch([[1], [1, 1]], 1, dtype=kind)[0],
+            tilefill.kernels.run("Fill", {}, {"shape": [2], "value": 1, "dtype": kind}),
+        ):
+            assert (type(result.dtype), result.tolist()) == (kind, ones)
+
+
+def test_an_abstract_dtype_class_is_refused():
+    with pytest.raises(TypeError, match="not a dtype"):
+        tilefill.zeros(2, np.dtype)
+
+
 def test_an_unsized_dtype_fits_the_value():
     assert tilefill.full(2, "nodata", str).tolist() == ["nodata"] * 2
+    assert tilefill.full(1, "nodata", np.dtypes.StrDType).tolist() == ["nodata"]
     assert tilefill.full(1, np.array("nodata", STRINGS), str).tolist() == ["nodata"]
     assert_same(tilefill.full(1, np.datetime64("2026-01"), "M8"), np.array(["2026-01"], "M8"))
 

@@ -26,6 +26,7 @@ class Engine:
         return self.backend in ("cpu", "numpy")
 
 
+HOST = Engine("cpu")
 HOST_ENGINES = ["numpy"] + [
     f"{isa}{variant}"
     for isa in _tilefill_native.instruction_sets()

@@ -1,7 +1,9 @@
+import contextlib
 import os
 import subprocess
 import sys
 import textwrap
+import threading
 
 
 def run_python(code, timeout=120, **environment):
@@ -16,3 +18,23 @@ def run_python(code, timeout=120, **environment):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
+
+
+@contextlib.contextmanager
+def meddling(change):
+    """Another thread calls `change` again and again, and the two take turns often."""
+    stop, interval = threading.Event(), sys.getswitchinterval()
+
+    def meddle():
+        while not stop.is_set():
+            change()
+
+    thread = threading.Thread(target=meddle)
+    sys.setswitchinterval(1e-5)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+        sys.setswitchinterval(interval)

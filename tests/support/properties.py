@@ -1,6 +1,7 @@
 import os
+import zlib
 
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 # Raise this for a longer search.
@@ -8,19 +9,25 @@ _FACTOR = int(os.environ.get("TILEFILL_TEST_EFFORT", "1"))
 
 
 def for_all(examples, check):
-    """Hypothesis seeds `check(random)` and reports the seed that fails."""
+    """Hypothesis makes every choice of `check(draw)`, and reports the smallest call that fails."""
     options = settings(
         max_examples=examples * _FACTOR,
-        derandomize=True,
-        phases=[Phase.generate],  # a seed has nothing to shrink
         deadline=None,
         database=None,
+        report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
 
+    # The same calls in every run, but other ones for each engine.
+    @seed(zlib.crc32(os.environ["PYTEST_CURRENT_TEST"].encode()))
     @options
-    @given(st.randoms(use_true_random=True))
-    def holds(random):
-        check(random)
+    @given(st.data())
+    def holds(data):
+        check(data.draw)
 
     holds()
+
+
+def one_in(n):
+    """True that often. It shrinks to False."""
+    return st.sampled_from([False] * (n - 1) + [True])
