@@ -162,6 +162,12 @@ def test_any_object_may_be_a_value(value):
         assert result[0] is result[1] is value
 
 
+def test_objects_are_stored_as_they_came():
+    assert tilefill.full(2, pd.Series([1, None], dtype="Int64"), object).tolist() == [1, pd.NA]
+    ragged = [torch.ones(1), torch.ones(2)]
+    assert tilefill.pad_batch([ragged], dtype=object)[0, 1] is ragged[1]
+
+
 @pytest.mark.parametrize(
     ("items", "message"),
     [

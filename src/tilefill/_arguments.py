@@ -49,11 +49,9 @@ def refuse_many(values: Any, name: str) -> None:
 
 def unwrapped(value: Any, name: str) -> Any:
     """A few numbers in an array of any library as Python's own, and any other row as a list."""
-    if isinstance(value, int):
+    if isinstance(value, int) or (isinstance(value, (tuple, list)) and len(value) <= _MOST_NUMBERS):
         return value
     refuse_many(value, name)
-    if isinstance(value, (tuple, list)):
-        return value
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
     if is_array(value):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from . import _tilefill_native as native
 from ._ranges import check_integers, check_stored, integer_range
-from ._reading import ROWS, read
+from ._reading import ROWS, offers_only_dlpack, read
 
 _PLAIN_NUMBERS = {bool, int, float}
 
@@ -22,8 +22,8 @@ def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if dtype.shape:
             raise TypeError("that dtype has axes of its own")
         plain = read(value)
-        if dtype.kind == "O":  # the entries of a row are kept as they came
-            return np.asarray(plain if isinstance(plain, np.ndarray) else value, dtype)
+        if dtype.kind == "O":  # objects are kept as they came, such as pandas' NA and Timestamp
+            return np.asarray(plain if offers_only_dlpack(value) else value, dtype)
         return _cast(plain, dtype)
     except RecursionError:
         raise ValueError("the value is an array that contains itself; pass its elements") from None
@@ -68,7 +68,7 @@ def _cast_sequence(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind in "biufc":
         # Left to itself, NumPy would take a mix of ints and floats through float64.
         natural = np.asarray(values)
-        if natural.dtype.kind in "biu":
+        if natural.dtype.kind in "biu" or natural.dtype == dtype:
             return _cast_array(natural, dtype)
     return np.stack([_cast(value, dtype) for value in values], dtype=dtype)
 
@@ -76,6 +76,8 @@ def _cast_sequence(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if array.dtype == dtype:
         return array
+    if array.dtype.kind in "biu" and dtype.kind in "iu" and np.can_cast(array.dtype, dtype):
+        return array.astype(dtype)  # every value fits
     if dtype.names is not None:
         fields = [array[name] for name in array.dtype.names or ()] or [array] * len(dtype.names)
         return _cast_fields(fields, array.shape, dtype)

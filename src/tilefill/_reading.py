@@ -69,6 +69,10 @@ def is_array(x: Any) -> bool:
     return _numpy_can_read(x) or hasattr(x, "__dlpack__")
 
 
+def offers_only_dlpack(x: Any) -> bool:
+    return is_array(x) and not _numpy_can_read(x)
+
+
 def row_entries(x: Any) -> list[Any] | None:
     """The entries of `x` if it is a sequence, as NumPy understands that."""
     if isinstance(x, (str, bytes, Mapping, np.dtype)) or not hasattr(type(x), "__getitem__"):
@@ -112,7 +116,7 @@ def _plain_array(x: Any) -> NDArray[Any]:
         advice = "call on .data and on .mask, or on .filled()" if masked else "pass np.asarray(x)"
         raise TypeError(f"a {name} would lose its meaning; {advice}")
     try:
-        array = np.asanyarray(x) if _numpy_can_read(x) else np.from_dlpack(x)
+        array = np.from_dlpack(x) if offers_only_dlpack(x) else np.asanyarray(x)
     except (RuntimeError, BufferError) as error:
         raise TypeError(
             f"NumPy cannot read a {name} ({error}); pass a plain host array, or an array of a "

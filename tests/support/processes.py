@@ -8,7 +8,8 @@ import threading
 
 def run_python(code, timeout=120, **environment):
     """Runs `code` in a new interpreter, which must exit cleanly, and returns what it printed."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TILEFILL_", "OMP_"))}
+    settings = ("TILEFILL_", "OMP_", "MALLOC_")  # starting a Dask cluster sets the last two
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(settings)}
     result = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
         env=inherited | environment,

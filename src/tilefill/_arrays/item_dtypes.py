@@ -135,6 +135,8 @@ def _dtypes(values: Any) -> Dtypes:
         kinds = dict.fromkeys(map(type, values))
         if kinds.keys() <= _DTYPE_OF_TYPE.keys():
             return [_DTYPE_OF_TYPE[kind] for kind in kinds]
+        if kinds.keys() <= {list, tuple}:  # a whole level at a time is quicker than a row
+            return _dtypes(list(itertools.chain.from_iterable(values)))
         return list(dict.fromkeys(itertools.chain.from_iterable(map(_dtypes, values))))
     if not isinstance(values, numbers.Number):
         raise TypeError(

@@ -14,7 +14,7 @@ from .._reading import is_array, read
 from .base import Adapter
 from .item_dtypes import adapter_for_lists, is_bytes_for, result_adapter, with_dtype
 from .lookup import adapt, is_library_array
-from .values import operand
+from .values import converted
 
 
 class Reading(NamedTuple):
@@ -94,14 +94,15 @@ def _read_one_by_one(
         for i, item in enumerate(items)
         if is_library_array(item) or is_array(item)
     }
-    rows = {i: at_item(i, _read_row, item) for i, item in enumerate(items) if i not in arrays}
+    # A scalar counts as a row with no axes.
+    rows = {i: at_item(i, read, item) for i, item in enumerate(items) if i not in arrays}
     adapter = result_adapter(arrays, rows, dtype, target)
     is_recorded = any(own.library == "PyTorch" and own.defers(x) for own, x in arrays.values())
     views = _of_one_rank(
         [
             at_item(i, _stored_array, *arrays[i], adapter, is_recorded)
             if i in arrays
-            else at_item(i, _stored_row, rows[i], adapter)
+            else at_item(i, _stored_row, items[i], adapter)
             for i in range(len(items))
         ],
         rank,
@@ -125,24 +126,19 @@ def _read_array(item: Any, dtype: Any) -> tuple[Adapter, Any]:
     return adapter, x
 
 
-def _read_row(item: Any) -> Any:
-    """A scalar counts as a row with no axes. A tuple is a row too, and never a record."""
-    row = read(item)
-    return list(row) if isinstance(row, tuple) else row
-
-
 def _stored_array(own: Adapter, x: Any, adapter: Adapter, is_recorded: bool) -> View:
-    view = own.view(x)
     if own.holds_same_elements(adapter) and own.device == adapter.device:
-        return view
-    if 0 in view.shape:
-        return np.empty(view.shape, adapter.dtype)
-    # The cast and its checks are ours with a gradient too, which `operand` refuses in a value.
-    return operand(own.to_numpy(x) if is_recorded else x, adapter)
+        return own.view(x)
+    if 0 in x.shape:
+        return np.empty(x.shape, adapter.dtype)
+    # With a gradient too, the cast and its checks are ours, so a device must be waited for.
+    return adapter.cast(own.to_numpy(x)) if is_recorded else converted(own, x, adapter)
 
 
 def _stored_row(row: Any, adapter: Adapter) -> View:
-    return np.frombuffer(row, np.uint8) if is_bytes_for(row, adapter) else adapter.cast(row)
+    if is_bytes_for(row, adapter):
+        return np.frombuffer(row, np.uint8)
+    return adapter.cast(list(row) if isinstance(row, tuple) else row)  # which is not one record
 
 
 def _of_one_rank(views: list[View], rank: int | None) -> list[View]:

@@ -29,11 +29,16 @@ def operand(value: Any, adapter: Adapter) -> View:
             "no gradient flows to a fill or pad value; pass value.detach(), or use expand(value, "
             "shape)"
         )
-    view = own.view(array)  # refuses a lazy array, which to_numpy would compute
     if own.holds_same_elements(adapter) and (
         own.device_type == "cpu" or own.device == adapter.device
     ):
-        return view
+        return own.view(array)
+    return converted(own, array, adapter)
+
+
+def converted(own: Adapter, array: Any, adapter: Adapter) -> NDArray[Any]:
+    """An array of other elements than `adapter` stores, cast to those."""
+    own.view(array)  # refuses a lazy array, which to_numpy would compute
     if own.device_type != "cpu":
         raise ValueError(
             f"the value is {own.describe()} on {own.device} but the result is {adapter.describe()} "
