@@ -210,6 +210,7 @@ def test_items_may_lie_inside_out():
         ([[np.datetime64("9999")], [np.datetime64(0, "ns")]], {}, OverflowError, "item 0"),
         ([np.ones(1, "m8[s]")], {"dtype": "m8"}, TypeError, "no unit"),
         ([np.ones(2)], {"dtype": ("f4", (2,))}, TypeError, "axes of its own"),
+        ([np.ones(1, ml_dtypes.int4), [1.5]], {}, TypeError, "item 1 holds float64"),
         ([1, []], {}, ValueError, "item 1 has 1 axes but item 0 has 0"),
         *[
             ([[1]], {name: value}, TypeError, f"{name} must be True or False")

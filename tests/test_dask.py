@@ -128,6 +128,12 @@ def test_keys_follow_every_byte_of_a_value(dtype, values):
             assert call(lazy, value).name == call(lazy, value).name
 
 
+def test_keys_tell_equal_objects_apart():
+    markers, x = [object(), object()], da.from_array(np.zeros(1, object), chunks=1)
+    results = dask.compute(*[tilefill.full_like(x, marker) for marker in markers])
+    assert [result[0] for result in results] == markers
+
+
 @pytest.mark.parametrize("element", [[1, 2], (1, 2), [], np.arange(2), {"a": 1}, np.float32(1)])
 def test_a_chunk_with_no_axes_is_one_object(element):
     objects = np.empty(1, object)

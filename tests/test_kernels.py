@@ -101,13 +101,18 @@ def test_variants():
     assert kernels.run("ZerosLike", {"input": filled}).tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("text", ["a\0", "\0", "a\0b", b"a\0"])
+@pytest.mark.parametrize("text", ["a\0", "\0", "a\0b"])
 def test_strings_keep_the_nuls_that_end_them(text):
     assert kernels.run("Fill", {"dims": [2], "value": text}).tolist() == [text] * 2
     tiled = kernels.run("Tile", {"input": [text, text[:1]], "multiples": [2]})
     assert tiled.tolist() == [text, text[:1]] * 2
     padded = kernels.run("Pad", {"input": tiled, "paddings": [[1, 0]], "constant_value": text})
     assert padded[0] == text
+
+
+def test_a_run_takes_any_python_string_for_a_string_tensor():
+    kernel = kernels.configure("Fill", {"dims": [1], "value": "a\0"})
+    assert [kernel.run(value=text)[0] for text in ("b", "long\0")] == ["b", "long\0"]
 
 
 def test_pad_defaults_to_the_zero_point():

@@ -2,8 +2,10 @@
 
 import collections
 import datetime
+import enum
 import fractions
 import tracemalloc
+import types
 
 import dask.array as da
 import numpy as np
@@ -13,6 +15,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 import torch
+import xarray as xr
 from support.arrays import assert_same
 
 import tilefill
@@ -20,6 +23,7 @@ from tilefill import kernels
 
 ROW = np.array([1, 2])
 KM = pint.UnitRegistry().km
+FLAG = enum.Flag("Flag", "a b").a
 
 
 class OnlyDlpack:
@@ -43,13 +47,8 @@ class Indexable:
         return self.entries[index]
 
 
-class Labelled(OnlyArray):
-    """As xarray and netCDF4 do, it answers for its metadata."""
-
-    def __getattr__(self, name):
-        if name != "units":
-            raise AttributeError(name)
-        return "km"
+def labelled(array):
+    return xr.DataArray(array, attrs={"units": "km"})
 
 
 AS_AN_ARRAY = {
@@ -96,7 +95,7 @@ def each(calls):
     [
         OnlyDlpack,
         OnlyArray,
-        Labelled,
+        labelled,
         pd.Series,
         pa.array,
         memoryview,
@@ -119,21 +118,45 @@ def test_a_dlpack_object_keeps_its_dtype_and_layout():
     ("row", "message"),
     [
         (np.ma.array(ROW, mask=[0, 1]), "MaskedArray"),
-        ([1, np.ma.masked], "MaskedConstant"),
-        (Indexable([1, np.ma.masked]), "MaskedConstant"),
+        (da.from_array(np.ma.array(ROW, mask=[0, 1])), "MaskedArray"),
         (OnlyArray(np.ma.array(ROW, mask=[0, 1])), "its mask"),
         (ROW.view(type("Special", (np.ndarray,), {})), "Special"),
         (ROW * KM, "units"),
-        ([1 * KM, 2 * KM], "units"),
+        (xr.DataArray(ROW * KM), "units"),
         (collections.UserDict({1: 0, 2: 0}), "UserDict"),
         (OnlyDlpack(torch.ones(2, dtype=torch.bfloat16)), "cannot read a OnlyDlpack"),
-        ([torch.ones((), requires_grad=True)] * 2, "requires grad"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_numpy_would_strip_is_refused(call, row, message):
     with pytest.raises(TypeError, match=message):
         call(row)
+
+
+@each({name: call for name, call in ANYWHERE.items() if name != "value, as objects"})
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([1, np.ma.masked], "MaskedConstant"),
+        (Indexable([1, np.ma.masked]), "MaskedConstant"),
+        ([1 * KM, 2 * KM], "units"),
+        ([torch.ones((), requires_grad=True)] * 2, "requires grad"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_scalars_that_numpy_would_strip_are_refused(call, row, message):
+    with pytest.raises(TypeError, match=message):
+        call(row)
+
+
+def test_sizes_with_units_are_refused():
+    with pytest.raises(TypeError, match="units"):
+        tilefill.zeros(3 * KM)
+
+
+def test_pandas_times_keep_their_nanoseconds():
+    assert tilefill.pad_batch([[pd.Timedelta(5)]], dtype="m8[ns]").tolist() == [[5]]
+    assert tilefill.full(1, pd.Timestamp(123), "M8[ns]").tolist() == [123]
 
 
 @each(AS_AN_ARRAY | AS_SIZES)
@@ -147,12 +170,25 @@ def test_a_collection_is_not_taken_for_one_object(call, collection):
         call(collection)
 
 
-@pytest.mark.parametrize("element", [None, fractions.Fraction(1, 3), datetime.date.max, object()])
+@pytest.mark.parametrize(
+    "element", [None, fractions.Fraction(1, 3), datetime.date.max, object(), FLAG]
+)
 def test_a_lone_object_is_one_element_as_in_numpy(element):
     assert_same(tilefill.repeat(element, 2), np.repeat(element, 2))
 
 
-@pytest.mark.parametrize("value", [{"a": 1}, {1}, np.dtype("f4"), np.ndarray, Indexable({"a": 1})])
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"a": 1},
+        types.MappingProxyType({}),
+        {1},
+        FLAG,
+        np.dtype("f4"),
+        np.ndarray,
+        Indexable({"a": 1}),
+    ],
+)
 def test_any_object_may_be_a_value(value):
     for result in (
         tilefill.full(2, value),
@@ -164,6 +200,7 @@ def test_any_object_may_be_a_value(value):
 
 def test_objects_are_stored_as_they_came():
     assert tilefill.full(2, pd.Series([1, None], dtype="Int64"), object).tolist() == [1, pd.NA]
+    assert tilefill.pad_batch([[1 * KM], []], dtype=object)[0, 0] == 1 * KM
     ragged = [torch.ones(1), torch.ones(2)]
     assert tilefill.pad_batch([ragged], dtype=object)[0, 1] is ragged[1]
 
@@ -175,6 +212,7 @@ def test_objects_are_stored_as_they_came():
         (pa.chunked_array([[[1, 2], [3]]]), "Arrow ChunkedArray"),
         (list(pa.array([[1, 2], [3]])), "item 0: .*Int64Scalar"),
         ([pa.array([[1, 2], [3]])], "item 0: .*ListArray as objects"),
+        ([pd.Series([[1]], dtype=pd.ArrowDtype(pa.list_(pa.int8())))], "Series as objects"),
         (pa.table({"ids": [[1, 2], [3]]}), "Table, which is a table"),
         (pd.DataFrame([[5, 6], [7, 8]]), "DataFrame, which is a table"),
         (np.ones((2, 2)) * KM, "item 0: .*units"),
@@ -205,6 +243,8 @@ def test_an_array_that_contains_itself():
     endless[()] = [endless]
     with pytest.raises(ValueError, match="contains itself"):
         tilefill.full(1, endless, "f4")
+    with pytest.raises(TypeError, match="not a number"):
+        tilefill.pad_batch([[endless]])
 
 
 @each(AS_SIZES)

@@ -126,6 +126,8 @@ BAD_VALUES = {
     "past 64 bits": (BYTES, 2**70, OverflowError, "cannot store"),
     "a negative NumPy integer": (BYTES, np.int64(-1), OverflowError, "cannot store"),
     "part of a colour": (BYTES, (1, 300), OverflowError, "cannot store"),
+    "past any float": (X, 10**400, OverflowError, "cannot store"),
+    "ragged": (X, [[1, 2], [3]], ValueError, "shape"),
     "NaN": (BYTES, float("nan"), ValueError, "cannot store"),
     "complex": (X, 1j, TypeError, "cannot store"),
     "NumPy's complex": (X, np.complex64(1j), TypeError, "cannot store"),

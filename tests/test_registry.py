@@ -128,6 +128,20 @@ def test_a_back_end_is_gone_before_its_hooks_run_even_if_one_fails():
     assert seen == [([], [1, 1])] * 2
 
 
+def test_a_slow_hook_does_not_hold_up_other_threads():
+    def start():
+        thread = threading.Thread(target=lambda: tilefill.tile([1], 3))
+        thread.start()
+        thread.join(30)
+        return thread.is_alive()
+
+    tilefill.tile([1], 2)
+    kernels.register_backend("slow", start, priority=-1)
+    kernels.register("Fill", "slow", lambda call: call.out.fill(call.context))
+    with tilefill.use_backend("slow"):
+        assert not tilefill.full(1, True)[0]
+
+
 def test_use_backend_is_local_to_its_thread_and_block():
     kernels.register("Fill", "mine", sevens)
     elsewhere = []

@@ -143,15 +143,23 @@ def test_the_cache_reuses_only_freed_memory_and_stays_bounded():
 
 
 @linux_only
-@pytest.mark.parametrize(("limit", "release"), [(2**29, "tilefill.empty_cache()"), (2**23, "")])
-def test_what_leaves_the_cache_goes_back_to_the_system(limit, release):
+@pytest.mark.parametrize(
+    ("make", "limit", "release"),
+    [
+        ("ones", 2**29, "tilefill.empty_cache()"),
+        ("ones", 2**23, ""),
+        ("ones", 0, "tilefill.empty_cache()"),
+        ("zeros", 2**29, "tilefill.empty_cache()"),
+    ],
+)
+def test_freed_results_go_back_to_the_system(make, limit, release):
     code = f"""
         import numpy as np, tilefill
         def resident():
             return int(open("/proc/self/status").read().split("VmRSS:")[1].split()[0]) / 1024
         np.ones(30_000_000, "u1")  # malloc now serves smaller blocks from its heap
         before = resident()
-        results = [tilefill.full(4 << 20, 1, "u1") for _ in range(100)]
+        results = [tilefill.fill(tilefill.{make}(4 << 20, "u1"), 1) for _ in range(100)]
         later = np.ones(4 << 20, "u1")  # and cannot shrink that heap past this one
         del results
         {release}

@@ -131,6 +131,8 @@ def test_the_cache_gives_way_to_every_temporary():
         x = np.ones(2**23, "i1")
         halves, numbers = torch.ones(2**24, dtype=torch.bfloat16), x.tolist()
         quantized = tilefill.QuantizedArray(x, tilefill.Quantization(1, 0))
+        weights, counts = torch.ones(2**23, dtype=torch.float64, requires_grad=True), x.astype("i8")
+        tilefill.tile(weights[:1], 1)  # imports what a gradient needs
         def on_numpy():
             with tilefill.use_backend("numpy"):
                 tilefill.repeat(x[:2], [2**23, 1])
@@ -141,6 +143,9 @@ def test_the_cache_gives_way_to_every_temporary():
             lambda: tilefill.full(len(x), x, "f8"),
             lambda: tilefill.repeat(x, x),
             lambda: tilefill.kernels.run("Repeat", {"input": x, "repeats": numbers}),
+            lambda: tilefill.repeat(weights, counts),
+            lambda: tilefill.pad(weights, 0, value=weights.detach()),
+            lambda: tilefill.pad_batch([[1]], shape=2**26, dtype="u1", return_mask=True),
             quantized.dequantize,
             on_numpy,
         ]
@@ -155,7 +160,7 @@ def test_the_cache_gives_way_to_every_temporary():
             print(cached, tilefill.cache_info().bytes >> 20 < 500)
     """
     printed = run_python(code, TILEFILL_NUM_THREADS="1", TILEFILL_CACHE_BYTES=str(2**29))
-    assert printed.splitlines() == ["500 True"] * 8
+    assert printed.splitlines() == ["500 True"] * 11
 
 
 def test_exit_with_results_and_callers_alive():

@@ -1,3 +1,4 @@
+import http
 import io
 import pickle
 
@@ -90,10 +91,13 @@ def test_float8_overflows_where_ml_dtypes_gives_nan(name):
 def test_an_empty_tensor_has_no_say_in_dtype_or_rank():
     for row in (torch.tensor([1, 2]), [1, 2]):
         assert_same(tilefill.pad_batch([row, torch.tensor([])]), torch.tensor([[1, 2], [0, 0]]))
+    labels = torch.tensor([], dtype=torch.int64)
+    assert tilefill.pad_batch([torch.tensor([]), labels]).dtype == torch.int64
     boxes = torch.ones(1, 4, dtype=torch.float64, requires_grad=True)
     none = torch.tensor([], requires_grad=True)
     batch = tilefill.pad_batch([none, boxes, np.array([])], -1)
     assert batch[:, 0].tolist() == [[-1] * 4, [1] * 4, [-1] * 4]
+    assert tilefill.pad_batch([none, np.array([1])]).tolist() == [[0], [1]]
     gradients = torch.autograd.grad(batch.sum(), (none, boxes))
     assert [gradient.tolist() for gradient in gradients] == [[], [[1] * 4]]
 
@@ -336,7 +340,10 @@ def test_compile_breaks_its_graph_around_the_rest(function):
     assert torch.equal(torch.compile(function, backend="aot_eager")(x), function(x))
 
 
-@pytest.mark.parametrize("value", [np.float32(1.5), np.arange(2), (np.int8(1), torch.tensor(2.5))])
+@pytest.mark.parametrize(
+    "value",
+    [np.float32(1.5), np.arange(2), (np.int8(1), torch.tensor(2.5)), http.HTTPStatus.OK, "-inf"],
+)
 def test_compile_takes_values_of_any_library(value):
     def pad(x):
         return tilefill.pad(x, ((1, 0), (0, 0)), value=value)
@@ -344,6 +351,15 @@ def test_compile_takes_values_of_any_library(value):
     torch.compiler.reset()
     x = torch.ones(1, 2)
     assert_same(torch.compile(pad, fullgraph=True, backend="aot_eager")(x), pad(x))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "fullgraph"), [(np.int64(2), True), (range(1, 3), True), (torch.tensor([2]), False)]
+)
+def test_compile_takes_sizes_of_any_library(sizes, fullgraph):
+    torch.compiler.reset()
+    tile = torch.compile(lambda x: tilefill.tile(x, sizes), fullgraph=fullgraph, backend="eager")
+    assert_same(tile(torch.ones(1, 1)), torch.ones(1, 2))
 
 
 @pytest.mark.parametrize("backend", ["cpu", "numpy"])

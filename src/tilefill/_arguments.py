@@ -3,12 +3,11 @@
 import math
 import operator
 import reprlib
-from collections.abc import Sized
 from typing import Any
 
 from ._layout import MAX_AXES
 from ._plan import Shape
-from ._reading import as_array, is_array, row_entries
+from ._reading import as_array, is_array, refuse_units, row_entries
 from ._rules import PAD_MODES, Widths, normalize_axis
 
 _MOST_NUMBERS = 2 * MAX_AXES  # a pair of widths for each axis
@@ -39,7 +38,7 @@ def refuse_many(values: Any, name: str) -> None:
     """An image in place of its shape is refused before its elements are looked at."""
     shape = getattr(values, "shape", None)
     if not isinstance(shape, tuple):
-        shape = (len(values),) if isinstance(values, Sized) else ()
+        shape = (operator.length_hint(values),)
     if math.prod([length or 1 for length in shape]) > _MOST_NUMBERS:
         raise (TypeError if len(shape) > 1 else ValueError)(
             f"got a {type(values).__name__} of shape {tuple(shape)} as {name}, but arrays have "
@@ -52,6 +51,8 @@ def unwrapped(value: Any, name: str) -> Any:
     if isinstance(value, int) or (isinstance(value, (tuple, list)) and len(value) <= _MOST_NUMBERS):
         return value
     refuse_many(value, name)
+    if not hasattr(value, "shape"):  # an array's entries keep their units, and are refused later
+        refuse_units(value)
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
     if is_array(value):

@@ -17,6 +17,7 @@ from ._arrays.values import operand
 from ._dispatch import check_out_shape
 from ._errors import ERRORS, name_operation
 from ._layout import check_size
+from ._memory import making_room
 from ._operands import Batch, View
 from ._plan import Shape
 from ._routing import assign_recorded
@@ -166,6 +167,7 @@ def _job(
     return rules.expand, (shape,), home, staged, None
 
 
+@making_room
 def _mask(table: native.Items, shape: Shape, left: bool, home: Adapter) -> Any:
     """The mask is itself a padded batch, of runs of True."""
     lengths = np.minimum(table.table()[:, 1], shape[1])

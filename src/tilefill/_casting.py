@@ -1,5 +1,6 @@
 """The one casting rule: that of ndarray.fill, with no silent wrap-around and no cut string."""
 
+import datetime
 import reprlib
 from typing import Any
 
@@ -11,6 +12,7 @@ from ._ranges import check_integers, check_stored, integer_range
 from ._reading import ROWS, offers_only_dlpack, read
 
 _PLAIN_NUMBERS = {bool, int, float}
+_TIMES = (datetime.datetime, datetime.timedelta)
 
 
 def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -21,7 +23,7 @@ def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         if dtype.shape:
             raise TypeError("that dtype has axes of its own")
-        plain = read(value)
+        plain = read(value, as_objects=dtype.kind == "O")
         if dtype.kind == "O":  # objects are kept as they came, such as pandas' NA and Timestamp
             return np.asarray(plain if offers_only_dlpack(value) else value, dtype)
         return _cast(plain, dtype)
@@ -49,6 +51,8 @@ def _cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         return _cast_fields([value] * len(dtype.names), (), dtype)
     if dtype.kind in "SU":
         return _cast_text(value, dtype)
+    if dtype.kind in "mM" and isinstance(value, _TIMES) and hasattr(value, "to_numpy"):
+        return _cast(value.to_numpy(), dtype)  # pandas has nanoseconds, which NumPy would drop
     if dtype.type is np.void and isinstance(value, bytes) and len(value) > dtype.itemsize:
         raise ValueError(f"it has {len(value)} bytes")
     if dtype.kind not in "iu" and (allowed := integer_range(dtype)):

@@ -4,7 +4,9 @@ np.asarray takes anything: it drops masks and units, reads a mapping as its keys
 it does not know as one object. So nothing that a caller passes reaches it before `read` has.
 """
 
+import enum
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,6 @@ _NUMPY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 _SIGNS_OF_A_COLLECTION = (
     "__iter__",
     "__len__",
-    "shape",
     "__cuda_array_interface__",
     "__arrow_c_array__",
     "__arrow_c_stream__",
@@ -42,12 +43,15 @@ def as_value(x: Any) -> NDArray[Any]:
     return np.asarray(read(x))
 
 
-def read(x: Any, depth: int = 0) -> Any:
-    """An array as a plain one, a row with its entries read, and anything else as it is."""
-    if native.is_plain(x) or isinstance(x, (range, dict)):
+def read(x: Any, depth: int = 0, *, as_objects: bool = False) -> Any:
+    """An array as a plain one, a row with its entries read, and anything else as it is.
+
+    Stored `as_objects`, the scalars in a row stay whole, units and all.
+    """
+    if native.is_plain(x) or isinstance(x, (range, dict, MappingProxyType)):
         return x
     if is_array(x):
-        return _plain_array(x)
+        return x if as_objects and depth and getattr(x, "ndim", None) == 0 else _plain_array(x)
     if isinstance(x, Mapping):
         raise _unread(x)
     entries = row_entries(x)
@@ -58,7 +62,7 @@ def read(x: Any, depth: int = 0) -> Any:
             f"a {type(x).__name__} contains itself, or is nested more than {MAX_AXES} deep; pass "
             "rows that end in elements"
         )
-    entries = [read(entry, depth + 1) for entry in entries]
+    entries = [read(entry, depth + 1, as_objects=as_objects) for entry in entries]
     return tuple(entries) if isinstance(x, tuple) else entries  # a tuple may be a record
 
 
@@ -75,7 +79,7 @@ def offers_only_dlpack(x: Any) -> bool:
 
 def row_entries(x: Any) -> list[Any] | None:
     """The entries of `x` if it is a sequence, as NumPy understands that."""
-    if isinstance(x, (str, bytes, Mapping, np.dtype)) or not hasattr(type(x), "__getitem__"):
+    if isinstance(x, (str, bytes, Mapping, np.dtype)) or not hasattr(x, "__getitem__"):
         return None
     try:
         len(x)  # which a sparse matrix refuses
@@ -86,9 +90,18 @@ def row_entries(x: Any) -> list[Any] | None:
 
 def refuse_unread_collection(x: Any) -> None:
     """For what `read` returned: a set, a generator or a sparse matrix is not one element."""
-    is_read = isinstance(x, (np.ndarray, np.generic, *ROWS, str, bytes))
+    is_read = isinstance(x, (np.ndarray, np.generic, *ROWS, str, bytes, enum.Enum))
     if not is_read and any(hasattr(x, sign) for sign in _SIGNS_OF_A_COLLECTION):
         raise _unread(x)
+
+
+def refuse_units(x: Any) -> None:
+    # Not asked of `x` outright: xarray and netCDF4 would answer with a label from their metadata.
+    is_declared = hasattr(type(x), "units") or "units" in getattr(x, "__dict__", ())
+    if is_declared and getattr(x, "units", None) is not None:
+        raise TypeError(
+            f"a {type(x).__name__} would lose its units; convert to one unit and pass the numbers"
+        )
 
 
 def _unread(x: Any) -> TypeError:
@@ -106,15 +119,20 @@ def _numpy_can_read(x: Any) -> bool:
     return True
 
 
-def _plain_array(x: Any) -> NDArray[Any]:
-    name = type(x).__name__
-    # Not hasattr(x, ...): xarray and netCDF4 answer for metadata, which says nothing of the type.
-    if hasattr(type(x), "units") or "units" in getattr(x, "__dict__", ()):
-        raise TypeError(f"a {name} would lose its units; convert to one unit and pass the numbers")
+def _refuse_lost_meaning(x: Any) -> None:
+    refuse_units(x)
     if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap):
         masked = isinstance(x, np.ma.MaskedArray)
         advice = "call on .data and on .mask, or on .filled()" if masked else "pass np.asarray(x)"
-        raise TypeError(f"a {name} would lose its meaning; {advice}")
+        raise TypeError(f"a {type(x).__name__} would lose its meaning; {advice}")
+
+
+def _plain_array(x: Any) -> NDArray[Any]:
+    name = type(x).__name__
+    _refuse_lost_meaning(x)
+    if not isinstance(x, np.ndarray):  # xarray and Dask would strip what they wrap themselves
+        _refuse_lost_meaning(getattr(x, "data", None))
+        _refuse_lost_meaning(getattr(x, "_meta", None))
     try:
         array = np.from_dlpack(x) if offers_only_dlpack(x) else np.asanyarray(x)
     except (RuntimeError, BufferError) as error:

@@ -40,11 +40,11 @@ selected: ContextVar[str | None] = ContextVar("tilefill_backend", default=None)
 # thread that is still planning from the old state stores its result where nobody looks.
 derived: dict[Any, Any] = {}
 
-# Held throughout a change and throughout a search, so that no search sees half of a change.
+# Held throughout a change, and while a hook runs. A search that finds all ready does without it.
 _lock = threading.RLock()  # hooks may register kernels
 _backends: dict[str, Backend] = {}
 _kernels: dict[tuple[str, str], Registration] = {}
-_set_up: dict[tuple[str, str], Any] = {}  # the context that each kernel was set up with
+_set_up: dict[tuple[str, str], tuple[Backend, Registration]] = {}  # whose setup hook has run
 
 
 def _changed() -> None:
@@ -54,9 +54,9 @@ def _changed() -> None:
 
 def _retire(registration: Registration | None) -> None:
     if registration is not None and registration[:2] in _set_up:
-        context = _set_up.pop((registration.name, registration.backend))
+        backend, _ = _set_up.pop((registration.name, registration.backend))
         if registration.dispose:
-            registration.dispose(context)
+            registration.dispose(backend.context)
 
 
 def register(
@@ -110,8 +110,7 @@ def get(name: str, backend: str) -> Registration | None:
 
 def for_backend(backend: str) -> list[Registration]:
     """A back end's kernels, in the order in which they were registered."""
-    with _lock:
-        return [kernel for kernel in _kernels.values() if kernel.backend == backend]
+    return [kernel for kernel in list(_kernels.values()) if kernel.backend == backend]
 
 
 def register_backend(
@@ -141,25 +140,30 @@ def register_backend(
         if name in _backends and _backends[name].priority != float("-inf"):
             raise ValueError(f"register_backend: {name!r} exists; call unregister_backend first")
         copied = for_backend(_known(kernels_from).name) if kernels_from else []
-        for kernel in copied:
-            _kernels.setdefault((kernel.name, name), kernel._replace(backend=name))
+        copies = {(kernel.name, name): kernel._replace(backend=name) for kernel in copied}
+        _kernels.update(copies | _kernels)  # in one step, as other threads may be listing them
         _backends[name] = Backend(name, device, priority, start)
         _changed()
 
 
 def unregister_backend(name: str) -> None:
     """Removes a back end and its kernels."""
+    global _kernels
     with _lock, contextlib.ExitStack() as hooks:  # which run last, and all, even if one raises
         del _backends[_known(name).name]
         for kernel in reversed(for_backend(name)):
-            hooks.callback(_retire, _kernels.pop((kernel.name, name)))
+            hooks.callback(_retire, kernel)
+        _kernels = {key: kernel for key, kernel in _kernels.items() if kernel.backend != name}
         _changed()
 
 
 def backends() -> list[str]:
     """The names of the back ends, highest priority first."""
-    with _lock:
-        return sorted(_backends, key=lambda name: -_backends[name].priority)
+    return [backend.name for backend in _by_priority()]
+
+
+def _by_priority() -> list[Backend]:
+    return sorted(_backends.values(), key=lambda backend: -backend.priority)
 
 
 def _known(name: str) -> Backend:
@@ -196,14 +200,16 @@ def use_backend(name: str) -> Iterator[None]:
 
 def find(kernel: str, backend: str | None, device: str) -> tuple[Backend, Registration]:
     """The back end that serves a call, and its kernel with the setup hook run."""
-    key = (kernel, backend, device)
-    found: tuple[Backend, Registration] | None = derived.get(key)
-    if found is None:
-        with _lock:
-            cache = derived  # as it is before a hook changes the registry
-            chosen = _choose_backend(backend, device)
-            found = cache[key] = chosen, _ready_kernel(kernel, chosen)
-    return found
+    for candidate in _by_priority():
+        if backend in (None, candidate.name) and candidate.device == device:
+            ready = _set_up.get((kernel, candidate.name))
+            if ready and ready[0] is candidate and ready[1] is get(kernel, candidate.name):
+                return ready
+            if candidate.failure is None:
+                break
+    with _lock:  # a hook has to run, or this is an error, or a change is under way
+        chosen = _choose_backend(backend, device)
+        return chosen, _ready_kernel(kernel, chosen)
 
 
 def _choose_backend(name: str | None, device: str) -> Backend:
@@ -217,10 +223,10 @@ def _choose_backend(name: str | None, device: str) -> Backend:
             )
         return backend
     failures = []
-    for candidate in backends():
-        if _backends[candidate].device == device:
+    for candidate in _by_priority():
+        if candidate.device == device:
             try:
-                return started(candidate)
+                return started(candidate.name)
             except BackendUnavailableError as error:
                 failures.append(str(error))
     raise BackendUnavailableError(
@@ -236,10 +242,9 @@ def _ready_kernel(name: str, backend: Backend) -> Registration:
             f"the back end {backend.name!r} has no kernel {name!r} (it has: {names}); register one "
             "or choose another back end"
         )
-    if (name, backend.name) not in _set_up:
-        if kernel.setup:
-            kernel.setup(backend.context)
-        _set_up[name, backend.name] = backend.context
+    if kernel.setup and (name, backend.name) not in _set_up:
+        kernel.setup(backend.context)
+    _set_up[name, backend.name] = backend, kernel
     return kernel
 
 

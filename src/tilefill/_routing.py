@@ -10,6 +10,7 @@ from ._arrays.base import Adapter
 from ._arrays.lookup import adapt, adapt_target
 from ._arrays.values import operand, side_values
 from ._dispatch import Rule, check_out_shape, check_out_strides, prepare, run_on_host
+from ._memory import making_room
 from ._operands import View
 from ._plan import Shape
 from ._running import check_target, create, write
@@ -71,6 +72,7 @@ def _gather_adapted(
     return out
 
 
+@making_room
 def _record(
     rule: Rule,
     arguments: tuple[Any, ...],

@@ -148,6 +148,7 @@ void set_cache_limit(size_t bytes) {
 void empty_cache() {
   std::lock_guard lock(cache->mutex);
   cache->shrink_to(0);
+  platform::trim_heap();  // for the results that were never the cache's: zeros, and small ones
 }
 
 Statistics statistics() {

@@ -10,6 +10,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #endif
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
 #if defined(TILEFILL_X86_64)
 #include <immintrin.h>
 #endif
@@ -49,6 +52,12 @@ void* map_pages(size_t bytes) {
 }
 void unmap_pages(void* address, size_t bytes) { munmap(address, bytes); }
 #endif
+
+void trim_heap() {
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
+}
 
 void advise_huge_pages([[maybe_unused]] void* address, [[maybe_unused]] size_t bytes) {
 #if defined(MADV_HUGEPAGE)

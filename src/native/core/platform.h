@@ -11,6 +11,8 @@ void relax();
 // Zeroed memory straight from the system, or null.
 void* map_pages(size_t bytes);
 void unmap_pages(void* address, size_t bytes);
+// Gives back the pages that malloc holds free.
+void trim_heap();
 void advise_huge_pages(void* address, size_t bytes);
 // Any of the three may be null.
 void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)());

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import at_item
-from .._reading import ROWS, refuse_unread_collection
+from .._reading import ROWS, read, refuse_unread_collection
 from .base import Adapter
 from .creation import adapter_for, is_torch_dtype
 
@@ -43,7 +43,8 @@ def result_adapter(
     else:
         dtypes = [own for i, row in rows.items() for own in at_item(i, _row_dtypes, row)]
         if arrays and not dtypes:
-            return _common_adapter(arrays, None)
+            chosen = {i: pair for i, pair in arrays.items() if not _is_empty_list(*pair)}
+            return _common_adapter(chosen or dict([*arrays.items()][:1]), None)
         natural = _common_dtype(dtypes)
         return adapter_for(natural) if library is None else library.variant(natural, inferred=True)
     may_narrow = dtype is not None or not filled or adapter.quantization is not None
@@ -94,13 +95,19 @@ def _common_adapter(arrays: Arrays, dtype: Any) -> Adapter:
     return with_dtype(first, dtype)
 
 
+def _is_empty_list(own: Adapter, x: Any) -> bool:
+    """Whether `x` is what its library makes of `[]`."""
+    by_chance = np.dtype(np.float64 if own.library == "NumPy" else np.float32)
+    return tuple(x.shape) == (0,) and own.element == by_chance
+
+
 def _check_row(index: int, row: Any, adapter: Adapter, may_narrow: bool) -> None:
     """Among numbers, text is never parsed, and a fraction is dropped only where that was asked."""
     if adapter.dtype.kind == "O" or is_bytes_for(row, adapter):
         return
     breadth = _breadth(adapter.element)
     if breadth == len(_NUMBER_KINDS):  # text, times and records take what the casting rule does
-        return at_item(index, refuse_unread_collection, row)
+        return at_item(index, lambda: refuse_unread_collection(read(row)))
     for dtype in at_item(index, _row_dtypes, row):
         if _is_text(dtype):
             raise TypeError(f"item {index} holds {dtype} but the batch holds numbers; convert it")
@@ -112,6 +119,7 @@ def _check_row(index: int, row: Any, adapter: Adapter, may_narrow: bool) -> None
 
 def _row_dtypes(row: Any) -> Dtypes:
     """Those of the numbers and NumPy scalars in an item, in order. Refuses other elements."""
+    row = read(row)
     refuse_unread_collection(row)
     if isinstance(row, (str, bytes)):
         raise TypeError(
@@ -130,21 +138,27 @@ def _dtypes(values: Any) -> Dtypes:
     if isinstance(values, (np.ndarray, np.generic)):
         if values.dtype.kind != "O":
             return [values.dtype] if values.size else []
-        values = values.reshape(-1).tolist()
+        return list(dict.fromkeys(map(_dtype_of_scalar, values.flat)))
     if isinstance(values, ROWS):
         kinds = dict.fromkeys(map(type, values))
         if kinds.keys() <= _DTYPE_OF_TYPE.keys():
             return [_DTYPE_OF_TYPE[kind] for kind in kinds]
         if kinds.keys() <= {list, tuple}:  # a whole level at a time is quicker than a row
-            return _dtypes(list(itertools.chain.from_iterable(values)))
+            return _dtypes(list(itertools.chain(*values)))
         return list(dict.fromkeys(itertools.chain.from_iterable(map(_dtypes, values))))
-    if not isinstance(values, numbers.Number):
+    return [_dtype_of_scalar(values)]
+
+
+def _dtype_of_scalar(scalar: Any) -> np.dtype[Any]:
+    if isinstance(scalar, np.generic):
+        return scalar.dtype
+    if not isinstance(scalar, numbers.Number):
         raise TypeError(
-            f"{reprlib.repr(values)} is not a number; pass numbers, or a dtype that holds a "
-            f"{type(values).__name__}"
+            f"{reprlib.repr(scalar)} is not a number; pass numbers, or a dtype that holds a "
+            f"{type(scalar).__name__}"
         )
-    other = np.int64 if isinstance(values, numbers.Integral) else np.float64
-    return [_DTYPE_OF_TYPE.get(type(values), np.dtype(other))]
+    other = np.int64 if isinstance(scalar, numbers.Integral) else np.float64
+    return _DTYPE_OF_TYPE.get(type(scalar), np.dtype(other))
 
 
 def _common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
@@ -166,8 +180,9 @@ def _is_text(dtype: np.dtype[Any]) -> bool:
 
 
 def _breadth(element: np.dtype[Any] | str) -> int:
-    """Which Python numbers a dtype holds. Those that NumPy lacks are taken to be floats."""
+    """Which Python numbers a dtype holds. Only its name tells, if NumPy does not have it."""
     if isinstance(element, str) or element.isbuiltin == 2:
-        return _NUMBER_KINDS.index("c" if "complex" in str(element) else "f")
+        name = str(element)
+        return _NUMBER_KINDS.index("i" if "int" in name else "c" if "complex" in name else "f")
     kind = element.kind.replace("u", "i")
     return _NUMBER_KINDS.index(kind) if kind in _NUMBER_KINDS else len(_NUMBER_KINDS)

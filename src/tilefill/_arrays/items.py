@@ -10,7 +10,7 @@ from .. import _tilefill_native as native
 from .._errors import at_item
 from .._memory import making_room
 from .._operands import DeviceArray, View
-from .._reading import is_array, read
+from .._reading import is_array
 from .base import Adapter
 from .item_dtypes import adapter_for_lists, is_bytes_for, result_adapter, with_dtype
 from .lookup import adapt, is_library_array
@@ -95,14 +95,16 @@ def _read_one_by_one(
         if is_library_array(item) or is_array(item)
     }
     # A scalar counts as a row with no axes.
-    rows = {i: at_item(i, read, item) for i, item in enumerate(items) if i not in arrays}
+    rows = {i: item for i, item in enumerate(items) if i not in arrays}
     adapter = result_adapter(arrays, rows, dtype, target)
-    is_recorded = any(own.library == "PyTorch" and own.defers(x) for own, x in arrays.values())
+    # An empty tensor may require a gradient in a batch that cannot carry one.
+    can_record = adapter.library == "PyTorch" and not adapter.quantization
+    is_recorded = can_record and any(own.defers(x) for own, x in arrays.values())
     views = _of_one_rank(
         [
             at_item(i, _stored_array, *arrays[i], adapter, is_recorded)
             if i in arrays
-            else at_item(i, _stored_row, items[i], adapter)
+            else at_item(i, _stored_row, rows[i], adapter)
             for i in range(len(items))
         ],
         rank,
@@ -117,7 +119,8 @@ def _read_one_by_one(
 
 def _read_array(item: Any, dtype: Any) -> tuple[Adapter, Any]:
     adapter, x = adapt(item)
-    says_objects = getattr(getattr(item, "dtype", None), "kind", None) == "O"
+    declared: Any = getattr(item, "dtype", None)
+    says_objects = getattr(declared, "kind", None) == "O" and declared.type is not list
     if adapter.dtype.kind == "O" and dtype is None and not says_objects and x.size:
         raise TypeError(
             f"NumPy reads this {type(item).__name__} as objects, as it does nested or missing "

@@ -1,5 +1,6 @@
 """A pad value as a tensor, while torch.compile or torch.export traces the call."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,10 @@ def traced_constant(value: Any, dtype: torch.dtype) -> Tensor:
         wide, convert = ("complex128", complex) if dtype.is_complex else ("float64", float)
     else:
         wide, convert = _WIDE_WHOLE_NUMBERS.get(dtype, ("int64", int))
-    numbers = _converted(value, convert, wide)
-    if numbers is None:
+    converted = _converted(value, convert, wide)
+    if converted is None:
         return _cast_between_graphs(value, wide)
-    return torch.tensor(numbers, dtype=getattr(torch, wide), device="cpu")
+    return torch.tensor(converted, dtype=getattr(torch, wide), device="cpu")
 
 
 def _is_traced_array(value: Any) -> bool:
@@ -44,18 +45,30 @@ def _converted(value: Any, convert: Any, wide: str, depth: int = 0) -> Any:
         entries = []
         for entry in value:
             entries.append(_converted(entry, convert, wide, depth + 1))
-            if entries[-1] is None:
+            if entries[-1] is None or _shape(entries[-1]) != _shape(entries[0]):
                 return None
         return entries
     if isinstance(value, Tensor) or _is_traced_array(value):
         tensor = value if isinstance(value, Tensor) else torch.as_tensor(value)
         loses_part = tensor.requires_grad or (tensor.is_complex() and convert is not complex)
         return None if tensor.ndim or loses_part else convert(value)
-    if type(value) not in (bool, int, float, str, convert):
+    if isinstance(value, (complex, np.complexfloating)):
+        return complex(value) if convert is complex else None
+    if not isinstance(value, (numbers.Number, str)):
         return None
-    number = convert(value) if type(value) is str else value
-    lowest = 0 if wide == "uint64" else -(2**63)
-    return convert(number) if convert is not int or lowest <= number < lowest + 2**64 else None
+    number: Any = convert(value) if isinstance(value, str) else value
+    if isinstance(number, int):
+        number = int(number)  # the compiler cannot compare the members of an IntEnum
+    if convert is int:
+        lowest = 0 if wide == "uint64" else -(2**63)
+        return int(number) if lowest <= number < lowest + 2**64 else None
+    return None if isinstance(number, int) and abs(number) >= 2**1023 else convert(number)
+
+
+def _shape(entries: Any) -> tuple[int, ...]:
+    if not isinstance(entries, list):
+        return ()
+    return (len(entries), *_shape(entries[0])) if entries else (0,)
 
 
 @never_traced

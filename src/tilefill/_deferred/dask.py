@@ -21,6 +21,7 @@ from .._arrays.dask import DaskAdapter
 from .._arrays.numpy import NumpyAdapter
 from .._dispatch import given_plan
 from .._layout import broadcast_strides, check_size
+from .._memory import making_room
 from .._operands import sliced
 from .._plan import IDENTITY, Axis, Plan
 from .._reading import as_array
@@ -115,7 +116,8 @@ def _fit_cache_to_worker() -> None:
 
 def _as_stored(value: NDArray[Any] | None) -> Any:
     """For a key. Dask pickles what it does not know, but would take an array by its values."""
-    return types.SimpleNamespace(value=value)
+    objects = value.flat if value is not None and value.dtype.kind == "O" else ()
+    return types.SimpleNamespace(value=value, identities=[id(each) for each in objects])
 
 
 def _budget(dtype: np.dtype[Any]) -> int:
@@ -177,6 +179,7 @@ def gather(plan: Plan, x: Any, constant: NDArray[Any] | None, counts: native.Cou
     return _array(f"tilefill-{plan.kernel.lower()}-{token}", cuts, x.dtype, task, [x])
 
 
+@making_room
 def filled(plan: Plan, value: Any, model: Any) -> Any:
     """With a `model` of the same shape, the result has its chunks."""
     check_size(plan.shape, value.dtype.itemsize)

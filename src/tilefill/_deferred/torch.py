@@ -208,6 +208,7 @@ def _batch_item(item: Any, stored: View, adapter: Any) -> Tensor:
     return converted
 
 
+@making_room
 def as_tensor(view: View, adapter: Adapter) -> Tensor:
     """Stored values as a tensor of the adapter's dtype, where they are."""
     tensor: Tensor

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from .. import _registry as registry
 from .._arrays.base import Adapter
 from .._arrays.creation import adapter_on
@@ -97,7 +99,11 @@ class Kernel:
         return out
 
     def _tensors(self, inputs: Inputs) -> dict[str, tuple[Adapter, Any]]:
-        tensors = _adapted({**self._inputs, **inputs})
+        given = {**self._inputs, **inputs}
+        for key, tensor in inputs.items():
+            if type(tensor) is str and (dtype := self._specs[key][0].dtype).kind == "T":
+                given[key] = np.array(tensor, dtype)
+        tensors = _adapted(given)
         for key, (adapter, tensor) in tensors.items():
             configured, shape = self._specs[key]
             if not adapter.holds_same_elements(configured) or tuple(tensor.shape) != shape:

@@ -57,13 +57,10 @@ def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
 
 
 def _as_tensor(value: Any) -> Any:
-    """As NumPy reads it, unless NumPy's fixed widths would drop the NULs that end a string."""
+    """As NumPy reads it, unless NumPy's fixed width would drop the NULs that end a string."""
     array = as_value(value)
-    if array.dtype.kind not in "SU" or is_array(value):
-        return array
-    strings = np.array(read(value), object)
-    if array.dtype.kind == "S":
-        is_cut = any(isinstance(s, bytes) and s.endswith(b"\0") for s in strings.flat)
-        return strings if is_cut else array
-    is_cut = any(isinstance(s, str) and s.endswith("\0") for s in strings.flat)
-    return strings.astype(np.dtypes.StringDType()) if is_cut else array
+    if array.dtype.kind == "U" and not is_array(value):
+        strings = np.array(read(value), object)
+        if any(type(string) is str and string.endswith("\0") for string in strings.flat):
+            return strings.astype(np.dtypes.StringDType())
+    return array
