@@ -60,7 +60,6 @@ def store(request):
         ("1970-01-01T00:00:09", "M8[as]"),
         (datetime.date.max, "M8[us]"),
         (datetime.timedelta(days=-106751, microseconds=1), "m8[ns]"),
-        (np.timedelta64("NaT", "D"), "m8[ns]"),
         (464, ml_dtypes.float8_e4m3fn),
         (-247, ml_dtypes.float8_e4m3fnuz),
         (float("nan"), ml_dtypes.float8_e4m3fn),
@@ -138,6 +137,10 @@ def test_values_are_stored_as_ndarray_fill_stores_them(store, value, dtype):
 def test_values_that_do_not_fit_raise(store, value, dtype, error):
     with pytest.raises(error, match="cannot store"):
         store(value, dtype)
+
+
+def test_a_missing_duration_stays_missing_in_another_unit(store):
+    assert np.isnat(store(np.timedelta64("NaT", "D"), "m8[ns]"))[0]  # NumPy 2.2's fill stores 0
 
 
 def test_equal_values_with_other_bytes_are_not_confused(store):
