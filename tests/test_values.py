@@ -213,7 +213,7 @@ def test_zeros_and_ones(dtype):
         )
 
 
-DTYPE_CLASSES = [getattr(np.dtypes, name) for name in np.dtypes.__all__]
+DTYPE_CLASSES = [getattr(np.dtypes, name) for name in np.dtypes.__all__ if name.endswith("DType")]
 
 
 @pytest.mark.parametrize("kind", [*DTYPE_CLASSES, type(np.dtype(ml_dtypes.bfloat16))])
