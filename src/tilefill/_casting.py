@@ -23,10 +23,11 @@ def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         if dtype.shape:
             raise TypeError("that dtype has axes of its own")
-        plain = read(value, as_objects=dtype.kind == "O")
-        if dtype.kind == "O":  # objects are kept as they came, such as pandas' NA and Timestamp
-            return np.asarray(plain if offers_only_dlpack(value) else value, dtype)
-        return _cast(plain, dtype)
+        if dtype.kind != "O":
+            return _cast(read(value), dtype)
+        plain = read(value, as_objects=True)
+        # Objects are kept as they came, such as pandas' NA and Timestamp.
+        return np.asarray(plain if offers_only_dlpack(value) else value, dtype)
     except RecursionError:
         raise ValueError("the value is an array that contains itself; pass its elements") from None
     except (ValueError, TypeError, OverflowError) as error:

@@ -41,13 +41,18 @@ def check_stored(value: Any, stored: NDArray[Any]) -> None:
     if dtype.kind in "mM":
         _check_times(value, stored)
     elif dtype.itemsize == 1 and dtype.name.startswith("float"):
-        every_value = np.arange(256, dtype=np.uint8).view(dtype).astype(np.float64)
         check_narrow_floats(
             np.asarray(value, np.float64),
             lambda reals: np.asarray(reals).astype(dtype).astype(np.float64),
-            np.nanmin(every_value),
-            np.nanmax(every_value),
+            *_limits_of_one_byte(dtype),
         )
+
+
+@functools.cache
+def _limits_of_one_byte(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """By trying every byte, since np.finfo does not know the floats of ml_dtypes."""
+    every_value = np.arange(256, dtype=np.uint8).view(dtype).astype(np.float64)
+    return float(np.nanmin(every_value)), float(np.nanmax(every_value))
 
 
 def check_narrow_floats(

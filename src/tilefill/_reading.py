@@ -134,7 +134,7 @@ def _plain_array(x: Any) -> NDArray[Any]:
         _refuse_lost_meaning(getattr(x, "data", None))
         _refuse_lost_meaning(getattr(x, "_meta", None))
     try:
-        array = np.from_dlpack(x) if offers_only_dlpack(x) else np.asanyarray(x)
+        array = np.asanyarray(x) if _numpy_can_read(x) else np.from_dlpack(x)
     except (RuntimeError, BufferError) as error:
         raise TypeError(
             f"NumPy cannot read a {name} ({error}); pass a plain host array, or an array of a "

@@ -4,7 +4,6 @@ import functools
 import itertools
 import numbers
 import reprlib
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -67,9 +66,9 @@ def adapter_for_lists(natural: np.dtype[Any], dtype: Any, target: Adapter | None
     return adapter_for(natural if dtype is None else dtype)
 
 
-def is_bytes_for(row: Any, adapter: Adapter | None) -> bool:
+def is_bytes_for(row: Any, adapter: Adapter) -> bool:
     """Bytes could be text, codes or samples of any width, unless the batch holds bytes too."""
-    if adapter is None or adapter.quantization or not isinstance(row, bytes):
+    if adapter.quantization or not isinstance(row, bytes):
         return False
     return adapter.element == np.dtype(np.uint8)
 
@@ -161,18 +160,21 @@ def _dtype_of_scalar(scalar: Any) -> np.dtype[Any]:
     return _DTYPE_OF_TYPE.get(type(scalar), np.dtype(other))
 
 
-def _common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
+def _common_dtype(dtypes: Dtypes) -> np.dtype[Any]:
     """That of np.array over all the elements, except that integers stay integers."""
     distinct = list(dict.fromkeys(dtypes)) or [np.dtype(np.float64)]
-    mixture = TypeError(f"the lists mix {', '.join(map(str, distinct))}; convert them to one dtype")
     try:
         common: np.dtype[Any] = functools.reduce(np.promote_types, distinct)
     except TypeError:
-        raise mixture from None
+        raise _mixture(distinct) from None
     if any(_is_text(dtype) != _is_text(common) for dtype in distinct):
-        raise mixture
+        raise _mixture(distinct)
     is_whole = all(dtype.kind in "biu" for dtype in distinct)
     return np.dtype(np.int64) if is_whole and common.kind == "f" else common
+
+
+def _mixture(dtypes: Dtypes) -> TypeError:
+    return TypeError(f"the lists mix {', '.join(map(str, dtypes))}; convert them to one dtype")
 
 
 def _is_text(dtype: np.dtype[Any]) -> bool:

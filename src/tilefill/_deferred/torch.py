@@ -136,6 +136,7 @@ def _check_traced_out(out: Tensor, shape: Shape, dtype: torch.dtype) -> None:
         )
     if out.is_contiguous():
         return
+    # The quick test of overlaps_itself, without sorting strides that may be symbols.
     axes = [(size, stride) for size, stride in zip(shape, out.stride(), strict=True) if size > 1]
     for size, stride in axes:
         reach = sum([(length - 1) * step for length, step in axes if step <= stride])
