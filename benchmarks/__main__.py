@@ -5,7 +5,7 @@ import sys
 
 from benchmarks import cases, chart, devices, lazy, sweep, table
 
-# Threads and the cache are set as libraries load, so each suite gets a process of its own.
+# Libraries read these variables as they load, so each suite gets a process of its own.
 REGIMES = {
     "steady": {},
     "fresh": {"TILEFILL_CACHE_BYTES": "0"},
@@ -27,11 +27,11 @@ DEFAULT = {
 SUITES = {**DEFAULT, "dask": lazy.run, "cuda": devices.cuda, "sycl": devices.sycl}
 
 
-def one_core():
+def one_core() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # JAX has no setting for its threads
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks")
     parser.add_argument(
         "suites", nargs="*", help=f"of {', '.join(SUITES)}; all but the last three by default"

@@ -8,17 +8,22 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import tilefill
 from benchmarks.limit import limit
-from benchmarks.timing import Table, check_bytes, geometric_mean, race
+from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race
 from benchmarks.workloads import cpu_workloads, noise
 from tilefill import _tilefill_native, kernels
 
 
-def _against_numpy(table, name, ours, theirs, check=True):
+def _against_numpy(
+    table: Table, name: str, ours: Contender, theirs: Contender, check: bool = True
+) -> float:
     contenders = {"tilefill": ours, "NumPy": theirs}
     if check:
         check_bytes(contenders)
@@ -27,7 +32,7 @@ def _against_numpy(table, name, ours, theirs, check=True):
     return times["NumPy"] / times["tilefill"]
 
 
-def small():
+def small() -> None:
     table = Table("small calls, float32 (8, 8) (µs)", "call", "tilefill", "NumPy", "x NumPy")
     x, out = noise((8, 8), np.float32), np.empty((8, 8), np.float32)
     # More shapes than the plan cache holds, so that none is ever found in it.
@@ -60,7 +65,8 @@ def small():
         table, "Fill run(out), to ndarray.fill", lambda: fill.run(out), lambda: out.fill(1.5), False
     )
 
-    compileall.compile_dir(os.path.dirname(tilefill.__file__), quiet=1)  # as an install does
+    # An install compiles the bytecode, so compiling must not count towards the import's time.
+    compileall.compile_dir(os.path.dirname(tilefill.__file__), quiet=1)
     code = "import numpy, time; t = time.time(); import tilefill; print(time.time() - t)"
     seconds = statistics.median(
         float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)
@@ -68,7 +74,7 @@ def small():
     print(f"\n`import tilefill` takes {seconds * 1e3:.0f} ms on top of NumPy.")
 
 
-def layouts():
+def layouts() -> None:
     table = Table("layouts and strings (µs)", "call", "tilefill", "NumPy", "x NumPy")
     big = np.ones((8192, 8192), np.float32)
     for name, out in {"256 MB": big, "a strided region": big[1000:3000, 1000:5000:2]}.items():
@@ -103,7 +109,7 @@ def layouts():
         )
 
 
-def _fill_then_paste(items, shape, dtype):
+def _fill_then_paste(items: Sequence[Any], shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     batch = np.full((len(items), *shape), 0, dtype)
     if len(shape) == 1:
         for i, item in enumerate(items):
@@ -114,7 +120,7 @@ def _fill_then_paste(items, shape, dtype):
     return batch
 
 
-def batches():
+def batches() -> None:
     import torch
 
     rng = np.random.default_rng(0)
@@ -145,7 +151,7 @@ def batches():
         ("16 images to multiples of 32", images, images, (1, 32, 32)),
     ]:
         model = tilefill.pad_batch(items, multiple_of=multiples)
-        contenders = {
+        contenders: dict[str, Contender] = {
             "tilefill": lambda given=given, m=multiples: tilefill.pad_batch(given, multiple_of=m),
             "NumPy": lambda items=items, shape=model.shape[1:], dtype=model.dtype: _fill_then_paste(
                 items, shape, dtype
@@ -163,10 +169,10 @@ def batches():
         )
 
 
-def _after(before, call):
+def _after(before: Callable[[], object], call: Contender) -> Callable[[], float]:
     """A contender that is timed call by call, each right after `before`."""
 
-    def measure():
+    def measure() -> float:
         times = []
         for _ in range(15):
             before()
@@ -176,11 +182,11 @@ def _after(before, call):
         time.sleep(0.03)
         return 1e6 * statistics.median(times)
 
-    measure.times_itself = True
+    measure.times_itself = True  # type: ignore[attr-defined]
     return measure
 
 
-def tensors():
+def tensors() -> None:
     import torch
 
     scratch = torch.empty(2**17)
@@ -212,13 +218,13 @@ def tensors():
         table.row(workload.name, a, b, b / a, c, d, d / c)
 
 
-def streaming():
+def streaming() -> None:
     table = Table(
         "write, then read the result (µs)", "size", "as shipped", "never streaming", "ratio"
     )
     isa, thread_bytes, stream_bytes = _tilefill_native.tuning()
 
-    def write_then_read(nbytes, threshold):
+    def write_then_read(nbytes: int, threshold: int) -> np.int64:
         _tilefill_native.tune(isa, thread_bytes, threshold)
         return tilefill.full(nbytes // 8, 3).max()
 
@@ -231,7 +237,7 @@ def streaming():
     _tilefill_native.tune(isa, thread_bytes, stream_bytes)
 
 
-def scale():
+def scale() -> None:
     table = Table(
         "ten times the size: growth",
         "workload",
@@ -250,7 +256,7 @@ def scale():
         table.row(one.name, nbytes / 1e6, b / a, d / c, extra / 1e3)
 
 
-def busy():
+def busy() -> None:
     threads = tilefill.get_num_threads()
     table = Table(
         "beside a busy process on every core (µs)",

@@ -5,7 +5,7 @@ import json
 from benchmarks.table import RESULTS
 
 
-def draw():
+def draw() -> None:
     from matplotlib.figure import Figure
 
     steady, sizes = (

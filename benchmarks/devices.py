@@ -3,16 +3,18 @@
 import functools
 import os
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 import tilefill
 from benchmarks import peers
-from benchmarks.timing import Table, check_bytes, geometric_mean, race
+from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race
 from benchmarks.workloads import Workload, gpu_workloads, noise
 
 
-def _to_numpy(array):
+def _to_numpy(array: Any) -> np.ndarray:
     return (
         array.cpu().numpy()
         if hasattr(array, "cpu")
@@ -22,13 +24,13 @@ def _to_numpy(array):
     )
 
 
-def cuda():
+def cuda() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import torch
     from cuda.bindings import driver
 
-    def wait():
-        if jax := sys.modules.get("jax"):  # it launches from threads of its own
+    def wait() -> None:
+        if jax := sys.modules.get("jax"):  # its own threads may not have launched the work yet
             jax.block_until_ready(jax.live_arrays())
         torch.cuda.synchronize()
 
@@ -46,7 +48,7 @@ def cuda():
     names = ["tilefill", *rivals]
     table = Table("CUDA (time as a multiple of the limit)", "workload", *names)
 
-    def row(workload, rivals):
+    def row(workload: Workload, rivals: Mapping[str, peers.Peer]) -> dict[str, float]:
         calls, _ = peers.available(rivals, workload)
         calls["tilefill"] = workload.with_tilefill(torch.from_numpy(workload.x).cuda())
         check_bytes(calls, _to_numpy, "PyTorch")
@@ -88,7 +90,7 @@ def cuda():
         table.row(name, a, b, b / a)
 
 
-def sycl():
+def sycl() -> None:
     import dpnp
 
     queue = dpnp.empty(0).sycl_queue
@@ -101,7 +103,7 @@ def sycl():
     )
     row, out = dpnp.asarray(noise(1024, np.float32)), dpnp.empty(2**24, dtype="f4")
 
-    def finished(call):
+    def finished(call: Contender) -> Contender:
         return lambda: (call(), queue.wait())[0]
 
     for name, ours, theirs in [

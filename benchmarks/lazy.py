@@ -2,24 +2,31 @@
 
 import statistics
 import time
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import tilefill
 from benchmarks.timing import Table
 
+if TYPE_CHECKING:
+    import dask.array
 
-def _source(shape, chunks, dtype):
+
+def _source(
+    shape: tuple[int, ...], chunks: int | tuple[int, ...], dtype: DTypeLike
+) -> "dask.array.Array":
     import dask.array as da
 
-    def block(block_info=None):
+    def block(block_info: Any = None) -> np.ndarray:
         info = block_info[None]
         return np.full(info["chunk-shape"], sum(info["chunk-location"]) % 100, dtype)
 
     return da.map_blocks(block, chunks=da.core.normalize_chunks(chunks, shape), dtype=dtype)
 
 
-def run():
+def run() -> None:
     import dask.array as da
     from distributed import Client, LocalCluster
 
@@ -47,7 +54,8 @@ def run():
                 "tilefill": tilefill.repeat(tilefill.pad(x, widths, "reflect"), 2, (0, 1)),
                 "dask.array": da.repeat(da.repeat(da.pad(x, widths, "reflect"), 2, 1), 2, 0),
             }
-            times, answers = {key: [] for key in results}, set()
+            times: dict[str, list[float]] = {key: [] for key in results}
+            answers = set()
             for _ in range(3):
                 for key, result in results.items():
                     start = time.perf_counter()

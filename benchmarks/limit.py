@@ -2,6 +2,7 @@ import ctypes
 import functools
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import tilefill
 
 
 @functools.cache
-def _seconds_per_write():
+def _seconds_per_write() -> Callable[[int, int, int, int, int], float]:
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_suffix(".c"), f"{folder}/limit.so"
         subprocess.run(
@@ -23,13 +24,13 @@ def _seconds_per_write():
     return function
 
 
-def limit(nbytes):
+def limit(nbytes: int) -> Callable[[], float]:
     """A contender: the best of memset, plain and streaming stores into a buffer that is reused."""
     buffer = np.ones(nbytes + 64, np.uint8)
     threads = {tilefill.get_num_threads(), *([1] if nbytes < 2**20 else [])}
     repeats = max(1, min(20_000, 100_000_000 // nbytes))
 
-    def measure():
+    def measure() -> float:
         address = buffer.ctypes.data + -buffer.ctypes.data % 64
         return 1e6 * min(
             _seconds_per_write()(address, nbytes, n, method, repeats)
@@ -37,5 +38,5 @@ def limit(nbytes):
             for method in range(3)
         )
 
-    measure.times_itself = True
+    measure.times_itself = True  # type: ignore[attr-defined]
     return measure

@@ -1,22 +1,31 @@
 """Each peer's best idiom for a workload, or None where it has none."""
 
 import operator
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 import tilefill
+from benchmarks.timing import Contender
+from benchmarks.workloads import Workload
+
+Peer = Callable[[Workload], Contender | None]
 
 
-def _with_numpy_api(xp, workload, **repeat_options):
+def _with_numpy_api(
+    xp: ModuleType, workload: Workload, **repeat_options: object
+) -> Callable[[Any], Any]:
     """A function of the input, for NumPy, CuPy, dpnp or jax.numpy."""
     arguments = workload.arguments
 
-    def repeat(x):
+    def repeat(x: Any) -> Any:
         for axis in reversed(arguments[1]):  # the slow inner pass goes first, on the smaller array
             x = xp.repeat(x, arguments[0], axis, **repeat_options)
         return x
 
-    def pad(x):
+    def pad(x: Any) -> Any:
         options = {"constant_values": arguments[2]} if arguments[1] == "constant" else {}
         return xp.pad(x, arguments[0], arguments[1], **options)
 
@@ -28,17 +37,17 @@ def _with_numpy_api(xp, workload, **repeat_options):
     }[workload.operation]
 
 
-def numpy(workload, xp=np):
+def numpy(workload: Workload, xp: ModuleType = np) -> Contender:
     function, x = _with_numpy_api(xp, workload), xp.asarray(workload.x)
     return lambda: function(x)
 
 
-def jax(workload, platform="cpu"):
+def jax(workload: Workload, platform: str = "cpu") -> Contender:
     import jax
 
     if jax.default_backend() != platform:
         raise ImportError(f"JAX is not installed for {platform}")
-    # On a GPU, calls queue up like everyone's, and the timer waits for the device.
+    # JAX returns before its work is done. On a GPU every library does, so the timer waits instead.
     finish = operator.methodcaller("block_until_ready") if platform == "cpu" else lambda x: x
 
     jax.config.update("jax_enable_x64", True)
@@ -53,7 +62,9 @@ def jax(workload, platform="cpu"):
     return lambda: finish(function(x))
 
 
-def _split_shapes(x, count, axes):
+def _split_shapes(
+    x: Any, count: int, axes: Sequence[int]
+) -> tuple[list[int], list[int], list[int]]:
     """Repeat as a broadcast: the source's shape, the broadcast one, and the result's."""
     pairs = [(n, count if i in axes else 1) for i, n in enumerate(x.shape)]
     source = [m for n, c in pairs for m in ((n, 1) if c > 1 else (n,))]
@@ -64,7 +75,7 @@ def _split_shapes(x, count, axes):
     )
 
 
-def pytorch(workload, device="cpu"):
+def pytorch(workload: Workload, device: str = "cpu") -> Contender:
     import torch
 
     torch.set_num_threads(tilefill.get_num_threads())
@@ -92,7 +103,7 @@ def pytorch(workload, device="cpu"):
     return lambda: pad(x, widths[:4], rest[0])
 
 
-def opencv(workload):
+def opencv(workload: Workload) -> Contender | None:
     import cv2
 
     cv2.setNumThreads(tilefill.get_num_threads())
@@ -111,7 +122,7 @@ def opencv(workload):
     return lambda: cv2.resize(x, None, fx=first, fy=first, interpolation=cv2.INTER_NEAREST)
 
 
-def onnx_runtime(workload):
+def onnx_runtime(workload: Workload) -> Contender | None:
     import onnxruntime
     from onnx import helper, numpy_helper
 
@@ -145,7 +156,7 @@ def onnx_runtime(workload):
     return lambda: session.run(None, {"x": x})[0].reshape(shape)
 
 
-def tensorflow(workload):
+def tensorflow(workload: Workload) -> Contender:
     import tensorflow as tf
 
     x, (first, *rest) = tf.constant(workload.x), workload.arguments
@@ -161,7 +172,7 @@ def tensorflow(workload):
     return lambda: tf.reshape(tf.broadcast_to(tf.reshape(x, source), broadcast), shape)
 
 
-CPU_PEERS = {
+CPU_PEERS: dict[str, Peer] = {
     "NumPy": numpy,
     "PyTorch": pytorch,
     "JAX": jax,
@@ -171,7 +182,9 @@ CPU_PEERS = {
 }
 
 
-def available(peers, workload):
+def available(
+    peers: Mapping[str, Peer], workload: Workload
+) -> tuple[dict[str, Contender], set[str]]:
     """The calls of the peers that have one, and the names of those that are not installed."""
     calls, missing = {}, set()
     for name, peer in peers.items():

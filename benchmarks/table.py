@@ -1,6 +1,7 @@
 """The main table, in one regime, beside the limit and every peer."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks import peers
@@ -11,12 +12,12 @@ from benchmarks.workloads import cpu_workloads
 RESULTS = Path("build/benchmarks")
 
 
-def save(name, results):
+def save(name: str, results: Mapping[str, object] | Mapping[int, object]) -> None:
     RESULTS.mkdir(parents=True, exist_ok=True)
     (RESULTS / f"{name}.json").write_text(json.dumps(results))
 
 
-def run(regime):
+def run(regime: str) -> None:
     names = list(peers.CPU_PEERS)
     table = Table(
         f"{regime} (µs)", "workload", "limit", "tilefill", *names, "x NumPy", "x best", "of limit"

@@ -4,15 +4,27 @@ import gc
 import statistics
 import sys
 import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
+
+# One call to time. It usually returns an array of some library; if it has a true `times_itself`
+# attribute, it returns its own time in microseconds instead.
+Contender = Callable[[], Any]
+Label = TypeVar("Label", bound=str | int)
+Cell = str | float | None
 
 # These keep their threads spinning after a call, which would slow whoever is timed next.
 SPINNERS = {"PyTorch", "JAX", "OpenCV", "ONNX Runtime", "TensorFlow", "pad_sequence", "limit"}
 geometric_mean = statistics.geometric_mean
 
 
-def check_bytes(contenders, to_numpy=np.asarray, oracle="NumPy"):
+def check_bytes(
+    contenders: Mapping[str, Contender],
+    to_numpy: Callable[[Any], np.ndarray] = np.asarray,
+    oracle: str = "NumPy",
+) -> None:
     expected = to_numpy(contenders[oracle]())
     for name, call in contenders.items():
         result = to_numpy(call())
@@ -24,10 +36,15 @@ def check_bytes(contenders, to_numpy=np.asarray, oracle="NumPy"):
         assert result.shape == expected.shape and same, f"{name} differs from {oracle}"
 
 
-def race(contenders, rounds=9, seconds=0.01, wait=lambda: None):
+def race(
+    contenders: Mapping[Label, Contender],
+    rounds: int = 9,
+    seconds: float = 0.01,
+    wait: Callable[[], None] = lambda: None,
+) -> dict[Label, float]:
     """Median microseconds for each call. Each round times every contender for about `seconds`."""
-    samples = {name: [] for name in contenders}
-    calls = {}
+    samples: dict[Label, list[float]] = {name: [] for name in contenders}
+    calls: dict[Label, int] = {}
     gc.disable()
     for _ in range(rounds + 1):
         for name, call in contenders.items():
@@ -41,7 +58,7 @@ def race(contenders, rounds=9, seconds=0.01, wait=lambda: None):
                 start = time.perf_counter()
                 for _ in range(count - 1):
                     call()
-                latest = call()  # alive, so that `wait` can find it
+                latest = call()  # kept, because `wait` finds only the JAX arrays still alive
                 wait()
                 del latest
                 each = (time.perf_counter() - start) / count
@@ -53,7 +70,7 @@ def race(contenders, rounds=9, seconds=0.01, wait=lambda: None):
     return {name: statistics.median(times[1:]) for name, times in samples.items()}
 
 
-def number(value):
+def number(value: Cell) -> str:
     if value is None:
         return "-"
     return (
@@ -66,7 +83,7 @@ def number(value):
 class Table:
     """Prints Markdown a row at a time, which also shows progress."""
 
-    def __init__(self, title, *columns):
+    def __init__(self, title: str, *columns: str) -> None:
         self.widths = [34] + [max(len(column), 8) for column in columns[1:]]
         print(f"\n### {title}\n")
         self.row(*columns)
@@ -78,7 +95,7 @@ class Table:
             + "|"
         )
 
-    def row(self, name, *values):
+    def row(self, name: str, *values: Cell) -> None:
         cells = [
             number(value).rjust(width) for value, width in zip(values, self.widths[1:], strict=True)
         ]

@@ -1,19 +1,23 @@
 """The kinds of call that real projects make. `scale` multiplies each result's size."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import tilefill
+from benchmarks.timing import Contender
 
 
 class Workload(NamedTuple):
     name: str
-    operation: str  # full, tile, repeat or pad
+    operation: Literal["full", "tile", "repeat", "pad"]
     x: np.ndarray  # for full, the value
-    arguments: tuple
+    # full: (shape,); tile: (multiples,); repeat: (counts, axes); pad: (widths, mode, value)
+    arguments: tuple[Any, ...]
 
-    def with_tilefill(self, x=None):
+    def with_tilefill(self, x: Any = None) -> Contender:
         x, arguments = self.x if x is None else x, self.arguments
         if self.operation == "full":
             like = None if x is self.x else x
@@ -25,11 +29,11 @@ class Workload(NamedTuple):
         return lambda: function(x, *arguments[:2])
 
 
-def noise(shape, dtype):
+def noise(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return np.random.default_rng(0).integers(0, 250, shape, np.uint8).astype(dtype)
 
 
-def cpu_workloads(scale=1):
+def cpu_workloads(scale: int = 1) -> Iterator[Workload]:
     s, u8, f32 = scale, np.uint8, np.float32
     counts = np.random.default_rng(0).integers(0, 16, s * 10**6)
     yield Workload("full, small", "full", np.array(1.5, f32), ((s * 2**18,),))
@@ -63,7 +67,7 @@ def cpu_workloads(scale=1):
     )
 
 
-def gpu_workloads():
+def gpu_workloads() -> Iterator[Workload]:
     u8, f16, f32, none = np.uint8, np.float16, np.float32, (0, 0)
     yield Workload("colour canvas", "full", np.array([114, 7, 200], u8), ((64, 1080, 1920, 3),))
     yield Workload("repeat heads", "repeat", noise((8, 8, 8192, 128), f16), (4, (1,)))

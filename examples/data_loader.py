@@ -6,6 +6,7 @@ The text is Python's own reference manual; the photographs ship with scikit-imag
 import argparse
 import statistics
 import time
+from collections.abc import Iterable
 from pydoc_data.topics import topics
 
 import numpy as np
@@ -17,28 +18,28 @@ from torch.utils.data import DataLoader
 import tilefill
 
 
-def paragraphs():
+def paragraphs() -> list[list[int]]:
     """As a byte-level tokenizer gives them: lists of ints."""
     texts = [text for topic in topics.values() for text in topic.split("\n\n")]
     return [list(text.encode())[:1024] for text in texts if len(text) > 40] * 8
 
 
-def crops():
+def crops() -> list[torch.Tensor]:
     rng = np.random.default_rng(0)
     photographs = [data.astronaut(), data.coffee(), data.chelsea()]
     tensors = [torch.from_numpy(image).permute(2, 0, 1).contiguous() / 255 for image in photographs]
     return [tensors[i % 3][:, rng.integers(150) :, rng.integers(150) :] for i in range(512)]
 
 
-def text_with_torch(rows):
+def text_with_torch(rows: list[list[int]]) -> torch.Tensor:
     return pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
 
 
-def text_with_tilefill(rows):
+def text_with_tilefill(rows: list[list[int]]) -> torch.Tensor:
     return tilefill.pad_batch(rows, dtype=torch.int64)
 
 
-def images_with_torch(images):
+def images_with_torch(images: list[torch.Tensor]) -> torch.Tensor:
     height, width = (-(-max(image.shape[axis] for image in images) // 32) * 32 for axis in (1, 2))
     batch = torch.zeros(len(images), 3, height, width)
     for slot, image in zip(batch, images, strict=True):
@@ -46,18 +47,18 @@ def images_with_torch(images):
     return batch
 
 
-def images_with_tilefill(images):
+def images_with_tilefill(images: list[torch.Tensor]) -> torch.Tensor:
     return tilefill.pad_batch(images, multiple_of=(1, 32, 32))
 
 
-def epoch_seconds(loader):
+def epoch_seconds(loader: Iterable[torch.Tensor]) -> float:
     start = time.perf_counter()
     for _ in loader:
         pass
     return time.perf_counter() - start
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=5)
     epochs = parser.parse_args().epochs

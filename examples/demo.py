@@ -3,6 +3,7 @@
 import statistics
 import sys
 import timeit
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,18 @@ from skimage import data
 
 import tilefill
 
+Transform = Callable[[np.ndarray], np.ndarray]
+
 GREY = 114
 BORDER = ((128, 128), (128, 128), (0, 0))
 
 
-def letterbox_widths(image, side=640):
+def letterbox_widths(image: np.ndarray, side: int = 640) -> list[tuple[int, int]]:
     margins = [side - length for length in image.shape[:2]]
     return [(margin // 2, margin - margin // 2) for margin in margins] + [(0, 0)]
 
 
-JOBS = {
+JOBS: dict[str, tuple[Transform, Transform]] = {
     "letterbox": (
         lambda image: tilefill.pad(image, letterbox_widths(image), value=GREY),
         lambda image: np.pad(image, letterbox_widths(image), constant_values=GREY),
@@ -40,13 +43,13 @@ JOBS = {
 }
 
 
-def microseconds(calls, image):
+def microseconds(calls: Sequence[Transform], image: np.ndarray) -> list[float]:
     """Medians, with the calls taking turns."""
     rounds = [[timeit.timeit(lambda c=c: c(image), number=10) for c in calls] for _ in range(9)]
     return [statistics.median(times) * 1e5 for times in zip(*rounds, strict=True)]
 
 
-def main(picture):
+def main(picture: Path) -> None:
     photographs = {"astronaut": data.astronaut(), "coffee": data.coffee(), "cat": data.chelsea()}
     figure = Figure(figsize=(14, 9), layout="constrained")
     panels = iter(figure.subplots(len(photographs), len(JOBS)).flat)

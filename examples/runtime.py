@@ -6,8 +6,10 @@ import numpy as np
 
 from tilefill import kernels
 
+Node = tuple[str, dict[str, np.ndarray], dict[str, object]]  # a kernel's name, inputs and attrs
+
 # Each node reads the output of the one before it.
-GRAPH = [
+GRAPH: list[Node] = [
     ("MirrorPad", {"paddings": np.array([[2, 2], [2, 2]])}, {"mode": "reflect"}),
     ("Relu", {}, {}),
     ("Repeat", {"repeats": np.array(2)}, {"axis": 1}),
@@ -15,13 +17,13 @@ GRAPH = [
 ]
 
 
-def relu(call):
+def relu(call: kernels.Call) -> None:
     np.maximum(call.inputs["input"][call.window.slices], 0, out=call.out)
 
 
 class Interpreter:
-    def __init__(self, graph, spec):
-        self.kernels = []
+    def __init__(self, graph: list[Node], spec: kernels.TensorSpec) -> None:
+        self.kernels: list[kernels.Kernel] = []
         for name, inputs, attrs in graph:
             self.kernels.append(kernels.configure(name, {"input": spec, **inputs}, attrs))
             spec = self.kernels[-1].output
@@ -35,7 +37,7 @@ class Interpreter:
             for i, spec in enumerate(specs)
         ]
 
-    def invoke(self, tensor, pool):
+    def invoke(self, tensor: np.ndarray, pool: ThreadPoolExecutor) -> np.ndarray:
         for kernel, out in zip(self.kernels, self.tensors, strict=True):
             jobs = [
                 pool.submit(kernel.run, out, window, input=tensor)
@@ -47,7 +49,7 @@ class Interpreter:
         return tensor
 
 
-def main():
+def main() -> None:
     kernels.register("Relu", "cpu", relu)
     interpreter = Interpreter(GRAPH, kernels.TensorSpec((32, 32), np.float32))
     print(*interpreter.kernels, f"arena: {interpreter.arena.nbytes} bytes", sep="\n")
