@@ -4,6 +4,8 @@ pytest.register_assert_rewrite("support")
 
 from support import engines  # noqa: E402
 
+from tilefill._run import registry  # noqa: E402
+
 
 @pytest.fixture(params=engines.HOST_ENGINES + engines.DEVICE_ENGINES)
 def engine(request):
@@ -21,3 +23,11 @@ def host(request):
 def device(request):
     with engines.start(request.param) as started:
         yield started
+
+
+@pytest.fixture
+def restored_registry(monkeypatch):
+    for name in ("_backends", "_kernels", "_set_up"):
+        monkeypatch.setattr(registry, name, dict(getattr(registry, name)))
+    yield
+    registry._changed()

@@ -15,7 +15,8 @@ from support.processes import run_python
 from support.properties import for_all
 
 import tilefill
-from tilefill import _registry, kernels
+from tilefill import kernels
+from tilefill._run import registry
 
 
 @st.composite
@@ -93,12 +94,12 @@ def test_a_chunk_reads_only_the_chunks_that_it_needs():
 
 
 def test_tasks_use_one_thread(monkeypatch):
-    monkeypatch.setattr(_registry, "_kernels", dict(_registry._kernels))
+    monkeypatch.setattr(registry, "_kernels", dict(registry._kernels))
     kernels.register("Tile", "cpu", lambda call: call.out.fill(tilefill.get_num_threads()))
     try:
         assert (tilefill.tile(da.zeros(4, chunks=2), 2).compute() == 1).all()
     finally:
-        _registry._changed()
+        registry._changed()
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,11 @@ from support.arrays import assert_same
 from support.processes import run_python
 
 import tilefill
-from tilefill import _registry, kernels
+from tilefill import kernels
 from tilefill._backends.device import launch
 from tilefill._backends.device.source import Variant, generate
-from tilefill._plan import ITEMS, RAGGED, Map
+from tilefill._plan.maps import ITEMS, RAGGED, Map
+from tilefill._run import registry
 
 X = np.arange(35, dtype=np.float32).reshape(5, 7)
 MAPS = [(Map.IDENTITY, kind) for kind in Map if kind < ITEMS] + [(ITEMS, RAGGED, Map.IDENTITY)]
@@ -58,7 +59,7 @@ def test_nvrtc_builds_wide_stores_and_no_division(maps):
 
 def test_a_new_shape_builds_nothing(device, monkeypatch):
     variants = set()
-    _registry._changed()
+    registry._changed()
     monkeypatch.setattr(launch, "Variant", lambda *fields: variants.add(fields) or Variant(*fields))
     for rows, columns in [(3, 5), (40, 9), (7, 301)]:
         x = np.ones((rows, columns), np.float32)

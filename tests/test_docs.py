@@ -1,7 +1,6 @@
 """Every example in the manual, the docstrings and examples/ runs."""
 
 import doctest
-import importlib
 import re
 import subprocess
 import sys
@@ -33,19 +32,12 @@ def test_links(page):
         assert (page.parent / target).exists()
 
 
-@pytest.mark.parametrize(
-    "module",
-    [
-        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
-        for path in sorted(PACKAGE.rglob("*.py"))
-        if ">>> " in path.read_text("utf-8")
-    ],
-)
-def test_docstrings(module):
-    results = doctest.testmod(
-        importlib.import_module(module), extraglobs={"np": np, "tilefill": tilefill}
-    )
-    assert results.attempted and not results.failed
+def test_docstrings():
+    names = {"np": np, "tilefill": tilefill}
+    results = [doctest.testmod(module, extraglobs=names) for module in (tilefill, tilefill.kernels)]
+    written = sum(path.read_text("utf-8").count(">>> ") for path in PACKAGE.rglob("*.py"))
+    assert sum(result.attempted for result in results) == written
+    assert not any(result.failed for result in results)
 
 
 @pytest.mark.parametrize(

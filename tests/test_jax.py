@@ -5,7 +5,7 @@ import pytest
 from support.arrays import assert_same
 
 import tilefill
-from tilefill._arrays.lookup import adapt
+from tilefill._libraries.lookup import adapt
 
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16, jnp.uint8, jnp.bool_, jnp.int4])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support.calls import MODES
 
-from tilefill import _rules as rules
-from tilefill._layout import contiguous_strides, overlaps_itself
-from tilefill._lowering import Strides, lower
-from tilefill._plan import CONSTANT, IDENTITY, REFLECT
+from tilefill._plan import rules
+from tilefill._plan.layout import contiguous_strides, overlaps_itself
+from tilefill._plan.lowering import Strides, lower
+from tilefill._plan.maps import CONSTANT, IDENTITY, REFLECT
 
 
 def lowered(plan, itemsize, out=None):

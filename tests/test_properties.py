@@ -10,6 +10,11 @@ from support.properties import for_all, one_in
 
 import tilefill
 from tilefill import kernels
+from tilefill._api.items import Wanted, read_items
+from tilefill._plan import rules
+from tilefill._run.execute import execute
+from tilefill._run.job import Job
+from tilefill._values.batch import Batch
 
 NARROW_DTYPES = st.sampled_from(["u1", "u1", "i2", "f4"])
 
@@ -22,6 +27,7 @@ def check_call(draw, engine, make_call, shape, dtype):
     if engine.on_host:
         assert result.flags.c_contiguous and result.flags.writeable and result.flags.owndata
         assert result.ctypes.data % 64 == 0
+        assert_same(call(x.array), call.expected)  # this time by the fast path, if it may
 
     out = draw(arrays(engine, call.expected.shape, dtype), "out")
     assert call(x.array, out=out.array) is out.array
@@ -171,6 +177,34 @@ def test_padded_batches_equal_fill_then_paste(engine):
         out.check()
 
     for_all(engine.examples, check)
+
+
+def test_an_item_may_start_anywhere(engine):
+    """Back ends know no sides: the item table says which index each slot begins with."""
+
+    def check(draw):
+        dtype = draw(dtypes(engine))
+        items = draw(batches(engine, dtype), "items")
+        longest = np.max([item.expected.shape for item in items], 0).tolist()
+        slot = [draw(st.integers(1, n + 3), "size") for n in longest]
+        anywhere = [st.integers(-size - 1, n + 1) for size, n in zip(slot, longest, strict=True)]
+        choices = [st.just(0) if draw(one_in(3)) else choice for choice in anywhere]
+        starts = np.array([draw(st.tuples(*choices), "starts") for _ in items], np.int64)
+        value = draw(arrays(HOST, (), dtype), "value").array
+        expected = np.full((len(items), *slot), value)
+        for i, item in enumerate(items):
+            ends = np.clip([starts[i], starts[i] + slot], 0, item.expected.shape).astype(int)
+            kept = item.expected[(*map(slice, *ends), ...)]
+            if kept.size:
+                expected[(i, *map(slice, *(ends - starts[i])), ...)] = kept
+
+        given = tuple(item.array for item in items)
+        adapter, table, _ = read_items(given, Wanted(dtype, out=None, rank=None))
+        batch = Batch.of(table).placed(starts)
+        job = Job((rules.pad_batch, (expected.shape, batch.ragged_axes)), adapter, batch, value)
+        assert_same(engine.get(execute(job)), expected)
+
+    for_all(engine.examples // 2, check)
 
 
 @st.composite

@@ -5,15 +5,10 @@ import pytest
 from support.processes import meddling
 
 import tilefill
-from tilefill import _dispatch, _registry, kernels
+from tilefill import kernels
+from tilefill._run import cache, registry
 
-
-@pytest.fixture(autouse=True)
-def restored_registry(monkeypatch):
-    for name in ("_backends", "_kernels", "_set_up"):
-        monkeypatch.setattr(_registry, name, dict(getattr(_registry, name)))
-    yield
-    _registry._changed()
+pytestmark = pytest.mark.usefixtures("restored_registry")
 
 
 def sevens(call):
@@ -194,6 +189,6 @@ def test_a_kernel_that_returns_instead_of_writing_is_refused():
 
 
 def test_the_plan_cache_is_bounded():
-    for size in range(_dispatch.PLAN_CACHE_SIZE + 10):
+    for size in range(cache.CACHE_SIZE + 10):
         tilefill.full(size, 1)
-    assert len(_registry.derived) <= _dispatch.PLAN_CACHE_SIZE
+    assert len(registry.derived) <= cache.CACHE_SIZE

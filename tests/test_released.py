@@ -1,6 +1,7 @@
 """Programs and data made with a release keep working. Entries here are only ever added."""
 
 import inspect
+import io
 import operator
 import pickle
 from pathlib import Path
@@ -101,6 +102,124 @@ def test_released_pickles_open():
     assert_same(tilefill.pad(objects["array"], (1, 0)).data, np.array([-20, -17, -17], np.int8))
     assert objects["spec"] == kernels.TensorSpec((2, 3), np.int8, quantization)
     assert objects["window"] == kernels.Window([(0, 4, 2)])
+
+
+def negate(call):
+    np.negative(call.inputs["x"], out=call.out)
+
+
+@pytest.fixture
+def callables(restored_registry):
+    kernels.register("Negate", "cpu", negate)
+    return pickle.loads((SAMPLES / "callables.pickle").read_bytes())
+
+
+def test_released_functions_unpickle_as_todays(callables):
+    for module, key in [(tilefill, "functions"), (kernels, "kernel functions")]:
+        assert callables[key] == {name: getattr(module, name) for name in callables[key]}
+    assert callables["map"] is kernels.Map.REFLECT
+    assert callables["cache_info"] == tilefill.CacheInfo(1, 2, 3, 4, 5)
+    assert callables["collate"]([[1, 2], [3]]).tolist() == [[1, 2], [-1, 3]]
+    kernels.register("Tile", "cpu", callables["registration"].func)
+    assert tilefill.tile([1, 2], 2).tolist() == [1, 2, 1, 2]
+
+
+KERNEL_RESULTS = {
+    "Fill": [7, 7],
+    "Fill from attrs": ["ab", "ab"],
+    "Fill from attrs, quantized": [-17, -17],
+    "OnesLike": [[-18, -18], [-18, -18]],
+    "Tile": [[1, 2, 1, 2], [3, 4, 3, 4]],
+    "BroadcastTo": [[[1, 2], [3, 4]]],
+    "Pad": [[-17, 1, 2], [-17, 3, 4]],
+    "Pad by a tensor": [[9, 1, 2], [9, 3, 4]],
+    "MirrorPad": [[1, 1, 2], [3, 3, 4]],
+    "Repeat": [[1, 2], [1, 2], [3, 4], [3, 4]],
+    "Repeat, flat": [1, 1, 2, 2, 3, 3, 4, 4],
+    "Negate": [[-1, -2], [-3, -4]],
+    "from a spec": [0, 5, 6],
+}
+
+
+def test_released_kernels_run_and_can_be_pickled_again(callables):
+    released = callables["kernels"]
+    for loaded in (released, pickle.loads(pickle.dumps(released))):
+        results = {}
+        for key, kernel in loaded.items():
+            inputs = {"input": np.array([5, 6], np.int8)} if key == "from a spec" else {}
+            result = kernel.run(**inputs)
+            results[key] = (result.data if kernel.output.quantization else result).tolist()
+            assert (kernel.output, kernel.backend) == (released[key].output, released[key].backend)
+        assert results == KERNEL_RESULTS
+        assert loaded["Tile"].backend == "numpy"
+
+
+def test_released_tensor_kernels_and_lazy_arrays_run_in_a_new_process():
+    code = f"""
+        import pathlib, pickle
+        saved = pickle.loads(pathlib.Path({str(SAMPLES / "libraries.pickle")!r}).read_bytes())
+        print(saved["kernel"].run(), saved["lazy"].compute())
+    """
+    assert run_python(code) == "tensor([9., 1., 1.], dtype=torch.bfloat16) [0 0 1 2 3 3]"
+
+
+def test_torch_loads_a_released_file_once_its_names_are_allowed():
+    import torch
+
+    path = SAMPLES / "quantized.pt"
+    old_names = [
+        (Quantization, "tilefill._quantization.Quantization"),
+        (QuantizedArray, "tilefill._arrays.quantized.QuantizedArray"),
+    ]
+    with torch.serialization.safe_globals(old_names):
+        assert torch.load(path).dequantize().tolist() == [-1, -0.5]
+
+
+def test_new_pickles_name_only_public_paths(callables):
+    modules = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    del callables["registration"]  # which is not a public class
+    objects = pickle.loads((SAMPLES / "objects.pickle").read_bytes())
+    Noting(io.BytesIO(pickle.dumps([objects, callables]))).load()
+    assert {name for name in modules if "tilefill" in name} == {"tilefill", "tilefill.kernels"}
+
+
+def test_standing_in_for_old_modules_does_not_disturb_other_pickles():
+    """Pickle asks every loaded module for an object that has no module of its own."""
+    code = """
+        import pickle, sys, tilefill
+        print(pickle.whichmodule(object(), "absent"), {"torch", "jax", "dask"} & set(sys.modules))
+    """
+    assert run_python(code) == "__main__ set()"
+
+
+@pytest.mark.parametrize(("side", "expected"), [("left", [0, 3]), ("right", [3, 0])])
+def test_a_released_batch_kernel_reads_the_side_from_its_plan(restored_registry, side, expected):
+    def paste(call):
+        call.out[...] = call.inputs["constant_value"]
+        for row, item in zip(call.out, call.inputs["items"].items, strict=True):
+            start = len(row) - len(item) if call.plan.axes[1].start < 0 else 0
+            row[start : start + len(item)] = item
+
+    kernels.register("PadBatch", "cpu", paste)
+    assert tilefill.pad_batch([[1, 2], [3]], side=side).tolist() == [[1, 2], expected]
+
+
+def test_the_released_batch_operator_remains():
+    code = """
+        import torch, tilefill
+        tilefill.tile(torch.ones(1, requires_grad=True), 1)  # defines the operators
+        items = [torch.tensor([1.0, 2.0, 3.0], requires_grad=True), torch.tensor([4.0])]
+        batch = torch.ops.tilefill.pad_batch(items, torch.tensor(9.0), [2, 2], True)
+        batch.sum().backward()
+        print(batch.tolist(), items[0].grad.tolist())
+    """
+    assert run_python(code) == "[[1.0, 2.0], [9.0, 4.0]] [1.0, 1.0, 0.0]"
 
 
 def test_a_released_program_runs_in_a_new_process():

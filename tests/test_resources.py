@@ -8,7 +8,8 @@ import threadpoolctl
 from support.processes import run_python
 
 import tilefill
-from tilefill import _system, _tilefill_native
+from tilefill import _tilefill_native
+from tilefill._run import system
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's process limits")
 
@@ -86,9 +87,9 @@ def test_cgroup_limits(membership, files, tmp_path, monkeypatch):
     for name, text in {**files, "membership": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(_system, "_CGROUPS", str(tmp_path))
-    monkeypatch.setattr(_system, "_MEMBERSHIP", str(tmp_path / "membership"))
-    assert (_system.usable_cores(), _system.memory_limit()) == (1, 4096)
+    monkeypatch.setattr(system, "_CGROUPS", str(tmp_path))
+    monkeypatch.setattr(system, "_MEMBERSHIP", str(tmp_path / "membership"))
+    assert (system.usable_cores(), system.memory_limit()) == (1, 4096)
 
 
 def test_threadpoolctl():

@@ -12,17 +12,17 @@ from support.engines import tuned
 from support.processes import meddling, run_python
 
 import tilefill
-from tilefill import _system
 from tilefill import _tilefill_native as native
-from tilefill._lowering import Loop, Loops, straight
-from tilefill._plan import CONSTANT, COUNTS, ITEMS, RAGGED, REFLECT, REPEAT
+from tilefill._plan.lowering import Loop, Loops, straight
+from tilefill._plan.maps import CONSTANT, COUNTS, ITEMS, RAGGED, REFLECT, REPEAT
+from tilefill._run import system
 
 linux_only = pytest.mark.skipif(
     sys.platform != "linux", reason="needs fork and Linux's process limits"
 )
 
 
-@pytest.mark.skipif(_system.memory_limit() < 12 << 30, reason="needs 12 GiB of memory")
+@pytest.mark.skipif(system.memory_limit() < 12 << 30, reason="needs 12 GiB of memory")
 @pytest.mark.parametrize(
     ("call", "size", "expected"),
     [
@@ -193,7 +193,7 @@ def test_counts_changed_during_a_call():
 
     def check():
         memory[:] = 0
-        program.run(memory[100:-100], x, None, table)
+        program(memory[100:-100], x, None, table)
         assert memory[100:-100].min() >= 1 and memory.max() <= 50_000
         assert not memory[:100].any() and not memory[-100:].any()
 
@@ -283,7 +283,7 @@ PLANNER_BUGS = {
         OUTSIDE,
     ),
     "a batch with no items": (
-        [_loop(ITEMS, 2, 2), _loop(RAGGED, 4, 4, copies=0)],
+        [_loop(ITEMS, 2, 2), _loop(RAGGED, 4, 4)],
         {"constant_size": 1},
         "items do not match",
     ),
@@ -296,7 +296,7 @@ def test_a_planner_bug_raises_instead_of_corrupting_memory(loops, sizes, message
     memory, one_byte = np.zeros(64, np.uint8), Loops(tuple(loops), 1, 0, 0, 0, 0)
     with pytest.raises((ValueError, OverflowError), match=message):
         program = native.Program(*one_byte._replace(**sizes))
-        program.run(
+        program(
             memory[16:24],
             np.ones(4, np.uint8),
             np.ones(1, np.uint8),
@@ -307,7 +307,7 @@ def test_a_planner_bug_raises_instead_of_corrupting_memory(loops, sizes, message
 
 def test_the_extension_refuses_references_and_short_items():
     with pytest.raises(TypeError, match="objects"):
-        native.Program((), 8, 0, 0, 0, 0).run(np.empty(1, object), np.zeros(1), None, None)
+        native.Program((), 8, 0, 0, 0, 0)(np.empty(1, object), np.zeros(1), None, None)
     program = native.Program((_loop(ITEMS, 1, 1), straight(4, 1, 1)), 1, 0, 0, 0, 0)
     with pytest.raises(ValueError, match="smaller than"):
-        program.run(np.zeros(4, "u1"), native.Items.from_arrays((np.ones(3, "u1"),)), None, None)
+        program(np.zeros(4, "u1"), native.Items.from_arrays((np.ones(3, "u1"),)), None, None)

@@ -278,8 +278,18 @@ def test_gradients(function):
     assert torch.autograd.gradcheck(function, x) and torch.autograd.gradgradcheck(function, x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("length", [3, 300_000])
+def test_a_result_with_a_gradient_may_be_changed_in_place(dtype, length):
+    """Autograd forbids that for a view, which a large result could easily be."""
+    x = torch.ones(length, dtype=dtype, requires_grad=True)
+    tilefill.tile(x, 2).mul_(3).sum().backward()
+    tilefill.pad_batch([x, x[:1]]).mul_(2).sum().backward()
+    assert x.grad[:3].tolist() == [10, 8, 8]
+
+
 def test_opcheck():
-    from tilefill._deferred import torch as recorded  # noqa: F401 (defines the operators)
+    from tilefill._libraries.torch import operators  # noqa: F401 (defines the operators)
 
     x, value = torch.rand(3, requires_grad=True), torch.tensor(2.0)
     for operator, arguments in [

@@ -3,14 +3,27 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from . import _backends as _backends  # registers the built-in kernels
-from ._arrays.quantized import QuantizedArray
-from ._batching import pad_batch
-from ._filling import fill, full, full_like, ones, ones_like, zeros, zeros_like
-from ._gathering import expand, pad, repeat, tile
-from ._quantization import Quantization
-from ._registry import use_backend
-from ._resources import cache_info, empty_cache, get_num_threads, set_num_threads
+from . import _moved as _moved
+from ._api import (
+    expand,
+    fill,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    pad,
+    pad_batch,
+    repeat,
+    tile,
+    zeros,
+    zeros_like,
+)
+from ._api.threads import get_num_threads, set_num_threads
+from ._libraries.quantized import QuantizedArray
+from ._run.registry import use_backend
+from ._run.resources import CacheInfo as CacheInfo
+from ._run.resources import cache_info, empty_cache
+from ._values.quantization import Quantization
 
 if TYPE_CHECKING:
     from . import kernels
@@ -47,3 +60,6 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+for _name in {*__all__, "CacheInfo"} - {"kernels"}:  # so that pickles name no private module
+    globals()[_name].__module__ = __name__

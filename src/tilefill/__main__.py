@@ -1,8 +1,9 @@
 """`python -m tilefill` prints what this installation can do."""
 
 from . import __version__, cache_info, get_num_threads
-from . import _registry as registry
 from . import _tilefill_native as native
+from ._errors import BackendUnavailableError
+from ._run import registry
 
 
 def main() -> None:
@@ -11,7 +12,7 @@ def main() -> None:
     for name in registry.backends():
         try:
             status = f"ready for {registry.started(name).device} arrays"
-        except registry.BackendUnavailableError as error:
+        except BackendUnavailableError as error:
             status = f"unavailable: {str(error).partition(': ')[2]}"
         print(f"  {name:6} {status}")
     instruction_set, _, stream_bytes = native.tuning()

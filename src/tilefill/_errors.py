@@ -17,17 +17,30 @@ class AxisError(np.exceptions.AxisError):
         return str(self.args[0])
 
 
-def name_operation(error: Exception, operation: str) -> None:
+class BackendUnavailableError(ValueError):
+    """A back end cannot start or cannot serve the arrays that it was given."""
+
+
+def add_name(error: Exception, name: str) -> None:
     if len(error.args) == 1 and isinstance(error.args[0], str):
-        error.args = (f"{operation}: {error.args[0]}",)
+        error.args = (f"{name}: {error.args[0]}",)
     else:
-        error.add_note(f"in {operation}")
+        error.add_note(f"in {name}")
 
 
-def at_item(index: int, step: Callable[..., Result], *arguments: Any) -> Result:
-    """Takes a step for one item of a batch, and names the item if that fails."""
+def named(name: str, step: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls `step`, and starts the message of an error from it with `name`."""
     try:
         return step(*arguments)
     except ERRORS as error:
-        name_operation(error, f"item {index}")
+        add_name(error, name)
+        raise
+
+
+def at_item(index: int, step: Callable[..., Result], *arguments: Any) -> Result:
+    """As `named`, for one item of a batch. The name is only spelled out if the step fails."""
+    try:
+        return step(*arguments)
+    except ERRORS as error:
+        add_name(error, f"item {index}")
         raise

@@ -73,7 +73,7 @@ Loop random_loop(Random& random, Size room, std::vector<Size>& counts) {
   if (loop.map == Map::Identity || (loop.map == Map::Counts && !counts.empty()))
     return loop.map = Map::Identity, loop;
   if (loop.map == Map::Repeat) {
-    loop.size *= loop.count = growth;
+    loop.size *= loop.copies = growth;
   } else if (loop.map == Map::Counts) {
     for (Size i = 0; i < length; ++i) counts.push_back(random.below(2 * growth) + (i == 0));
     loop.size = std::accumulate(counts.begin(), counts.end(), Size(0));
@@ -166,7 +166,7 @@ Case random_case(Random& random) {
 Size model_index(const Case& c, const Loop& loop, Size position) {
   const Size n = loop.length;
   switch (loop.map) {
-    case Map::Repeat: return position / loop.count;
+    case Map::Repeat: return position / loop.copies;
     case Map::Counts:
       for (Size i = 0;; ++i) {
         if ((position -= c.counts[i]) < 0) return i;

@@ -1,6 +1,5 @@
 """Strategies for calls of the array functions on `x`, each with what NumPy gives."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -129,8 +128,7 @@ def pad_with_value(draw, engine, x):
 @st.composite
 def pad_by_side(draw, engine, x):
     widths = _widths(draw, x)
-    # A reversed table on a device is refused.
-    home = dataclasses.replace(engine, reverses=engine.on_host) if draw(one_in(3)) else HOST
+    home = engine if draw(one_in(3)) else HOST
     shape = draw(st.sampled_from([(2,), (x.ndim, 1), (x.ndim, 2)]))
     placed = draw(arrays(home, shape, x.dtype, may_broadcast=True))
     # np.pad would take the constants through Python scalars, which loses bits; so it pads indices.

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import tilefill
-from tilefill import _registry, _tilefill_native
+from tilefill import _tilefill_native
 from tilefill._backends.device import launch
+from tilefill._run import registry
 
 
 @dataclass
@@ -60,7 +61,7 @@ def tuned(isa=None, threads=False, streaming=False):
 def require_device(backend, library):
     """`make test-sycl` and `make test-cuda` name their back end, which then may not be skipped."""
     try:
-        _registry.started(backend)
+        registry.started(backend)
     except ValueError as error:
         if os.environ.get("TILEFILL_TEST_REQUIRES") == backend:
             raise
@@ -76,8 +77,8 @@ def start(name):
     with contextlib.ExitStack() as stack:
         if "wide" in options:
             stack.enter_context(pytest.MonkeyPatch.context()).setattr(launch, "NARROW_LIMIT", 0)
-            stack.callback(_registry._changed)
-            _registry._changed()
+            stack.callback(registry._changed)
+            registry._changed()
         if kind == "numpy":
             stack.enter_context(tilefill.use_backend("numpy"))
             yield Engine("numpy", examples=150)

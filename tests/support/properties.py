@@ -1,17 +1,18 @@
+import math
 import os
 import zlib
 
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-# Raise this for a longer search.
-_FACTOR = int(os.environ.get("TILEFILL_TEST_EFFORT", "1"))
+# Scales the number of draws.
+_FACTOR = float(os.environ.get("TILEFILL_TEST_EFFORT", "1"))
 
 
 def for_all(examples, check):
     """Hypothesis makes every choice of `check(draw)`, and reports the smallest call that fails."""
     options = settings(
-        max_examples=examples * _FACTOR,
+        max_examples=math.ceil(examples * _FACTOR),
         deadline=None,
         database=None,
         report_multiple_bugs=False,

@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tilefill import _registry
-from tilefill._arrays import lookup
 from tilefill._backends.device.source import KERNEL_NAME, generate
+from tilefill._libraries import lookup
+from tilefill._run import registry
 
 _BEFORE = """
 #define __device__
@@ -166,16 +166,17 @@ def installed():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
-        patch.delitem(sys.modules, "tilefill._arrays.cupy", raising=False)
+        patch.delitem(sys.modules, "tilefill._libraries.cupy", raising=False)
         patch.setattr(cuda, "driver", Driver(cuda.driver))
         patch.setattr(cuda, "compile_cubin", _build)
         patch.setitem(
-            _registry._backends, "cuda", _registry.Backend("cuda", "cuda", 10, lambda: cuda)
+            registry._backends, "cuda", registry.Backend("cuda", "cuda", 10, lambda: cuda)
         )
         try:
-            cuda._context.cache_clear(), cuda._function.cache_clear(), _registry._changed()
+            cuda._context.cache_clear(), cuda._function.cache_clear(), registry._changed()
             yield cuda.driver
         finally:
-            cuda._context.cache_clear(), cuda._function.cache_clear(), _registry._changed()
+            cuda._context.cache_clear(), cuda._function.cache_clear(), registry._changed()
             lookup.by_type.pop(ndarray, None)
-            sys.modules.pop("tilefill._arrays.cupy", None)
+            sys.modules.pop("tilefill._libraries.cupy", None)
+            lookup.load.cache_clear()

@@ -1,4 +1,4 @@
-// The lowered form of a plan, as tilefill/_lowering.py makes it, and the walk along one loop.
+// The lowered form of a plan, as tilefill/_plan/lowering.py makes it, and the walk along one loop.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 
 namespace tilefill {
 
-// Numbered as Map in tilefill/_plan.py. Broadcast and tile never get here: they are lowered to
+// Numbered as Map in tilefill/_plan/maps.py. Broadcast and tile never get here: they are lowered to
 // a zero stride and to Wrap.
 enum class Map : int {
   Identity,
@@ -33,7 +33,7 @@ struct Loop {
   Size length;  // of the source
   Size start;   // output index i is at position start + i * step
   Size step;
-  Size count;  // Repeat: copies of each index. Ragged: which axis of the items.
+  Size copies;  // of each index, under Repeat
   Size out_stride;
   Size source_stride;
   Size constant_stride;
@@ -66,14 +66,20 @@ struct Counts {
   void seek(CountCursor& cursor, Size position) const;
 };
 
-// The items of a padded batch: for each, its address, `rank` lengths and `rank` byte strides.
+// The items of a padded batch. The Ragged loop at level k takes its length, source stride and start
+// from axis k - 1 of the current item.
 struct Items {
   Size count = 0;
   Size rank = 0;
   Size itemsize = 0;
+  // A row for each item: its address, then `rank` each of lengths, byte strides and starts.
   std::vector<Size> table;
 
-  const Size* row(Size item) const { return table.data() + item * (1 + 2 * rank); }
+  Size width() const { return 1 + 3 * rank; }
+  Size address(Size item) const { return table[item * width()]; }
+  const Size* lengths(Size item) const { return table.data() + item * width() + 1; }
+  const Size* strides(Size item) const { return lengths(item) + rank; }
+  const Size* starts(Size item) const { return strides(item) + rank; }
 };
 
 // Output indices over which a map is a straight line.
@@ -96,7 +102,7 @@ inline Run run_at(const Loop& loop, Size i, Size end, const Counts* counts, Coun
     case Map::Identity:
     case Map::Items: return {rest, i, 1, false, 0};
     case Map::Repeat:
-      return {steps(loop.count - position % loop.count), position / loop.count, 0, false, 0};
+      return {steps(loop.copies - position % loop.copies), position / loop.copies, 0, false, 0};
     case Map::Counts:
       counts->seek(cursor, position);
       return {steps(cursor.end - position), cursor.index, 0, false, 0};

@@ -49,7 +49,7 @@ void check(const Loop& loop, bool is_first) {
     case Map::Ragged: return require(loop.step == 1 && !is_first, "ragged loop out of place");
     case Map::Constant: return;
     case Map::Repeat:
-      return require(loop.count > 0 && loop.start >= 0 && last / loop.count < loop.length,
+      return require(loop.copies > 0 && loop.start >= 0 && last / loop.copies < loop.length,
                      "repeat reads outside");
     case Map::Counts: return require(loop.start >= 0, "counts start before zero");
     default: return require(loop.length > 0, "an empty axis is extended");
@@ -77,7 +77,7 @@ Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offs
   for (const Loop& loop : loops) {
     check(loop, &loop == loops.data());
     require(!pads(loop) || constant_size > 0, "padding without a constant");
-    require(loop.map != Map::Ragged || loops[0].map == Map::Items, "ragged loop without items");
+    require(loop.map != Map::Ragged || (&loop - 1)->map >= Map::Items, "ragged loop without items");
     out_extent.add_axis(loop.size, loop.out_stride);
     constant_extent.add_axis(loop.size, loop.constant_stride);
     furthest_side = std::max({furthest_side, loop.before, loop.after});
@@ -123,18 +123,19 @@ void Program::check_tables(const Counts* counts, const Items* items) const {
       require(counts && counts->length == loop.length && last_position(loop) < counts->total,
               "wrong counts");
     }
-    if (loop.map == Map::Ragged) require(loop.count == ragged_axes++, "ragged axes out of order");
+    ragged_axes += loop.map == Map::Ragged;
   }
   if (!items) return;
   require(items->count == loops[0].size && ragged_axes <= items->rank,
           "wrong number of items or axes");
   for (Size item = 0; item < items->count; ++item) {
-    const Size* lengths = items->row(item) + 1;
+    const Size* lengths = items->lengths(item);
     if (std::count(lengths, lengths + ragged_axes, 0)) continue;
     Extent tail{0, items->itemsize};
     for (Size axis = ragged_axes; axis < items->rank; ++axis) {
       require(lengths[axis] > 0, "an empty item is read");
-      tail.add_axis(lengths[axis], lengths[items->rank + axis]);
+      require(items->starts(item)[axis] == 0, "an item is moved along an axis that is not ragged");
+      tail.add_axis(lengths[axis], items->strides(item)[axis]);
     }
     require(tail.contains(source_extent), "an item is smaller than its loops");
   }

@@ -7,8 +7,8 @@
 namespace tilefill {
 namespace {
 
-constexpr Size kTasksPerThread =
-    8;  // so that a thread that is late or shares its core holds nobody up
+// Several, so that a thread that is late or shares its core holds nobody up.
+constexpr Size kTasksPerThread = 8;
 constexpr Size kLongestTask = 2 << 20;
 constexpr Size kStageBytes = 8192;
 

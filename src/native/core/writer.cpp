@@ -45,16 +45,15 @@ inline Writer::Cursor Writer::enter(int level, const Cursor& at, Byte* out, Size
   const Loop& loop = loops_[level];
   const Byte* constant = at.constant + i * loop.constant_stride;
   if (loop.map == Map::Items) {
-    const Size* row = operands_.items->row(i);
-    for (int inner = 1; inner <= last_; ++inner) {
-      Loop& fitted = item_loops_[inner];
-      if (fitted.map != Map::Ragged) continue;
-      fitted.length = std::min(row[1 + fitted.count], fitted.size);
-      fitted.source_stride = row[1 + operands_.items->rank + fitted.count];
-      fitted.start = program_.loops[inner].start < 0 ? fitted.length - fitted.size : 0;
+    const Items& items = *operands_.items;
+    for (int axis = 0; axis < last_ && item_loops_[axis + 1].map == Map::Ragged; ++axis) {
+      Loop& fitted = item_loops_[axis + 1];
+      fitted.length = items.lengths(i)[axis];
+      fitted.source_stride = items.strides(i)[axis];
+      fitted.start = items.starts(i)[axis];
     }
-    return {out, *row ? reinterpret_cast<const Byte*>(*row) + program_.offsets.source : nullptr,
-            constant, 0};
+    const auto* item = reinterpret_cast<const Byte*>(items.address(i));
+    return {out, item ? item + program_.offsets.source : nullptr, constant, 0};
   }
   if (run.padding) return {out, nullptr, constant, run.side};
   return {out, at.source ? at.source + run.index * loop.source_stride : nullptr, constant, at.side};
@@ -214,13 +213,13 @@ void Writer::write_padding(const Cursor& at, const Byte* constant, Size columns,
 void Writer::write_repeats(Size first, Size end, const Cursor& at) {
   const Loop& loop = loops_[last_];
   const Size unit = program_.itemsize, position = loop.start + first;
-  const Size head = std::min(end - first, (loop.count - position % loop.count) % loop.count);
-  const Size groups = (end - first - head) / loop.count, tail = head + groups * loop.count;
+  const Size head = std::min(end - first, (loop.copies - position % loop.copies) % loop.copies);
+  const Size groups = (end - first - head) / loop.copies, tail = head + groups * loop.copies;
   write_rows(first, first + head, at, {1, 0, 0, 0});
   if (groups) {
-    const Byte* source = at.source + (position + head) / loop.count * loop.source_stride;
-    kernels_.write_block({at.out + head * unit, source, groups, loop.count * unit,
-                          loop.source_stride, loop.count, unit, 0, unit},
+    const Byte* source = at.source + (position + head) / loop.copies * loop.source_stride;
+    kernels_.write_block({at.out + head * unit, source, groups, loop.copies * unit,
+                          loop.source_stride, loop.copies, unit, 0, unit},
                          stream_);
   }
   write_rows(first + tail, end, {at.out + tail * unit, at.source, at.constant, at.side},

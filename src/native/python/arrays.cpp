@@ -38,14 +38,6 @@ nb::object new_array_of_references(int rank, const npy_intp* shape, PyArray_Desc
   return checked(array);
 }
 
-nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool zeroed) {
-  npy_intp lengths[NPY_MAXDIMS];
-  const int rank = int(shape.size());
-  if (rank > NPY_MAXDIMS) throw nb::value_error("too many axes");
-  for (int i = 0; i < rank; ++i) lengths[i] = nb::cast<npy_intp>(shape[i]);
-  return new_array(rank, lengths, as_dtype(dtype), zeroed);
-}
-
 // A Python bool, int or float as a 0-D array of a built-in number dtype, as ndarray.fill converts
 // it. None for anything else, and for a value that does not fit: the Python side words the error.
 nb::object plain_scalar(nb::handle value, nb::handle dtype_object) {
@@ -63,6 +55,8 @@ nb::object plain_scalar(nb::handle value, nb::handle dtype_object) {
   return nb::none();
 }
 
+}  // namespace
+
 bool overlaps(nb::handle first, nb::handle second) {
   PyArrayObject *a = as_array(first), *b = as_array(second);
   const Extent in_a = extent_of(a), in_b = extent_of(b);
@@ -70,28 +64,6 @@ bool overlaps(nb::handle first, nb::handle second) {
       reinterpret_cast<Size>(PyArray_DATA(b)) - reinterpret_cast<Size>(PyArray_DATA(a));
   return in_a.low < distance + in_b.high && distance + in_b.low < in_a.high;
 }
-
-// Bytes that are equal for arrays that lie alike and have the very same dtype objects. None unless
-// each is a plain array or None, and `out` is apart from the others.
-nb::object layouts(nb::handle out, nb::handle source, nb::handle constant) {
-  npy_intp key[3 * (2 + 2 * NPY_MAXDIMS)], *end = key;
-  for (nb::handle operand : {out, source, constant}) {
-    *end++ = operand.is_none();
-    if (operand.is_none()) continue;
-    if (!PyArray_CheckExact(operand.ptr())) return nb::none();
-    PyArrayObject* array = as_array(operand);
-    end[-1] = reinterpret_cast<npy_intp>(PyArray_DESCR(array));
-    *end++ = PyArray_NDIM(array);
-    end = std::copy_n(PyArray_DIMS(array), PyArray_NDIM(array), end);
-    end = std::copy_n(PyArray_STRIDES(array), PyArray_NDIM(array), end);
-  }
-  for (nb::handle input : {source, constant}) {
-    if (!out.is_none() && !input.is_none() && overlaps(out, input)) return nb::none();
-  }
-  return nb::bytes(key, (end - key) * sizeof *key);
-}
-
-}  // namespace
 
 Extent extent_of(PyArrayObject* array) {
   Extent extent{0, PyArray_ITEMSIZE(array)};
@@ -128,6 +100,14 @@ nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool
   return result;
 }
 
+nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool zeroed) {
+  npy_intp lengths[NPY_MAXDIMS];
+  const int rank = int(shape.size());
+  if (rank > NPY_MAXDIMS) throw nb::value_error("too many axes");
+  for (int i = 0; i < rank; ++i) lengths[i] = nb::cast<npy_intp>(shape[i]);
+  return new_array(rank, lengths, as_dtype(dtype), zeroed);
+}
+
 nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner) {
   if (layout.address == 0) return new_array(layout.rank, layout.shape, dtype, true);  // no elements
   Py_INCREF(dtype);
@@ -147,7 +127,6 @@ void bind_arrays(nb::module_& module) {
     return new_array_from_tuple(shape, dtype, true);
   });
   module.def("plain_scalar", plain_scalar, nb::arg().none(), nb::arg().none());
-  module.def("layouts", layouts, nb::arg().none(), nb::arg().none(), nb::arg().none());
   module.def("overlaps", overlaps);
   module.def("set_cache_limit", buffers::set_cache_limit);
   module.def("empty_cache", buffers::empty_cache);

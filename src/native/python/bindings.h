@@ -72,14 +72,19 @@ struct OwnedItems {
   bool on_host = true;
 };
 
+bool overlaps(nb::handle first, nb::handle second);
 Extent extent_of(PyArrayObject* array);
 nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool zeroed);
+nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool zeroed);
 nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner);
+void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
+                 nb::handle counts);
 
 void bind_arrays(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_items(nb::module_& module);
 void bind_lists(nb::module_& module);
 void bind_programs(nb::module_& module);
+void bind_fast_path(nb::module_& module);
 
 }  // namespace tilefill

@@ -9,7 +9,7 @@ namespace {
 OwnedItems start_table(nb::handle owner, nb::handle dtype, Size count, Size rank) {
   OwnedItems owned{
       nb::borrow(owner), nb::borrow(dtype), {count, rank, PyDataType_ELSIZE(as_dtype(dtype)), {}}};
-  owned.items.table.reserve(count * (1 + 2 * rank));
+  owned.items.table.reserve(count * owned.items.width());
   return owned;
 }
 
@@ -18,6 +18,7 @@ void add_row(Items& items, const void* address, const Length* shape, const Lengt
   items.table.push_back(reinterpret_cast<Size>(address));
   for (Size axis = 0; axis < items.rank; ++axis) items.table.push_back(shape[axis]);
   for (Size axis = 0; axis < items.rank; ++axis) items.table.push_back(strides[axis]);
+  for (Size axis = 0; axis < items.rank; ++axis) items.table.push_back(0);  // the starts
 }
 
 // The readers return None when an item differs from the first, and the Python side finds out how.
@@ -103,41 +104,70 @@ OwnedItems read_device_table(nb::handle table, nb::handle dtype, nb::handle owne
   OwnedItems owned = start_table(owner, dtype, PyArray_DIM(array, 0), PyArray_DIM(array, 1) / 2);
   if (PyArray_DIM(array, 1) % 2 == 0)
     throw nb::value_error("expected an address, lengths and strides in each row");
-  owned.items.table.assign(values, values + PyArray_SIZE(array));
+  for (Size item = 0; item < owned.items.count; ++item, values += PyArray_DIM(array, 1)) {
+    const Size* lengths = values + 1;
+    add_row(owned.items, reinterpret_cast<void*>(*values), lengths, lengths + owned.items.rank);
+  }
   owned.on_host = false;
   return owned;
 }
 
-// The longest length on each axis; the first axis from which all items lie alike; their strides.
+// The same items with other starts, given as an int64 array with a row for each item.
+OwnedItems placed(const OwnedItems& owned, nb::handle starts) {
+  constexpr Size kFurthest = Size(1) << 62;  // so that adding an index cannot overflow
+  PyArrayObject* array = as_array(starts);
+  const Size* start = int64_data(array, 2);
+  OwnedItems result = owned;
+  Items& items = result.items;
+  if (PyArray_DIM(array, 0) != items.count || PyArray_DIM(array, 1) != items.rank)
+    throw nb::value_error("expected a start for each axis of each item");
+  for (Size item = 0; item < items.count; ++item) {
+    Size* row = items.table.data() + (items.starts(item) - items.table.data());
+    for (Size axis = 0; axis < items.rank; ++axis)
+      row[axis] = std::clamp(*start++, -kFurthest, kFurthest);
+  }
+  return result;
+}
+
+// Returns the longest length on each axis, the number of leading axes that must be read from the
+// table, and the strides of the other axes. Those have the same length and stride in every item,
+// and start at 0.
 nb::tuple survey(const OwnedItems& owned) {
   const Items& items = owned.items;
   std::vector<Size> longest(items.rank), strides(items.rank);
-  const Size* model = nullptr;
-  Size alike_from = 0;
+  const Size* model = nullptr;  // the strides of the first item that has elements
+  Size ragged_axes = 0;
   for (Size item = 0; item < items.count; ++item) {
-    const Size* lengths = items.row(item) + 1;
+    const Size* lengths = items.lengths(item);
     const bool is_empty = std::count(lengths, lengths + items.rank, 0);
-    if (!model && !is_empty) model = lengths;
-    for (Size axis = 0, stride = items.rank; axis < items.rank; ++axis, ++stride) {
-      longest[axis] = std::max(longest[axis], lengths[axis]);
+    if (!model && !is_empty) model = items.strides(item);
+    for (Size axis = 0; axis < items.rank; ++axis) {
+      const Size length = lengths[axis];
+      longest[axis] = std::max(longest[axis], length);
       const bool strides_differ =
-          !is_empty && lengths[axis] > 1 && lengths[stride] != model[stride];
-      if (lengths[axis] != items.row(0)[1 + axis] || lengths[axis] == 0 || strides_differ) {
-        alike_from = std::max(alike_from, axis + 1);
+          !is_empty && length > 1 && items.strides(item)[axis] != model[axis];
+      if (length != items.lengths(0)[axis] || length == 0 || strides_differ ||
+          items.starts(item)[axis]) {
+        ragged_axes = std::max(ragged_axes, axis + 1);
       }
     }
   }
-  if (model) strides.assign(model + items.rank, model + 2 * items.rank);
-  return nb::make_tuple(to_tuple(longest.data(), items.rank), alike_from,
+  if (model) strides.assign(model, model + items.rank);
+  return nb::make_tuple(to_tuple(longest.data(), items.rank), ragged_axes,
                         to_tuple(strides.data(), items.rank));
 }
 
-nb::object table_of(const OwnedItems& owned) {
-  const npy_intp shape[] = {owned.items.count, 1 + 2 * owned.items.rank};
-  nb::object table = checked(PyArray_SimpleNew(2, shape, NPY_INT64));
-  std::copy(owned.items.table.begin(), owned.items.table.end(),
-            static_cast<Size*>(PyArray_DATA(as_array(table))));
-  return table;
+// A copy of `count` columns of the table.
+nb::object columns(const OwnedItems& owned, Size first, Size count) {
+  const Items& items = owned.items;
+  const npy_intp shape[] = {items.count, count};
+  nb::object result = checked(PyArray_SimpleNew(2, shape, NPY_INT64));
+  auto* next = static_cast<Size*>(PyArray_DATA(as_array(result)));
+  for (Size item = 0; item < items.count; ++item) {
+    for (Size column = first; column < first + count; ++column)
+      *next++ = items.table[item * items.width() + column];
+  }
+  return result;
 }
 
 nb::object item_at(nb::pointer_and_handle<OwnedItems> self, Size index) {
@@ -148,10 +178,9 @@ nb::object item_at(nb::pointer_and_handle<OwnedItems> self, Size index) {
   // Each array of strings has its own allocator, so it cannot be viewed through another's dtype.
   const nb::handle owner = self.p->owner;
   if (nb::isinstance<nb::tuple>(owner) && PyArray_Check(owner[index].ptr())) return owner[index];
-  const Size* row = items.row(index);
-  Layout layout{*row, int(items.rank), {}, {}};
-  std::copy_n(row + 1, items.rank, layout.shape);
-  std::copy_n(row + 1 + items.rank, items.rank, layout.strides);
+  Layout layout{items.address(index), int(items.rank), {}, {}};
+  std::copy_n(items.lengths(index), items.rank, layout.shape);
+  std::copy_n(items.strides(index), items.rank, layout.strides);
   return view_of(layout, as_dtype(self.p->dtype), self.h);
 }
 
@@ -159,10 +188,9 @@ nb::object item_at(nb::pointer_and_handle<OwnedItems> self, Size index) {
 bool touches(const OwnedItems& owned, Size low, Size high) {
   const Items& items = owned.items;
   for (Size item = 0; item < items.count; ++item) {
-    const Size* row = items.row(item);
-    Extent extent{*row, *row + items.itemsize};
-    for (Size axis = 1; axis <= items.rank; ++axis)
-      extent.add_axis(row[axis], row[items.rank + axis]);
+    Extent extent{items.address(item), items.address(item) + items.itemsize};
+    for (Size axis = 0; axis < items.rank; ++axis)
+      extent.add_axis(items.lengths(item)[axis], items.strides(item)[axis]);
     if (extent.low < high && low < extent.high) return true;
   }
   return false;
@@ -178,10 +206,18 @@ void bind_items(nb::module_& module) {
       .def_static("from_slices", read_slices)
       .def_static("from_device_table", read_device_table)
       .def_ro("dtype", &OwnedItems::dtype)
+      .def_ro("on_host", &OwnedItems::on_host)
       .def("__len__", [](const OwnedItems& owned) { return owned.items.count; })
       .def("__getitem__", item_at)
       .def("survey", survey)
-      .def("table", table_of)
+      .def("placed", placed)
+      .def("table",
+           [](const OwnedItems& self) { return columns(self, 0, 1 + 2 * self.items.rank); })
+      .def("lengths", [](const OwnedItems& self) { return columns(self, 1, self.items.rank); })
+      .def("starts",
+           [](const OwnedItems& self) {
+             return columns(self, 1 + 2 * self.items.rank, self.items.rank);
+           })
       .def("touches", touches);
 
   nb::class_<OwnedCounts>(module, "Counts")

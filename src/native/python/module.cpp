@@ -10,4 +10,5 @@ NB_MODULE(_tilefill_native, module) {
   tilefill::bind_items(module);
   tilefill::bind_lists(module);
   tilefill::bind_programs(module);
+  tilefill::bind_fast_path(module);
 }

@@ -15,8 +15,8 @@ struct Settings {
   const Kernels* kernels = *supported_kernels();
   Size thread_bytes = 128 << 10;
   Size stream_bytes = INT64_MAX;
-  PyObject* thread_count =
-      nullptr;  // a Python function, since the answer depends on who is calling
+  // A Python function, since the answer depends on who is calling.
+  PyObject* thread_count = nullptr;
 } settings;
 
 // Less than this is over before another thread could make use of the GIL.
@@ -72,6 +72,22 @@ Byte* bytes_within(nb::handle object, const Extent& needed) {
   return static_cast<Byte*>(PyArray_DATA(array));
 }
 
+nb::list instruction_sets() {
+  nb::list names;
+  for (auto table = supported_kernels(); *table; ++table) names.append((*table)->name);
+  return names;
+}
+
+void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
+  auto table = supported_kernels();
+  while (*table && std::strcmp((*table)->name, instruction_set)) ++table;
+  if (!*table || thread_bytes < 1 || thread_bytes > INT32_MAX)
+    throw nb::value_error("invalid tuning");
+  settings = {*table, thread_bytes, stream_bytes, settings.thread_count};
+}
+
+}  // namespace
+
 void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
                  nb::handle counts) {
   Operands operands{bytes_within(out, program.out_extent), nullptr, nullptr, nullptr, nullptr};
@@ -104,26 +120,10 @@ void run_program(const Program& program, nb::handle out, nb::handle source, nb::
   park_if_python_exits([state] { PyEval_RestoreThread(state); });
 }
 
-nb::list instruction_sets() {
-  nb::list names;
-  for (auto table = supported_kernels(); *table; ++table) names.append((*table)->name);
-  return names;
-}
-
-void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
-  auto table = supported_kernels();
-  while (*table && std::strcmp((*table)->name, instruction_set)) ++table;
-  if (!*table || thread_bytes < 1 || thread_bytes > INT32_MAX)
-    throw nb::value_error("invalid tuning");
-  settings = {*table, thread_bytes, stream_bytes, settings.thread_count};
-}
-
-}  // namespace
-
 void bind_programs(nb::module_& module) {
   nb::class_<Program>(module, "Program")
       .def("__init__", make_program)
-      .def("run", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+      .def("__call__", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("instruction_sets", instruction_sets);
   module.def("tune", tune);
   module.def("tuning", [] {

@@ -1,43 +1,9 @@
-"""The built-in back ends. Each turns a plan and strides into a function that writes."""
+"""The built-in back ends. Each has `prepare(plan, strides)`, which returns a Launch."""
 
-import importlib
-from types import ModuleType
+from collections.abc import Callable
+from typing import Any
 
-from .. import _registry as registry
-from .._dispatch import KERNELS, BuiltinKernel
-from .._lowering import Strides
-from .._operands import Launch
-from .._plan import Plan
-from . import cpu, numpy
+from .._tilefill_native import Counts
 
-
-def _add(name: str, kernel: BuiltinKernel) -> None:
-    for operation in KERNELS:
-        registry.register(operation, name, kernel)
-
-
-def _add_device(name: str) -> None:
-    """Its module, and so its extra, is imported only when the back end starts."""
-
-    def start() -> ModuleType:
-        try:
-            module = importlib.import_module(f".{name}", __name__)
-        except ImportError as error:
-            raise ImportError(f"{error}; install tilefill with its '{name}' extra") from error
-        module.check_available()
-        return module
-
-    def prepare(plan: Plan, strides: Strides) -> Launch:
-        launch: Launch = registry.started(name).context.prepare(plan, strides)
-        return launch
-
-    registry.register_backend(name, start, priority=10, device=name)
-    _add(name, BuiltinKernel(prepare))
-
-
-registry.register_backend("cpu", priority=10)
-_add("cpu", BuiltinKernel(cpu.prepare))
-_add_device("cuda")
-_add_device("sycl")
-registry.register_backend("numpy", priority=0)
-_add("numpy", BuiltinKernel(numpy.prepare))
+# launch(out, source, constant, counts) writes `out`. The source is a view or a Batch.
+Launch = Callable[[Any, Any, Any, Counts | None], None]

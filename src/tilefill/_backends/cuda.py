@@ -7,10 +7,7 @@ from typing import Any
 from cuda.bindings import driver, nvrtc
 from cuda.core import Program, ProgramOptions
 
-from .._lowering import Strides
-from .._operands import Launch
-from .._plan import Plan
-from .device.launch import DeviceLaunch
+from .device.launch import DeviceLaunch, Submission
 from .device.source import KERNEL_NAME, Variant, generate
 
 _BLOCK = 256
@@ -46,30 +43,25 @@ def compile_cubin(variant: Variant, architecture: str) -> bytes:
 
 @functools.cache
 def _context(index: int) -> Any:
-    """The primary context, which is the one that PyTorch and CuPy use."""
+    """The primary context, which is the one that array libraries use."""
     return _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
 
 
 @functools.cache
 def _function(variant: Variant, index: int) -> tuple[Any, bytes]:
-    """With the code, which a driver that loads lazily may still refer to."""
+    """The code is cached with the function, since a driver that loads lazily still reads it."""
     device, attribute = _checked(driver.cuDeviceGet(index)), driver.CUdevice_attribute
-    major = _checked(
-        driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
-    )
-    minor = _checked(
-        driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
-    )
+    ask = driver.cuDeviceGetAttribute
+    major = _checked(ask(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
+    minor = _checked(ask(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
     cubin = compile_cubin(variant, f"sm_{major}{minor}")
     library = _checked(driver.cuLibraryLoadData(cubin, [], [], 0, [], [], 0))
     kernel = _checked(driver.cuLibraryGetKernel(library, KERNEL_NAME.encode()))
     return _checked(driver.cuKernelGetFunction(kernel)), cubin
 
 
-def _submit(
-    queue: tuple[int, int], variant: Variant, parameters: bytes, pieces: int, keep: list[Any]
-) -> None:
-    # `keep` needs nothing: both libraries reuse freed memory only in the order of its stream.
+def _submit(queue: tuple[int, int], work: Submission) -> None:
+    # work.owners need not be held: the libraries reuse freed memory only in stream order.
     index, stream = queue
     context = _context(index)
     # A new thread has no current context, and another device's may be current.
@@ -77,18 +69,14 @@ def _submit(
     if switches:
         _checked(driver.cuCtxPushCurrent(context))
     try:
-        function, _ = _function(variant, index)
-        blocks = min(-(-pieces // (_BLOCK * _PIECES_PER_THREAD)), _MOST_BLOCKS)
-        arguments = ctypes.c_char_p(parameters)  # an array of one pointer, to the struct
-        _checked(
-            driver.cuLaunchKernel(
-                function, blocks, 1, 1, _BLOCK, 1, 1, 0, stream, ctypes.addressof(arguments), 0
-            )
-        )
+        function, _ = _function(work.variant, index)
+        blocks = min(-(-work.pieces // (_BLOCK * _PIECES_PER_THREAD)), _MOST_BLOCKS)
+        arguments = ctypes.c_char_p(work.parameters)  # an array of one pointer, to the struct
+        grid, block, pointers = (blocks, 1, 1), (_BLOCK, 1, 1), ctypes.addressof(arguments)
+        _checked(driver.cuLaunchKernel(function, *grid, *block, 0, stream, pointers, 0))
     finally:
         if switches:
             _checked(driver.cuCtxPopCurrent())
 
 
-def prepare(plan: Plan, strides: Strides) -> Launch:
-    return DeviceLaunch(plan, strides, _submit)
+prepare = functools.partial(DeviceLaunch, submit=_submit)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._lowering import Strides
-from .._memory import making_room
-from .._operands import Batch, Launch, sliced
-from .._plan import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
+from .._plan.lowering import Strides
+from .._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
 from .._tilefill_native import Counts
-from .._tracing import never_traced
+from .._values.batch import Batch
+from .._values.memory import making_room
+from .._values.views import sliced
+from . import Launch
 
 _MOST_RUNS = 8
 
@@ -27,10 +28,9 @@ class _Piece(NamedTuple):
 
 
 def prepare(plan: Plan, strides: Strides) -> Launch:
-    return functools.partial(_write_batch if plan.kernel == "PadBatch" else _write, plan)
+    return functools.partial(_write_batch if plan.is_batch else _write, plan)
 
 
-@never_traced
 @making_room
 def _write(
     plan: Plan, out: NDArray[Any], source: NDArray[Any], constant: Any, counts: Counts | None
@@ -80,13 +80,12 @@ def _write_borders(
 
 
 def _stretched(constant: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    return np.broadcast_to(
-        constant.reshape(constant.shape[max(constant.ndim - len(shape), 0) :]), shape
-    )
+    trailing = constant.shape[max(constant.ndim - len(shape), 0) :]
+    return np.broadcast_to(constant.reshape(trailing), shape)
 
 
 def _is_whole(axis: Axis) -> bool:
-    return axis.map is not COUNTS and axis[1:] == (axis.length, axis.length, 0, 1, 1)
+    return axis.map is not COUNTS and axis == Axis(axis.map, axis.length, axis.length)
 
 
 def _indices(axis: Axis, counts: Counts | None) -> NDArray[np.intp]:
@@ -107,15 +106,8 @@ def _pieces(axis: Axis) -> list[_Piece]:
     if kind is WRAP and step == 1 and start % length == size % length == 0:
         return [_Piece(everything, (size // length, length), everything, (1, length))]
     if kind is REPEAT and step == 1 and start % copies == size % copies == 0:
-        groups = size // copies
-        return [
-            _Piece(
-                everything,
-                (groups, copies),
-                slice(start // copies, start // copies + groups),
-                (groups, 1),
-            )
-        ]
+        first, groups = start // copies, size // copies
+        return [_Piece(everything, (groups, copies), slice(first, first + groups), (groups, 1))]
     if kind is COUNTS:
         return []
     pieces, done = [], 0
@@ -135,10 +127,9 @@ def _write_box(out: NDArray[Any], source: NDArray[Any], box: tuple[_Piece, ...])
         for pair in zip(piece.out_shape, piece.source_shape, strict=True)
         if pair[0] > 1
     ]
-    out = sliced(out, [piece.out for piece in box]).reshape([size for size, _ in pairs])
-    source = sliced(source, [piece.source for piece in box]).reshape(
-        [length for _, length in pairs]
-    )
+    sizes, lengths = [size for size, _ in pairs], [length for _, length in pairs]
+    out = sliced(out, [piece.out for piece in box]).reshape(sizes)
+    source = sliced(source, [piece.source for piece in box]).reshape(lengths)
     if len(pairs) > 1 and out.shape[-1] <= 4:
         # NumPy's inner loop is the last axis, and it is slow to start.
         for i in range(out.shape[-1]):
@@ -150,10 +141,9 @@ def _write_box(out: NDArray[Any], source: NDArray[Any], box: tuple[_Piece, ...])
 def _write_batch(
     plan: Plan, out: NDArray[Any], batch: Batch, constant: NDArray[Any], counts: None
 ) -> None:
-    values = _stretched(constant, out.shape)
+    values, starts = _stretched(constant, out.shape), batch.items.starts().tolist()
     for i, item in enumerate(batch.items):
-        axes = tuple(
-            Axis(CONSTANT, axis.size, length, min(length - axis.size, 0) if axis.start < 0 else 0)
-            for axis, length in zip(plan.axes[1:], item.shape, strict=True)
-        )
-        _write(Plan("Pad", axes), out[i, ...], item, values[i, ...], None)
+        slot = out[i, ...]
+        bounds = zip(slot.shape, item.shape, starts[i], strict=True)
+        axes = tuple(Axis(CONSTANT, size, length, start) for size, length, start in bounds)
+        _write(Plan("Pad", axes), slot, item, values[i, ...], None)

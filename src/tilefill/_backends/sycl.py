@@ -7,11 +7,8 @@ import dpctl
 import dpctl.program
 import dpctl.utils
 
-from .._lowering import Strides
-from .._operands import Launch
-from .._plan import Plan
-from .._registry import BackendUnavailableError
-from .device.launch import DeviceLaunch
+from .._errors import BackendUnavailableError
+from .device.launch import DeviceLaunch, Submission
 from .device.source import KERNEL_NAME, Variant, generate
 
 _GROUP = 256
@@ -21,8 +18,8 @@ _MOST_WORK_ITEMS = 2**30  # the kernel loops over whatever the range does not co
 def check_available() -> None:
     if not dpctl.get_devices(backend="opencl"):
         raise RuntimeError(
-            "there is no OpenCL device; install your GPU's OpenCL driver, or intel-opencl-rt with "
-            "OCL_ICD_FILENAMES set to its libintelocl.so"
+            "there is no OpenCL device; install your GPU's OpenCL driver, "
+            "or intel-opencl-rt with OCL_ICD_FILENAMES set to its libintelocl.so"
         )
 
 
@@ -41,15 +38,14 @@ def _kernel(variant: Variant, context: Any, device: Any) -> Any:
     return build(dpctl.SyclQueue(context, device), generate(variant)).get_sycl_kernel(KERNEL_NAME)
 
 
-def _submit(queue: Any, variant: Variant, parameters: bytes, pieces: int, keep: list[Any]) -> None:
-    kernel = _kernel(variant, queue.sycl_context, queue.sycl_device)
-    argument = dpctl.RawKernelArg(parameters)
-    work_items = min(-(-pieces // _GROUP) * _GROUP, _MOST_WORK_ITEMS)
-    # dpnp's queues are out of order; this is how dpnp itself chains its work and holds its memory.
+def _submit(queue: Any, work: Submission) -> None:
+    kernel = _kernel(work.variant, queue.sycl_context, queue.sycl_device)
+    argument = dpctl.RawKernelArg(work.parameters)
+    work_items = min(-(-work.pieces // _GROUP) * _GROUP, _MOST_WORK_ITEMS)
+    # The queues are out of order; this is how dpctl's users chain their work and hold its memory.
     order = dpctl.utils.SequentialOrderManager[queue]
     event = queue.submit_async(kernel, [argument], [work_items], None, order.submitted_events)
-    order.add_event_pair(queue._submit_keep_args_alive((argument, *keep), [event]), event)
+    order.add_event_pair(queue._submit_keep_args_alive((argument, *work.owners), [event]), event)
 
 
-def prepare(plan: Plan, strides: Strides) -> Launch:
-    return DeviceLaunch(plan, strides, _submit)
+prepare = functools.partial(DeviceLaunch, submit=_submit)

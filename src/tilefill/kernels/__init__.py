@@ -1,22 +1,22 @@
 """Kernels for authors of runtimes: a registry, configure then run, and windows."""
 
+import copyreg
 from collections.abc import Mapping
 from typing import Any
 
-from .._dispatch import Call
-from .._errors import ERRORS, name_operation
+from .._errors import named
+from .._libraries import never_traced
 from .._plan import Map
-from .._registry import (
+from .._run.calls import Call
+from .._run.registry import (
     backends,
     for_backend,
     get,
     register,
     register_backend,
-    selected,
     unregister,
     unregister_backend,
 )
-from .._tracing import never_traced
 from ._builtin import PlanKernel
 from ._custom import CustomKernel
 from ._kernel import Kernel
@@ -51,6 +51,16 @@ def configure(
 ) -> Kernel:
     """Makes every check and works out the output's spec, without allocating it.
 
+    Args:
+        name: A built-in kernel such as "Tile", or one that was registered.
+        inputs: Its tensors by name. A TensorSpec may stand for one that does not decide the shape.
+        attrs: Its other arguments by name.
+        backend: By default that of `use_backend`, or the highest in priority for the tensors.
+
+    Raises:
+        TypeError: An input has the wrong dtype.
+        ValueError: A name is unknown or missing, or the inputs break the kernel's rules.
+
     >>> kernel = configure("Tile", {"input": np.array([1, 2]), "multiples": np.array([2])})
     >>> kernel.output.shape, kernel.run(input=np.array([3, 4])).tolist()
     ((4,), [3, 4, 3, 4])
@@ -60,13 +70,10 @@ def configure(
         raise TypeError(
             "configure: pass a kernel's name, then its inputs and attrs as dictionaries"
         )
-    try:
-        if name == "PadBatch":
-            raise ValueError("this kernel has no configured form; call tilefill.pad_batch")
-        return (PlanKernel if name in OPERATIONS else CustomKernel)(name, inputs, attrs, backend)
-    except ERRORS as error:
-        name_operation(error, name)
-        raise
+    if name == "PadBatch":
+        raise ValueError("PadBatch: this kernel has no configured form; call tilefill.pad_batch")
+    kind = PlanKernel if name in OPERATIONS else CustomKernel
+    return named(name, kind, name, inputs, attrs, backend)
 
 
 @never_traced
@@ -76,8 +83,16 @@ def run(
     attrs: Mapping[str, Any] | None = None,
     backend: str | None = None,
 ) -> Any:
-    """Configures a kernel and runs it once, into a new tensor."""
-    kernel = configure(name, inputs, attrs, backend)
-    if backend is None and selected.get() is None:
-        kernel._runs_on = None  # another thread may remove the back end that priority just chose
-    return kernel.run()
+    """Runs a kernel once, into a new tensor. The arguments and errors are those of `configure`."""
+    # Not on kernel.backend: another thread may remove the one that priority has just chosen.
+    return named(name, configure(name, inputs, attrs, backend)._run, None, None, {}, backend)
+
+
+def _pickled(kernel: Kernel) -> tuple[Any, ...]:
+    return configure, (kernel.name, *kernel._configuration(), kernel.backend)
+
+
+copyreg.pickle(PlanKernel, _pickled)
+copyreg.pickle(CustomKernel, _pickled)
+for _name in __all__:  # so that pickles name no private module
+    globals()[_name].__module__ = __name__

@@ -1,114 +1,97 @@
 """The built-in operations, as configured kernels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .. import _registry as registry
-from .. import _tilefill_native as native
-from .._arrays.base import Adapter
-from .._dispatch import (
-    given_plan,
-    prepare,
-)
-from .._memory import making_room
-from .._operands import Launch, View, window_of
-from .._plan import Shape
-from .._running import write
-from ._kernel import Kernel, Tensors
+from .._libraries.numpy import NumpyAdapter
+from .._plan import Map, rules
+from .._run import registry
+from .._run.cache import run_cached
+from .._run.execute import copy_job, create, write
+from .._run.job import Job
+from .._values.memory import making_room
+from .._values.views import View, window_of
+from ._kernel import Kernel, Run, Tensors
 from ._operations import OPERATIONS, SHAPE_INPUTS, Inputs, index_tensor
-from ._spec import TensorSpec
-from ._window import Window
-
-_MOST_LAYOUTS = 8
+from ._spec import TensorSpec, spec_of
 
 
 class PlanKernel(Kernel):
-    """A built-in operation."""
-
     @making_room
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
         self._operation = operation = OPERATIONS[name](inputs, attrs)
-        self._sizes = {
-            key: index_tensor(inputs, key, (0, 1, 2)).copy()
-            for key in inputs
-            if key in SHAPE_INPUTS
-        }
-        tensors = {key: tensor for key, tensor in inputs.items() if key not in SHAPE_INPUTS}
-        if not isinstance(operation.constant, str):
+        self._adapter, self._recipe = operation.adapter, (rules.given, (operation.plan,))
+        self.output = spec_of(operation.adapter, operation.plan.shape)
+        sizes = [key for key in inputs if key in SHAPE_INPUTS]
+        self._sizes = {key: index_tensor(inputs, key, (0, 1, 2)).copy() for key in sizes}
+        tensors = {key: tensor for key, tensor in inputs.items() if key not in sizes}
+        if operation.constant is not None:
             tensors.pop("constant_value", None)
-        super().__init__(name, tensors, operation.adapter, operation.plan.shape, backend)
-        source, constant = operation.source, operation.constant
-        self._source_key = source if isinstance(source, str) else ""
-        self._source = tensors[source] if isinstance(source, str) else source
-        self._constant = tensors[constant] if isinstance(constant, str) else constant
-        if isinstance(self._source, (np.generic, bool, int, float)):
-            self._source = np.asarray(self._source)
-        if isinstance(self._constant, np.generic):
-            self._constant = np.asarray(self._constant)
-        # Runs on plain NumPy arrays that passed the checks, by layout: the registry's state then,
-        # the launch, and the dtypes, whose addresses are part of the layout.
-        self._checked: dict[bytes | None, tuple[object, Launch, object]] = {}
+        super().__init__(name, tensors, attrs, backend)
 
-    def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
-        source: Any = self._source
-        constant: Any = self._constant
+        # For the fast path: the operands as far as they are known now, and the source's spec.
+        self._source_key = "value" if name == "Fill" else "input"
+        if operation.value is not None:
+            self._source_key = ""
+        self._source = _as_array(tensors.get(self._source_key, operation.value))
+        self._constant = _as_array(tensors.get("constant_value", operation.constant))
+        shape = self._specs[self._source_key][1] if self._source_key else ()
+        self._flattens = len(shape) > len(self.output.shape)
+        is_plain = type(self._adapter) is NumpyAdapter and self._device == "cpu"
+        self._plain_spec = (shape, self._adapter.dtype) if is_plain and not self._flattens else None
+
+    def _choice(self, backend: str | None) -> tuple[str | None, str]:
+        # The other tensors are scalars, which may be on the host wherever the output is.
+        device = self._device_for(backend, [x for key, x in self._inputs.items() if key == "input"])
+        return registry.backend_for(backend, device, self._adapter.dtype), device
+
+    def _run_cached(self, out: Any, inputs: Inputs) -> Any:
+        source = self._source
         if inputs:
             source = inputs.get(self._source_key) if len(inputs) == 1 else None
-        layouts = native.layouts(out, source, constant) if window is None else None
-        state, checked = registry.derived, self._checked.get(layouts)
-        if checked is not None and checked[0] is state:
-            if out is None:
-                out = native.empty(self.output.shape, source.dtype)
-            checked[1](out, source, constant, self._operation.counts)
-            return out
+        if type(source) is not np.ndarray or (source.shape, source.dtype) != self._plain_spec:
+            return None
+        counts = self._operation.counts
+        return run_cached(self._recipe, source, self._constant, counts, out, self.backend)
 
-        result = super().run(out, window, **inputs)
-        if (
-            layouts
-            and source is not None
-            and type(result) is np.ndarray
-            and not self._flattens(source.shape)
-        ):
-            arguments = (self._operation.plan,)
-            _, launch, is_builtin = prepare(
-                given_plan, arguments, "cpu", source, constant, out, self._runs_on
-            )
-            if len(self._checked) >= _MOST_LAYOUTS:
-                self._checked.clear()
-            if is_builtin:
-                self._checked[layouts] = state, launch, (result.dtype, source.dtype, constant)
-        return result
-
-    def _run(self, out: Any, window: Any, inputs: Inputs) -> Any:
+    def _tensors(self, inputs: Inputs) -> Tensors:
         for key in inputs.keys() & self._sizes.keys():
             if not np.array_equal(index_tensor(inputs, key, (0, 1, 2)), self._sizes[key]):
-                raise ValueError(
-                    f"{key} differs from what the kernel was configured with; configure it again"
-                )
-        return super()._run(
-            out, window, {key: tensor for key, tensor in inputs.items() if key not in self._sizes}
-        )
+                raise ValueError(f"{key} differs from the configured one; configure it again")
+        tensors = super()._tensors({key: inputs[key] for key in inputs if key not in self._sizes})
+        if self._flattens and not isinstance(tensors["input"][1], TensorSpec):
+            adapter, tensor = tensors["input"]
+            return {"input": (adapter, adapter.flatten(tensor))}
+        return tensors
 
-    def _flattens(self, shape: Shape) -> bool:
-        return len(shape) > len(self.output.shape)
-
-    def _write(self, target: Adapter, out: View, window: Window | None, tensors: Tensors) -> None:
+    def _write(self, run: Run, out: View | None) -> Any:
         plan, _, source, constant, counts = self._operation
-        if isinstance(source, str) and self._flattens(tensors[source][1].shape):
-            adapter, tensor = tensors[source]
-            tensors = {
-                source: (
-                    adapter,
-                    tensor if isinstance(tensor, TensorSpec) else adapter.flatten(tensor),
-                )
-            }
-        source_view = self._view(source, tensors, target) if isinstance(source, str) else source
-        constant_view = (
-            self._view(constant, tensors, target) if isinstance(constant, str) else constant
-        )
-        if window is not None:
-            if 0 in window.shape:
-                return
-            plan, out = plan.window(window.bounds), window_of(out, window.bounds)
-        write(given_plan, (plan,), target, out, source_view, constant_view, counts, self._runs_on)
+        source = self._view(self._source_key, run) if source is None else source
+        padding = self._view("constant_value", run) if "constant_value" in run.tensors else constant
+        job = Job(self._recipe, run.target, source, padding, counts, backend=run.backend)
+        if out is None:
+            return create(job)
+        if run.window is None:
+            write(job, out)
+        elif 0 not in run.window.shape:
+            recipe = rules.given, (plan.window(run.window.bounds),)
+            write(replace(job, recipe=recipe), window_of(out, run.window.bounds))
+
+    def _configuration(self) -> tuple[Inputs, Inputs]:
+        plan, adapter, value, constant, _ = self._operation
+        inputs, maps = self._inputs | self._sizes, [axis.map for axis in plan.axes]
+        if self.name == "Fill" and not inputs:
+            inputs = {"dims": list(plan.shape), "value": create(copy_job(value, adapter))}
+        if isinstance(constant, np.ndarray):
+            inputs["constant_value"] = create(copy_job(constant, adapter))
+        if self.name == "MirrorPad":
+            return inputs, {"mode": "reflect" if Map.REFLECT in maps else "symmetric"}
+        if self.name == "Repeat" and len(maps) > 1:  # with one axis, flattening is the same
+            return inputs, {"axis": [kind is Map.IDENTITY for kind in maps].index(False)}
+        return inputs, {}
+
+
+def _as_array(tensor: Any) -> Any:
+    return np.asarray(tensor) if isinstance(tensor, (np.generic, bool, int, float)) else tensor

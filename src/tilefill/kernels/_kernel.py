@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _registry as registry
-from .._arrays.base import Adapter
-from .._arrays.creation import adapter_on
-from .._arrays.lookup import adapt_target
-from .._dispatch import (
-    VALUE_KERNELS,
-    backend_for,
-    check_out_shape,
-    check_out_strides,
-)
-from .._errors import ERRORS, name_operation
-from .._operands import View
-from .._plan import Shape
-from .._running import check_target
-from .._tracing import never_traced
+from .._errors import ERRORS, add_name
+from .._libraries import never_traced
+from .._libraries.creation import adapter_on
+from .._libraries.lookup import adapt_target
+from .._run import registry
+from .._run.adapter import Adapter
+from .._run.calls import VALUE_KERNELS
+from .._run.checks import check_out_shape, check_out_strides, check_target
+from .._values.views import View
 from ._operations import Inputs, expect
-from ._spec import TensorSpec, adapt_input, spec_of
+from ._spec import TensorSpec, adapt_input
 from ._window import Window
 
 Tensors = Mapping[str, tuple[Adapter, Any]]
+
+
+class Run(NamedTuple):
+    """The checked arguments of one run."""
+
+    target: Adapter  # of the output
+    window: Window | None
+    tensors: Tensors
+    backend: str | None
 
 
 class Kernel:
@@ -36,46 +39,40 @@ class Kernel:
     backend: str
     output: TensorSpec
     window: Window  # the whole output
+    _adapter: Adapter  # of the output
 
-    def __init__(
-        self, name: str, inputs: Inputs, adapter: Adapter, shape: Shape, backend: str | None
-    ) -> None:
-        self.name, self.output = name, spec_of(adapter, shape)
-        self.window = Window((0, size) for size in shape)
-        self._adapter, self._inputs = adapter, dict(inputs)
-        self._specs = {
-            key: (own, tuple(tensor.shape)) for key, (own, tensor) in _adapted(inputs).items()
-        }
-        backend = backend or registry.selected.get()
-        device = adapter.device_type
-        # Specs and host scalars do not say where the output lives, so the back end may.
-        is_placed = any(
-            not isinstance(tensor, TensorSpec) and (name, key) != ("Fill", "value")
-            for key, tensor in inputs.items()
-        )
-        if backend and device == "cpu" and not is_placed and adapter.dtype.kind not in "OSUT":
-            device = registry.started(backend).device
-        chosen, _ = registry.find(name, self._backend_for(backend, device), device)
+    def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
+        """A subclass first sets `_adapter` and `output`, and leaves only tensors in `inputs`."""
+        self.name, self._inputs, self._attrs = name, dict(inputs), dict(attrs)
+        self.window = Window((0, size) for size in self.output.shape)
+        self._specs = {key: (own, tuple(x.shape)) for key, (own, x) in _adapted(inputs).items()}
+        chosen, _ = registry.find(name, *self._choice(backend or registry.selected.get()))
         self.backend, self._device = chosen.name, chosen.device
-        self._runs_on: str | None = chosen.name
 
-    def _backend_for(self, name: str | None, device: str) -> str | None:
-        return backend_for(name, device, self._adapter.dtype)
-
-    @never_traced
     def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
-        """Writes `window`, or everything, into `out` or a new tensor, and returns that tensor.
+        """Writes the output, and returns the tensor that holds it.
 
-        `inputs` replace the configured ones for this call and must have their specs.
+        Args:
+            out: A tensor of the spec `output`. Without one, a new tensor is made.
+            window: The part to write, by default all. A part needs `out`.
+            inputs: Tensors that replace the configured ones for this run, with the same specs.
+
+        Raises:
+            TypeError: A tensor has another dtype than its spec.
+            ValueError: A tensor has another shape or device, or the window leaves the output.
         """
         try:
-            return self._run(out, window, inputs)
+            result = None if window is not None else self._run_cached(out, inputs)
+            return self._run(out, window, inputs, self.backend) if result is None else result
         except ERRORS as error:
-            name_operation(error, self.name)
+            add_name(error, self.name)
             raise
 
-    def _run(self, out: Any, window: Any, inputs: Inputs) -> Any:
-        expect(inputs, "input", (), tuple(self._inputs))
+    def _run_cached(self, out: Any, inputs: Inputs) -> Any:
+        return None
+
+    @never_traced
+    def _run(self, out: Any, window: Any, inputs: Inputs, backend: str | None) -> Any:
         tensors = self._tensors(inputs)
         if window is not None:
             window = window if isinstance(window, Window) else Window(window)
@@ -83,22 +80,20 @@ class Kernel:
             if out is None and window.shape != self.output.shape:
                 raise ValueError("a window writes part of the output; pass out= to hold the whole")
         if out is None:
-            target = self._home(tensors)
-            handle, view = target.allocate(self.output.shape)
-            self._write(target, view, window, tensors)
-            return target.finish(handle)
-        target, array = adapt_target(out)
+            return self._write(Run(self._home(tensors), None, tensors, backend), None)
+        target, _ = adapt_target(out)
         check_target(target, self._adapter, any_device=True)
-        check_out_shape(tuple(array.shape), self.output.shape)
-        _refuse_gradient(target, array, "out")
-        view = target.writable_view(array)
+        check_out_shape(tuple(out.shape), self.output.shape)
+        _refuse_gradient(target, out, "out")
+        view = target.view(out)
         if window is not None and self.name not in VALUE_KERNELS:
             check_out_strides(view)
-        self._write(target, view, window, tensors)
-        target.mark_written(array)
+        self._write(Run(target, window, tensors, backend), view)
+        target.mark_written(out)
         return out
 
-    def _tensors(self, inputs: Inputs) -> dict[str, tuple[Adapter, Any]]:
+    def _tensors(self, inputs: Inputs) -> Tensors:
+        expect(inputs, "input", (), tuple(self._inputs))
         given = {**self._inputs, **inputs}
         for key, tensor in inputs.items():
             if type(tensor) is str and (dtype := self._specs[key][0].dtype).kind == "T":
@@ -109,8 +104,7 @@ class Kernel:
             if not adapter.holds_same_elements(configured) or tuple(tensor.shape) != shape:
                 raise (ValueError if adapter.element == configured.element else TypeError)(
                     f"{key} is {adapter.describe()} of shape {tuple(tensor.shape)} but the kernel "
-                    "was "
-                    f"configured for {configured.describe()} of shape {shape}; configure it again"
+                    f"was configured for {configured.describe()} of shape {shape}; configure again"
                 )
         return tensors
 
@@ -121,23 +115,41 @@ class Kernel:
                 return adapter
         return adapter_on(self._device, self._adapter)
 
-    def _view(self, key: str, tensors: Tensors, target: Adapter) -> View:
-        adapter, tensor = tensors[key]
+    def _view(self, key: str, run: Run) -> View:
+        adapter, tensor = run.tensors[key]
         if isinstance(tensor, TensorSpec):
-            raise ValueError(
-                f"{key} was configured from a TensorSpec; pass the tensor as run({key}=...)"
-            )
+            raise ValueError(f"{key} was configured from a TensorSpec; pass it as run({key}=...)")
         _refuse_gradient(adapter, tensor, key)
         is_host_scalar = adapter.device_type == "cpu" and not len(tensor.shape)
-        if adapter.device != target.device and not is_host_scalar:
-            raise ValueError(
-                f"{key} is on {adapter.device} but the output is on {target.device}; move one of "
-                "them"
-            )
+        if adapter.device != run.target.device and not is_host_scalar:
+            problem = f"{key} is on {adapter.device} but the output is on {run.target.device}"
+            raise ValueError(f"{problem}; move one of them")
         return adapter.view(tensor)
 
-    def _write(self, target: Adapter, out: View, window: Window | None, tensors: Tensors) -> None:
+    def _device_for(self, backend: str | None, tensors: Iterable[Any]) -> str:
+        """If all `tensors` are specs, nothing says where the output lives, so `backend` may."""
+        device = self._adapter.device_type
+        is_placed = device != "cpu" or not all(isinstance(x, TensorSpec) for x in tensors)
+        if backend is None or is_placed or self._adapter.dtype.kind in "OSUT":
+            return device
+        return registry.started(backend).device
+
+    def _choice(self, backend: str | None) -> tuple[str | None, str]:
+        """The back end and the type of device to ask the registry for."""
+        return backend, self._device_for(backend, self._inputs.values())
+
+    def _write(self, run: Run, out: View | None) -> Any:
+        """Into the view of the whole output, or into a new tensor that it returns."""
         raise NotImplementedError
+
+    def _configuration(self) -> tuple[Inputs, Inputs]:
+        """Inputs and attrs from which `configure` makes this kernel again."""
+        return self._inputs, self._attrs
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Version 0.1 pickled the attributes. `_configuration` reads only those that it had."""
+        self.__dict__.update(state)
+        type(self).__init__(self, self.name, *self._configuration(), self.backend)
 
     def __repr__(self) -> str:
         return f"<{self.name} kernel on {self.backend}: {self.output}>"
@@ -148,8 +160,8 @@ def _adapted(inputs: Inputs) -> dict[str, tuple[Adapter, Any]]:
 
 
 def _refuse_gradient(adapter: Adapter, tensor: Any, key: str) -> None:
-    if adapter.defers(tensor):
+    if adapter.needs_gradient(tensor):
         raise ValueError(
-            f"{key} requires a gradient, which kernels do not record; use the array functions or "
-            "torch.no_grad()"
+            f"{key} requires a gradient, which kernels do not record; "
+            "use the array functions, or turn gradients off"
         )

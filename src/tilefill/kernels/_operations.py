@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _rules as rules
-from .._arguments import integer, integers, refuse_many
-from .._arrays.base import Adapter
-from .._arrays.creation import adapter_for
-from .._plan import Plan
-from .._reading import is_array, refuse_unread_collection
+from .._api.arguments import integer, integers, refuse_many
+from .._libraries.creation import adapter_for
+from .._plan import Plan, rules
+from .._run.adapter import Adapter
 from .._tilefill_native import Counts
+from .._values.reading import is_array, refuse_unread_collection
 from ._spec import TensorSpec, adapt_input
 
 Inputs = Mapping[str, Any]
@@ -23,23 +22,19 @@ Inputs = Mapping[str, Any]
 class Operation(NamedTuple):
     plan: Plan
     adapter: Adapter  # of the output
-    source: str | NDArray[Any]  # the name of an input, or a value that the kernel keeps
-    constant: str | NDArray[Any] | None = None
+    value: Any = None  # the source, if the kernel keeps it and it is not an input
+    constant: NDArray[Any] | None = None  # the same for the padding
     counts: Counts | None = None
 
 
 def expect(
     given: Inputs, what: str, required: tuple[str, ...], optional: tuple[str, ...] = ()
 ) -> None:
-    missing = [name for name in required if name not in given]
-    unknown = [name for name in given if name not in required + optional]
-    if missing or unknown:
-        problem = (
-            f"the {what} {missing[0]!r} is missing"
-            if missing
-            else f"there is no {what} {unknown[0]!r}"
-        )
-        raise ValueError(f"{problem}; the {what}s are: {', '.join(required + optional) or 'none'}")
+    known = required + optional
+    problems = [f"the {what} {name!r} is missing" for name in required if name not in given]
+    problems += [f"there is no {what} {name!r}" for name in given if name not in known]
+    if problems:
+        raise ValueError(f"{problems[0]}; the {what}s are: {', '.join(known) or 'none'}")
 
 
 def index_tensor(inputs: Inputs, name: str, ranks: tuple[int, ...] = (1,)) -> NDArray[Any]:
@@ -87,11 +82,11 @@ def _fill(inputs: Inputs, attrs: Inputs) -> Operation:
     declared = attrs.get("output_quantization") or own
     if declared != own:
         raise ValueError(
-            f"the output's scale and zero point, {declared}, differ from the value's, {own}; Fill "
-            "copies the stored value, so make them equal"
+            f"the output's scale and zero point, {declared}, differ from the value's, {own}; "
+            "Fill copies the stored value, so make them equal"
         )
     _check_int16(adapter)
-    return Operation(rules.fill((), tuple(dims.tolist())), adapter, "value")
+    return Operation(rules.fill((), tuple(dims.tolist())), adapter)
 
 
 def _check_int16(adapter: Adapter) -> None:
@@ -106,22 +101,16 @@ def _fill_from_attrs(attrs: Inputs) -> Operation:
     if isinstance(value, bytes) or not isinstance(value, (str, numbers.Number, np.generic)):
         raise TypeError(f"value must be a number, a bool or a string, got {value!r}")
     if dtype is None:
-        dtype = (
-            "string"
-            if isinstance(value, str)
-            else bool
-            if isinstance(value, (bool, np.bool_))
-            else np.float32
-        )
+        is_bool = isinstance(value, (bool, np.bool_))
+        dtype = "string" if isinstance(value, str) else bool if is_bool else np.float32
     if dtype is str or (isinstance(dtype, str) and dtype == "string"):
         dtype = np.dtypes.StringDType()
     adapter = adapter_for(dtype, quantization=attrs.get("output_quantization"))
     if adapter.dtype.shape:
         raise TypeError(f"dtype {adapter.dtype} has axes of its own; put them in shape")
     _check_int16(adapter)
-    return Operation(
-        rules.fill((), integers(attrs["shape"], "sizes")), adapter, adapter.cast(value)
-    )
+    shape = integers(attrs["shape"], "sizes")
+    return Operation(rules.fill((), shape), adapter, adapter.cast(value))
 
 
 def _zeros_like(inputs: Inputs, attrs: Inputs) -> Operation:
@@ -143,23 +132,19 @@ def _tile(inputs: Inputs, attrs: Inputs) -> Operation:
         raise ValueError(
             f"got {len(multiples)} multiples for {len(shape)} axes; give one for each axis"
         )
-    return Operation(rules.tile(shape, multiples), adapter, "input")
+    return Operation(rules.tile(shape, multiples), adapter)
 
 
 def _broadcast_to(inputs: Inputs, attrs: Inputs) -> Operation:
     adapter, shape = _input(inputs)
-    return Operation(
-        rules.expand(shape, tuple(index_tensor(inputs, "shape").tolist())), adapter, "input"
-    )
+    return Operation(rules.expand(shape, tuple(index_tensor(inputs, "shape").tolist())), adapter)
 
 
 def _paddings(inputs: Inputs, rank: int) -> rules.Widths:
     paddings = index_tensor(inputs, "paddings", (2,))
     if paddings.shape != (rank, 2):
-        raise ValueError(
-            f"paddings has shape {paddings.shape}; give one row for each of the {rank} axes: "
-            f"({rank}, 2)"
-        )
+        advice = f"give one row for each of the {rank} axes: ({rank}, 2)"
+        raise ValueError(f"paddings has shape {paddings.shape}; {advice}")
     return tuple((before, after) for before, after in paddings.tolist())
 
 
@@ -167,22 +152,16 @@ def _pad(inputs: Inputs, attrs: Inputs) -> Operation:
     adapter, shape = _input(inputs)
     plan = rules.pad(shape, _paddings(inputs, len(shape)), "constant")
     if "constant_value" not in inputs:
-        return Operation(plan, adapter, "input", adapter.zero())
+        return Operation(plan, adapter, constant=adapter.zero())
     constant = _scalar(inputs, "constant_value")
-    if type(inputs["constant_value"]) in (
-        bool,
-        int,
-        float,
-        complex,
-        str,
-    ):  # not a tensor: a real value
-        return Operation(plan, adapter, "input", adapter.cast(inputs["constant_value"]))
+    if type(inputs["constant_value"]) in (bool, int, float, complex, str):  # a real value
+        return Operation(plan, adapter, constant=adapter.cast(inputs["constant_value"]))
     if not constant.holds_same_elements(adapter):
         raise (ValueError if constant.element == adapter.element else TypeError)(
             f"constant_value holds {constant.describe()} but the input holds {adapter.describe()}; "
             "give it the same dtype, scale and zero point"
         )
-    return Operation(plan, adapter, "input", "constant_value")
+    return Operation(plan, adapter)
 
 
 def _mirror_pad(inputs: Inputs, attrs: Inputs) -> Operation:
@@ -195,10 +174,10 @@ def _mirror_pad(inputs: Inputs, attrs: Inputs) -> Operation:
         widest = max(length - (mode == "reflect"), 0)
         if max(widths[axis]) > widest:
             raise ValueError(
-                f"the padding {widths[axis]} is wider than the mirrored axis {axis}, which allows "
-                f"{widest}; tilefill.pad keeps reflecting"
+                f"the padding {widths[axis]} is wider than the mirrored axis {axis}, "
+                f"which allows {widest}; tilefill.pad keeps reflecting"
             )
-    return Operation(rules.pad(shape, widths, mode), adapter, "input")
+    return Operation(rules.pad(shape, widths, mode), adapter)
 
 
 def _repeat(inputs: Inputs, attrs: Inputs) -> Operation:
@@ -206,15 +185,10 @@ def _repeat(inputs: Inputs, attrs: Inputs) -> Operation:
     repeats, axis = index_tensor(inputs, "repeats", (0, 1)), attrs.get("axis")
     shape, axis = ((math.prod(shape),), 0) if axis is None else (shape, integer(axis, "axes"))
     if repeats.size == 1:
-        return Operation(rules.repeat(shape, (repeats.item(),), (axis,)), adapter, "input")
+        return Operation(rules.repeat(shape, (repeats.item(),), (axis,)), adapter)
     counts = Counts(repeats.astype(np.int64))
-    return Operation(
-        rules.repeat_by_counts(shape, axis, len(repeats), counts.total),
-        adapter,
-        "input",
-        None,
-        counts,
-    )
+    plan = rules.repeat_by_counts(shape, axis, len(repeats), counts.total)
+    return Operation(plan, adapter, counts=counts)
 
 
 def _with_names(

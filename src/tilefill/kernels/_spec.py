@@ -1,24 +1,23 @@
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._arguments import integers
-from .._arrays.base import Adapter, numpy_dtype
-from .._arrays.creation import adapter_for, is_torch_dtype
-from .._arrays.lookup import adapt, is_library_array
-from .._layout import check_size
+from .._api.arguments import integers
+from .._libraries.base import numpy_dtype
+from .._libraries.creation import adapter_for
+from .._libraries.lookup import adapt, is_library_array, library_asked_for
 from .._plan import Shape
-from .._quantization import Quantization, check_storage
-from .._reading import as_value, is_array, read
+from .._plan.layout import check_size
+from .._run.adapter import Adapter
+from .._values.quantization import Quantization, check_storage
+from .._values.reading import as_value, is_array, read
 
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A tensor with no memory yet. `dtype` is NumPy's, or torch's if NumPy has no such dtype."""
+    """A tensor with no memory yet. `dtype` is NumPy's, or its library's if NumPy lacks it."""
 
     shape: Shape
     dtype: Any
@@ -26,7 +25,7 @@ class TensorSpec:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", integers(self.shape, "TensorSpec: sizes"))
-        if not is_torch_dtype(self.dtype):
+        if not library_asked_for(self.dtype):
             object.__setattr__(self, "dtype", numpy_dtype(self.dtype))
         if min(self.shape, default=0) < 0:
             raise ValueError(f"TensorSpec: sizes cannot be negative, got {self.shape}")
@@ -40,8 +39,7 @@ class TensorSpec:
 
 
 def spec_of(adapter: Adapter, shape: Shape) -> TensorSpec:
-    dtype = adapter.dtype if adapter.element is adapter.dtype else adapter.torch_dtype  # type: ignore[attr-defined]
-    return TensorSpec(tuple(shape), dtype, adapter.quantization)
+    return TensorSpec(tuple(shape), adapter.own_dtype, adapter.quantization)
 
 
 def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
@@ -49,10 +47,8 @@ def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
     if isinstance(tensor, TensorSpec):
         return adapter_for(tensor.dtype, quantization=tensor.quantization), tensor
     adapter, array = adapt(tensor if is_library_array(tensor) else _as_tensor(tensor))
-    if adapter.library == "Dask":
-        raise TypeError(
-            "kernels need tensors in memory; call .compute(), or use the array functions"
-        )
+    if adapter.is_lazy:
+        raise TypeError("kernels need tensors in memory; compute it, or use the array functions")
     return adapter, array
 
 

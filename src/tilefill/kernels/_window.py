@@ -3,9 +3,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._arguments import integer, integers
+from .._api.arguments import integer, integers
 from .._plan import Shape
-from .._rules import normalize_axis
+from .._plan.rules import normalize_axis
 
 Bounds = tuple[int, int, int]
 
@@ -25,8 +25,8 @@ class Window:
         for axis, row in enumerate(rows):
             if len(row) not in (2, 3) or not 0 <= row[0] <= row[1] or min(row[2:], default=1) < 1:
                 raise ValueError(
-                    f"Window: axis {axis} is {row}; give (start, end, step) with 0 <= start <= end "
-                    "and step >= 1"
+                    f"Window: axis {axis} is {row}; "
+                    "give (start, end, step) with 0 <= start <= end and step >= 1"
                 )
         self._bounds = tuple((row[0], row[1], row[2] if len(row) == 3 else 1) for row in rows)
 
@@ -54,8 +54,8 @@ class Window:
             # An end may pass the axis by less than a step, so that the step divides the span.
             if (end if start == end else start + self.shape[axis] * step) - step >= shape[axis]:
                 raise ValueError(
-                    f"{self} leaves the output {tuple(shape)} on axis {axis}; start from "
-                    "kernel.window"
+                    f"{self} leaves the output {tuple(shape)} on axis {axis}; "
+                    "start from kernel.window"
                 )
 
     def split(self, n: int, axis: int | None = None) -> list[Window]:

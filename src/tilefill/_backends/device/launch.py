@@ -8,19 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._layout import contiguous_strides, extent
-from ..._lowering import Loop, Loops, Strides, lower, straight
-from ..._operands import Batch, DeviceArray, address_range
-from ..._plan import IDENTITY, ITEMS, REPEAT, Axis, Plan
+from ..._plan.layout import contiguous_strides, extent
+from ..._plan.lowering import Loop, Loops, Strides, lower, straight, strides_of
+from ..._plan.maps import IDENTITY, RAGGED, REPEAT, Axis, Plan
 from ..._tilefill_native import Counts
+from ..._values.batch import Batch
+from ..._values.views import DeviceArray, View, address_range
 from .source import CALL_FIELDS, INLINE_BYTES, Variant, loop_fields
 
 # Indices up to here are 32 bits wide, with room for the pieces that overhang the end.
 NARROW_LIMIT = 2**31 - 64
 
-# submit(queue, variant, parameters, pieces, what must outlive the kernel)
-Submit = Callable[[Any, Variant, bytes, int, list[Any]], None]
+_IN_BYTES = ("out_stride", "source_stride", "constant_stride", "before", "after")  # of a Loop
 _pack_call = struct.Struct(f"<{len(CALL_FIELDS)}q").pack
+
+
+class Submission(NamedTuple):
+    variant: Variant
+    parameters: bytes
+    pieces: int  # of the output; a thread writes one at a time
+    owners: list[Any]  # of the memory that the kernel uses
 
 
 def division_constants(divisor: int, bits: int) -> tuple[int, int]:
@@ -29,12 +36,10 @@ def division_constants(divisor: int, bits: int) -> tuple[int, int]:
     return (((1 << shift) - divisor) << bits) // divisor + 1, shift
 
 
-class _Shaped(NamedTuple):
-    """The loops for one kind of host operand."""
-
+class _Lowered(NamedTuple):
     loops: Loops
-    copies: int  # how often that operand is repeated, to allow wider words
-    alignment: int  # or-ed together: everything that the word size must divide
+    copies: int  # how often an operand from the host is repeated, to allow wider words
+    alignment: int  # or-ed together: every size and stride that the word size must divide
 
 
 class _Fitted(NamedTuple):
@@ -44,151 +49,167 @@ class _Fitted(NamedTuple):
 
 
 class DeviceLaunch:
-    def __init__(self, plan: Plan, strides: Strides, submit: Submit) -> None:
+    """Keeps what is the same for every launch of one plan, once it has been worked out."""
+
+    def __init__(
+        self, plan: Plan, strides: Strides, submit: Callable[[Any, Submission], None]
+    ) -> None:
         self._plan, self._strides, self._submit = plan, strides, submit
-        self._shaped: dict[str, _Shaped] = {}
+        self._lowered: dict[tuple[bool, bool], _Lowered] = {}
         self._fitted: dict[tuple[Any, ...], _Fitted] = {}
 
     def __call__(self, out: DeviceArray, source: Any, constant: Any, counts: Counts | None) -> None:
-        on_host = (
-            "source"
-            if type(source) is np.ndarray
-            else "constant"
-            if type(constant) is np.ndarray
-            else ""
-        )
-        loops, copies, alignment = self._shaped.get(on_host) or self._shape(
-            on_host, source, constant
-        )
-        keep, values, inline = [out.owner], b"", ""
-        if on_host:
-            host = source if on_host == "source" else constant
-            if host.nbytes * copies <= INLINE_BYTES:
-                inline, values = on_host, (host.tobytes() * copies).ljust(INLINE_BYTES, b"\0")
-                placed = DeviceArray(0, (), (), host.dtype, out.device, None)
-            else:
-                placed = out.device.upload(_as_bytes(host, copies))
-            source, constant = (placed, constant) if on_host == "source" else (source, placed)
-
-        table, source_address, reach, item_rank, bounds = None, 0, 0, 0, (0, 0)
+        on_host = type(source) is np.ndarray, type(constant) is np.ndarray
+        if on_host not in self._lowered:
+            self._lowered[on_host] = _lower(self._plan, self._strides, source, constant)
+        operands = _Operands(out, self._lowered[on_host])
         if isinstance(source, Batch):
-            table, item_rank = source.items.table(), len(source.shape) - 1
-            lengths, strides = table[:, 1 : 1 + item_rank], table[:, 1 + item_rank :]
-            ragged = sum(loop.map > ITEMS for loop in loops.loops)
-            strides[lengths <= 1] = 0
-            alignment |= int(
-                np.bitwise_or.reduce(table[:, 0])
-                | np.bitwise_or.reduce(strides[:, :ragged], axis=None)
-            )
-            reach = int((lengths * np.maximum(np.abs(strides), 1)).sum(axis=1).max())
-            keep.append(source.items)
+            operands.add_items(source)
         else:
-            source_address = source.address + loops.source_offset
-            keep.append(source.owner)
+            operands.add_source(source)
+        if operands.loops.constant_size:
+            operands.add_constant(constant)
         if counts is not None:
-            # Another thread may have changed the counts, and the kernel's search relies on the end.
-            table = np.cumsum(counts.values)
-            table[-1] = counts.total
-        constant_address = 0
-        if loops.constant_size:
-            constant_address = constant.address + loops.constant_offset
-            keep.append(constant.owner)
+            operands.add_counts(counts)
+        key = on_host, operands.word, operands.inline, operands.is_far
+        if key not in self._fitted:
+            self._fitted[key] = _fit(operands)
+        submission = operands.packed(self._fitted[key])
+        self._submit(out.device.queue(), submission)
 
-        out_address = out.address + loops.out_offset
-        alignment |= 16 | out_address | source_address | constant_address
-        word = alignment & -alignment
-        key = (on_host, word, inline, reach >= NARROW_LIMIT)
-        variant, words, parameters = self._fitted.get(key) or self._fit(key, loops, item_rank)
 
-        table_address = 0
-        if table is not None:
-            if isinstance(source, Batch):
-                table[:, 1 + item_rank :] //= word
-            uploaded = out.device.upload(table)
-            table_address = uploaded.address
-            keep.append(uploaded.owner)
-        if inline == "source":
-            source_address //= word
-        elif word <= 2 and not isinstance(source, Batch):
-            bounds = address_range(source)
-        if inline == "constant":
-            constant_address //= word
-        per_piece = variant.words_per_piece
-        head = out_address // word % per_piece
-        pieces = -(-(head + words) // per_piece)
-        call = _pack_call(
-            out_address, source_address, constant_address, table_address, *bounds, head, pieces
-        )
-        packed = values + call + parameters
-        self._submit(out.device.queue(), variant, packed + bytes(-len(packed) % 16), pieces, keep)
+class _Operands:
+    """Where the kernel finds the operands of one launch."""
 
-    def _shape(self, on_host: str, source: Any, constant: Any) -> _Shaped:
-        strides = self._strides
-        if on_host:  # it reaches the device in C order
-            host = source if on_host == "source" else constant
-            given, packed = getattr(strides, on_host), contiguous_strides(host.shape, host.itemsize)
-            packed = ((0,) * len(given) + packed)[len(packed) :]
-            lengths = ((1,) * len(given) + host.shape)[len(host.shape) :]
-            packed = tuple(s * (n > 1) for s, n in zip(packed, lengths, strict=True))
-            strides = (
-                strides._replace(source=packed)
-                if on_host == "source"
-                else strides._replace(constant=packed)
-            )
-        loops, copies = lower(self._plan, strides), 1
-        # A value of 1 or 3 bytes becomes one of 16 or 48, if whole copies of that fit.
-        if on_host == "constant" and 0 < constant.nbytes == loops.constant_size:
-            copies = math.gcd(
-                loops.itemsize // loops.constant_size, 16 // math.gcd(16, loops.constant_size)
-            )
-            loops = loops._replace(constant_size=loops.constant_size * copies)
-        elif on_host == "source" and source.nbytes == loops.itemsize and loops.loops:
+    def __init__(self, out: DeviceArray, lowered: _Lowered) -> None:
+        self.loops, self._copies, self._alignment = lowered
+        self._upload: Callable[[NDArray[Any]], DeviceArray] = out.device.upload
+        self._owners = [out.owner]
+        self._out = out.address + self.loops.out_offset
+        self._addresses = {"source": 0, "constant": 0}
+        self._source: DeviceArray | None = None
+        self._table: NDArray[np.int64] | None = None
+        self.inline, self._inline_bytes = "", b""
+        self.item_rank, self.is_far = 0, False  # whether an item needs 64-bit indices
+
+    @property
+    def word(self) -> int:
+        """The most bytes that can be moved at once, as every address and stride allows."""
+        addresses = self._out | self._addresses["source"] | self._addresses["constant"]
+        bits = 16 | self._alignment | addresses
+        return bits & -bits
+
+    def add_source(self, source: View) -> None:
+        self._source = self._place("source", source, self.loops.source_offset)
+
+    def add_constant(self, constant: View) -> None:
+        self._place("constant", constant, self.loops.constant_offset)
+
+    def _place(self, name: str, view: View, offset: int) -> DeviceArray | None:
+        """A small operand from the host goes among the parameters, and a large one is uploaded."""
+        if isinstance(view, np.ndarray):
+            if view.nbytes * self._copies <= INLINE_BYTES:
+                self.inline, self._addresses[name] = name, offset
+                self._inline_bytes = (view.tobytes() * self._copies).ljust(INLINE_BYTES, b"\0")
+                return None
+            flat = np.ascontiguousarray(view).reshape(-1).view(np.uint8)
+            view = self._upload(flat if self._copies == 1 else np.tile(flat, self._copies))
+        self._addresses[name] = view.address + offset
+        self._owners.append(view.owner)
+        return view
+
+    def add_items(self, batch: Batch) -> None:
+        table = self._table = np.hstack([batch.items.table(), batch.items.starts()])
+        rank = self.item_rank = len(batch.shape) - 1
+        lengths, strides, starts = (table[:, 1 + n * rank : 1 + (n + 1) * rank] for n in range(3))
+        ragged = sum(loop.map is RAGGED for loop in self.loops.loops)
+        strides[lengths <= 1] = 0
+        self._alignment |= int(np.bitwise_or.reduce(table[:, 0]))
+        self._alignment |= int(np.bitwise_or.reduce(strides[:, :ragged], axis=None))
+        reach = (lengths * np.maximum(np.abs(strides), 1)).sum(axis=1).max()
+        self.is_far = max(reach, 2 * np.abs(starts).max(initial=0)) >= NARROW_LIMIT
+        self._owners.append(batch.items)
+
+    def add_counts(self, counts: Counts) -> None:
+        self._table = np.cumsum(counts.values)
+        # Another thread may have changed the counts, and the kernel's search relies on the end.
+        self._table[-1] = counts.total
+
+    def packed(self, fitted: _Fitted) -> Submission:
+        word, per_piece = fitted.variant.word, fitted.variant.words_per_piece
+        if self.inline:  # the kernel indexes those by word
+            self._addresses[self.inline] //= word
+        # Narrow words are read four bytes at a time where that stays within the source.
+        bounds = address_range(self._source) if self._source and word <= 2 else (0, 0)
+        head = self._out // word % per_piece
+        pieces = -(-(head + fitted.words) // per_piece)
+        addresses = self._out, *self._addresses.values(), self._upload_table(word)
+        parameters = self._inline_bytes + _pack_call(*addresses, *bounds, head, pieces)
+        parameters += fitted.parameters
+        parameters += bytes(-len(parameters) % 16)
+        return Submission(fitted.variant, parameters, pieces, self._owners)
+
+    def _upload_table(self, word: int) -> int:
+        if self._table is None:
+            return 0
+        if rank := self.item_rank:
+            self._table[:, 1 + rank : 1 + 2 * rank] //= word  # the items' strides
+        uploaded = self._upload(self._table)
+        self._owners.append(uploaded.owner)
+        return uploaded.address
+
+
+def _lower(plan: Plan, strides: Strides, source: Any, constant: Any) -> _Lowered:
+    # An operand from the host reaches the device in C order.
+    source, constant = (
+        np.empty(view.shape, view.dtype) if type(view) is np.ndarray else view
+        for view in (source, constant)
+    )
+    loops = lower(plan, strides_of(plan, strides.itemsize, strides.out, source, constant))
+    # A value of 1 or 3 bytes becomes one of 16 or 48, if whole copies of that fit.
+    copies, itemsize, period = 1, loops.itemsize, loops.constant_size
+    if type(source) is np.ndarray:
+        if source.nbytes == itemsize and loops.loops:
             *outer, last = loops.loops
-            if last.map is IDENTITY and last.out_stride == loops.itemsize:
-                copies = math.gcd(last.size, 16 // math.gcd(16, loops.itemsize))
+            if last.map is IDENTITY and last.out_stride == itemsize:
+                copies = math.gcd(last.size, 16 // math.gcd(16, itemsize))
                 wider = straight(last.size // copies, last.out_stride * copies, 0)
-                loops = loops._replace(loops=(*outer, wider), itemsize=loops.itemsize * copies)
-        alignment = loops.itemsize | loops.constant_size | loops.source_offset
-        for loop in loops.loops:
-            alignment |= (
-                loop.out_stride
-                | loop.source_stride
-                | loop.constant_stride
-                | loop.before
-                | loop.after
-            )
-        shaped = self._shaped[on_host] = _Shaped(loops, copies, alignment)
-        return shaped
-
-    def _fit(self, key: tuple[Any, ...], loops: Loops, item_rank: int) -> _Fitted:
-        _, word, inline, wide = key
-        nest = _in_words(loops, word)
-        sizes = tuple(loop.size for loop in nest)
-        words = math.prod(sizes)
-        dense = all(
-            loop.out_stride == stride or loop.size == 1
-            for loop, stride in zip(nest, contiguous_strides(sizes, 1), strict=True)
-        )
-        wide = wide or max(words, _furthest_index(nest)) >= NARROW_LIMIT
-        variant = Variant(tuple(loop.map for loop in nest), word, wide, dense, inline)
-        has_runs = nest[-1].source_stride == nest[-1].step == 1
-        fields = [words, has_runs, loops.source_offset // word, item_rank]
-        for loop in nest:
-            values = _loop_values(loop, 64 if wide else 32)
-            fields += [values[name] for name in loop_fields(variant, loop.map)]
-        packed = b"".join((field % 2**64).to_bytes(8, "little") for field in fields)
-        fitted = self._fitted[key] = _Fitted(variant, words, packed)
-        return fitted
+                loops = loops._replace(loops=(*outer, wider), itemsize=itemsize * copies)
+    elif type(constant) is np.ndarray and 0 < constant.nbytes == period:
+        copies = math.gcd(itemsize // period, 16 // math.gcd(16, period))
+        loops = loops._replace(constant_size=period * copies)
+    alignment = loops.itemsize | loops.constant_size | loops.source_offset
+    for loop in loops.loops:
+        for name in _IN_BYTES:
+            alignment |= getattr(loop, name)
+    return _Lowered(loops, copies, alignment)
 
 
-def _as_bytes(host: NDArray[Any], copies: int) -> NDArray[np.uint8]:
-    flat = np.ascontiguousarray(host).reshape(-1).view(np.uint8)
-    return flat if copies == 1 else np.tile(flat, copies)
+def _fit(operands: _Operands) -> _Fitted:
+    word = operands.word
+    nest = _in_words(operands.loops, word)
+    sizes = tuple(loop.size for loop in nest)
+    words = math.prod(sizes)
+    dense = all(
+        loop.out_stride == stride or loop.size == 1
+        for loop, stride in zip(nest, contiguous_strides(sizes, 1), strict=True)
+    )
+    wide = bool(operands.is_far) or max(words, _furthest_index(nest)) >= NARROW_LIMIT
+    variant = Variant(tuple(loop.map for loop in nest), word, wide, dense, operands.inline)
+    has_runs = nest[-1].source_stride == nest[-1].step == 1
+    fields = [words, has_runs, operands.loops.source_offset // word, operands.item_rank]
+    for loop in nest:
+        values = _loop_values(loop, 64 if wide else 32)
+        fields += [values[name] for name in loop_fields(variant, loop.map)]
+    return _Fitted(variant, words, b"".join((n % 2**64).to_bytes(8, "little") for n in fields))
 
 
 def _in_words(loops: Loops, word: int) -> list[Loop]:
     """The loops with strides in words, and those within an item added."""
-    nest = [Loop(*loop[:6], *(value // word for value in loop[6:])) for loop in loops.loops]
+    nest = [
+        loop._replace(**{name: getattr(loop, name) // word for name in _IN_BYTES})
+        for loop in loops.loops
+    ]
     period = (loops.constant_size or loops.itemsize) // word
     periods = loops.itemsize // word // period
     if periods > 1:
@@ -217,7 +238,7 @@ def _furthest_index(nest: list[Loop]) -> int:
 
 def _loop_values(loop: Loop, bits: int) -> dict[str, int]:
     values: dict[str, int] = loop._asdict()
-    period = Axis(*loop[:6]).period
+    period = Axis(loop.map, loop.size, loop.length).period
     if period:  # the kernel divides only numbers that are not negative
         values["start"] = loop.start % period
     values["divisor"] = loop.copies if loop.map is REPEAT else period or 1

@@ -9,19 +9,7 @@ by multiplication, then counts on from there, and recomputes an outer axis only 
 
 from typing import NamedTuple
 
-from ..._plan import (
-    CONSTANT,
-    COUNTS,
-    EDGE,
-    IDENTITY,
-    ITEMS,
-    RAGGED,
-    REFLECT,
-    REPEAT,
-    SYMMETRIC,
-    WRAP,
-    Map,
-)
+from ..._plan import Map
 
 KERNEL_NAME = "tilefill_write"
 INLINE_BYTES = 256
@@ -40,7 +28,7 @@ class Variant(NamedTuple):
 
     @property
     def pads(self) -> bool:
-        return CONSTANT in self.maps or RAGGED in self.maps
+        return Map.CONSTANT in self.maps or Map.RAGGED in self.maps
 
 
 # Every field is 64 bits wide. Addresses are in bytes; strides and offsets are in words.
@@ -49,16 +37,16 @@ PLAN_FIELDS = ("total", "has_runs", "item_offset", "item_rank")
 _DIVISOR = ("divisor", "divisor_magic", "divisor_shift")
 _POSITION = ("start", "step", "length", "source_stride")
 _MAP_FIELDS = {
-    IDENTITY: ("source_stride",),
-    REPEAT: _POSITION + _DIVISOR,
-    COUNTS: _POSITION,
-    CONSTANT: (*_POSITION, "before", "after"),
-    EDGE: _POSITION,
-    REFLECT: _POSITION + _DIVISOR,
-    SYMMETRIC: _POSITION + _DIVISOR,
-    WRAP: _POSITION + _DIVISOR,
-    ITEMS: (),
-    RAGGED: ("start", "copies"),
+    Map.IDENTITY: ("source_stride",),
+    Map.REPEAT: _POSITION + _DIVISOR,
+    Map.COUNTS: _POSITION,
+    Map.CONSTANT: (*_POSITION, "before", "after"),
+    Map.EDGE: _POSITION,
+    Map.REFLECT: _POSITION + _DIVISOR,
+    Map.SYMMETRIC: _POSITION + _DIVISOR,
+    Map.WRAP: _POSITION + _DIVISOR,
+    Map.ITEMS: (),
+    Map.RAGGED: (),
 }
 
 
@@ -122,9 +110,8 @@ _WORD_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64",
 def generate(variant: Variant) -> str:
     index, unsigned, bits = ("i64", "u64", 64) if variant.wide else ("int", "unsigned", 32)
     fields = [*CALL_FIELDS, *PLAN_FIELDS]
-    fields += [
-        f"{name}{k}" for k, kind in enumerate(variant.maps) for name in loop_fields(variant, kind)
-    ]
+    for k, kind in enumerate(variant.maps):
+        fields += [f"{name}{k}" for name in loop_fields(variant, kind)]
     body = "\n".join(f"    {line}" for line in _Body(variant).lines())
     return f"""{_PRELUDE}
 typedef {index} Index;
@@ -201,8 +188,7 @@ class _Body:
             "  }",
             "}",
             "uint4 packed;",
-            "packed.x = quarters[0], packed.y = quarters[1], packed.z = quarters[2], packed.w = "
-            "quarters[3];",
+            *[f"packed.{lane} = quarters[{j}];" for j, lane in enumerate("xyzw")],
             "STORE_16((GLOBAL uint4*)(out + first), packed);",
         ]
 
@@ -213,47 +199,42 @@ class _Body:
         stride = f"P(source_stride{k})"
         steps = [f"Index at = P(start{k}) + i{k} * P(step{k});"]
         quotient = f"divide(at, p.divisor_magic{k}, p.divisor_shift{k})"
-        if kind is IDENTITY:
+        if kind is Map.IDENTITY:
             steps = [f"const Index at = i{k};"]
-        elif kind is ITEMS:
+        elif kind is Map.ITEMS:
             return [
-                f"item = table + i{k} * (1 + 2 * p.item_rank);",
+                f"item = table + i{k} * (1 + 3 * p.item_rank);",
                 "source = POINTER(const Word, item[0]) + p.item_offset;",
                 f"s{k} = 0, side{k} = -1;",
             ]
-        elif kind is RAGGED:
-            stride = f"(Index)item[1 + p.item_rank + p.copies{k}]"
+        elif kind is Map.RAGGED:
+            # An item's row holds its address, then its lengths, its strides and its starts.
+            length, stride, start = (f"(Index)item[{k} + {n} * p.item_rank]" for n in range(3))
             steps = [
-                f"const Index length = (Index)item[1 + p.copies{k}];",
-                f"Index at = i{k} + (p.start{k} < 0 && length < P(size{k}) ? length - P(size{k}) : "
-                "0);",
-                "const bool outside = at < 0 || at >= length;",
+                f"Index at = {start} + i{k};",
+                f"const bool outside = at < 0 || at >= {length};",
                 "if (outside) at = 0;",
             ]
             side = f"outside ? 0 : {side}"
-        elif kind is CONSTANT:
+        elif kind is Map.CONSTANT:
             steps += [
                 f"const bool early = at < 0, late = at >= P(length{k});",
                 "if (early || late) at = 0;",
             ]
             side = f"early ? P(before{k}) : late ? P(after{k}) : {side}"
-        elif kind is EDGE:
+        elif kind is Map.EDGE:
             steps.append(f"at = at < 0 ? 0 : at < P(length{k}) ? at : P(length{k}) - 1;")
-        elif kind is REPEAT:
+        elif kind is Map.REPEAT:
             steps.append(f"at = {quotient};")
-        elif kind is COUNTS:
+        elif kind is Map.COUNTS:
             steps.append(f"at = found = search(table, i{k} ? found : 0, P(length{k}), at);")
         else:
             steps.append(f"at -= {quotient} * P(divisor{k});")
-            if kind is not WRAP:
-                steps.append(
-                    f"if (at >= P(length{k})) at = P(divisor{k}) - at - {int(kind is SYMMETRIC)};"
-                )
-        return [
-            "{",
-            *_indented([*steps, f"s{k} = {base} + at * {stride};", f"side{k} = {side};"]),
-            "}",
-        ]
+            if kind is not Map.WRAP:
+                mirrored = f"P(divisor{k}) - at - {int(kind is Map.SYMMETRIC)}"
+                steps.append(f"if (at >= P(length{k})) at = {mirrored};")
+        steps += [f"s{k} = {base} + at * {stride};", f"side{k} = {side};"]
+        return ["{", *_indented(steps), "}"]
 
     def _advance(self, k: int) -> list[str]:
         """Steps to the next word, carrying into the outer loops."""
@@ -267,14 +248,10 @@ class _Body:
         source = f"p.values[p.source + s{last}]" if inline == "source" else f"source[s{last}]"
         if not self.variant.pads:
             return source
-        offset = " + ".join(
-            [f"side{last}", *(f"i{k} * P(constant_stride{k})" for k in range(last + 1))]
-        )
-        constant = (
-            f"p.values[p.padding + {offset}]"
-            if inline == "constant"
-            else f"(POINTER(const Word, p.padding))[{offset}]"
-        )
+        terms = [f"side{last}", *(f"i{k} * P(constant_stride{k})" for k in range(last + 1))]
+        constant = f"(POINTER(const Word, p.padding))[{' + '.join(terms)}]"
+        if inline == "constant":
+            constant = f"p.values[p.padding + {' + '.join(terms)}]"
         return f"(side{last} < 0 ? {source} : {constant})"
 
     def _pack(self, word: str) -> str:
@@ -287,14 +264,10 @@ class _Body:
         return f"quarters[j * {width} >> 2] |= (unsigned){word} << (j * {8 * width} & 31);"
 
     def _straight_run(self) -> list[str]:
-        """Narrow words that lie in a row are read four bytes at a time and shifted."""
+        """Narrow words that are neighbours in the source are read four bytes at a time."""
         k, words, kind = self.last, self.variant.words_per_piece, self.maps[self.last]
-        if (
-            self.variant.word > 2
-            or self.variant.inline == "source"
-            or ITEMS in self.maps
-            or kind in (REPEAT, COUNTS)
-        ):
+        is_one_array = self.variant.inline != "source" and Map.ITEMS not in self.maps
+        if self.variant.word > 2 or not is_one_array or kind in (Map.REPEAT, Map.COUNTS):
             return []
         ahead = words - 1
         return [
@@ -302,7 +275,7 @@ class _Body:
             f"bool is_straight = p.has_runs && side{k} < 0 && i{k} + {ahead} < P(size{k}) &&",
             "                   aligned >= p.source_low && aligned + 20 <= p.source_high;",
             "if (is_straight) {",
-            "  /* No map climbs by more than one, so the two ends speak for all between. */",
+            "  /* An index rises by 1 at most, so if both ends fit, so does all between. */",
             f"  const Index from = s{k}, here = i{k};",
             "  {",
             f"    const Index i{k} = here + {ahead};",
@@ -313,9 +286,9 @@ class _Body:
             "}",
             "if (is_straight) {",
             "  GLOBAL const unsigned* const near = POINTER(const unsigned, aligned);",
+            "  const unsigned bits = 8 * (unsigned)(address & 3);",
             "  #pragma unroll",
-            "  for (int j = 0; j < 4; ++j) quarters[j] = FUNNEL(near[j], near[j + 1], 8 * "
-            "(unsigned)(address & 3));",
+            "  for (int j = 0; j < 4; ++j) quarters[j] = FUNNEL(near[j], near[j + 1], bits);",
             "} else",
         ]
 

@@ -1,0 +1,5 @@
+"""The array functions: from arguments as users bring them to jobs. The stub has their types."""
+
+from .batch import pad_batch  # noqa: F401
+from .create import fill, full, full_like, ones, ones_like, zeros, zeros_like  # noqa: F401
+from .gather import expand, pad, repeat, tile  # noqa: F401

@@ -1,0 +1,188 @@
+# What a type checker sees of the array functions. It is a stub so that importing costs nothing for
+# it. Arrays are described by their methods, and each function's overloads go from narrow to wide.
+# mypy: disable-error-code="overload-overlap"
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    Protocol,
+    SupportsIndex,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._values.quantization import Quantization
+
+T = TypeVar("T", covariant=True)
+
+class Reshapes(Protocol[T]):
+    """An array of a supported library. Like `reshape`, we return that library's plain type."""
+
+    def reshape(self, shape: list[int], /) -> T: ...
+
+class Wraps(Protocol[T]):
+    def _with_data(self, data: Any) -> T: ...  # as a QuantizedArray does
+
+class HasShape(Protocol):
+    @property
+    def shape(self) -> Any: ...
+
+Array = Reshapes[T] | Wraps[T]
+Out = TypeVar("Out", bound=HasShape)
+AnyNumpy = NDArray[Any]
+NumpyInput = AnyNumpy | Sequence[Any] | np.generic | complex  # always gives a NumPy array
+Integers = SupportsIndex | Sequence[SupportsIndex] | HasShape
+Rows = Integers | Sequence[Integers]
+Widths = Rows | Mapping[int, Any]
+DType = DTypeLike | None
+Mode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+Side = Literal["left", "right"]
+Items = Iterable[Any] | HasShape
+
+class Home(TypedDict, total=False):
+    like: object
+    device: object
+    quantization: Quantization | None
+
+class Values(TypedDict, total=False):
+    constant_values: object
+    value: object
+
+class Options(TypedDict, Generic[T], total=False):
+    """Those of pad_batch, with a `dtype` of type T."""
+
+    dtype: T
+    side: Side
+    multiple_of: Integers
+    shape: Integers | Sequence[SupportsIndex | None] | None
+    truncate: bool | Literal["right"]
+
+class Masked(Options[T]):
+    return_mask: Literal[True]
+
+class Unmasked(Options[T], total=False):
+    return_mask: Literal[False]
+
+@overload
+def full(
+    shape: Integers, fill_value: Any, dtype: DType = None, *, like: NumpyInput | None = None
+) -> AnyNumpy: ...
+@overload
+def full(
+    shape: Integers, fill_value: Any, dtype: Any = None, *, like: Reshapes[T], device: Any = None
+) -> T: ...
+@overload
+def full(shape: Integers, fill_value: Any, dtype: Any = None, **options: Unpack[Home]) -> Any: ...
+@overload
+def zeros(shape: Integers, dtype: DType = None, *, like: NumpyInput | None = None) -> AnyNumpy: ...
+@overload
+def zeros(shape: Integers, dtype: Any = None, *, like: Reshapes[T], device: Any = None) -> T: ...
+@overload
+def zeros(shape: Integers, dtype: Any = None, **options: Unpack[Home]) -> Any: ...
+@overload
+def ones(shape: Integers, dtype: DType = None, *, like: NumpyInput | None = None) -> AnyNumpy: ...
+@overload
+def ones(shape: Integers, dtype: Any = None, *, like: Reshapes[T], device: Any = None) -> T: ...
+@overload
+def ones(shape: Integers, dtype: Any = None, **options: Unpack[Home]) -> Any: ...
+@overload
+def full_like(x: Array[T], fill_value: Any, dtype: None = None) -> T: ...
+@overload
+def full_like(x: NumpyInput, fill_value: Any, dtype: Any = None) -> AnyNumpy: ...
+@overload
+def full_like(x: Reshapes[T], fill_value: Any, dtype: object) -> T: ...
+@overload
+def full_like(x: object, fill_value: Any, dtype: Any = None) -> Any: ...
+@overload
+def zeros_like(x: Array[T], dtype: None = None) -> T: ...
+@overload
+def zeros_like(x: NumpyInput, dtype: Any = None) -> AnyNumpy: ...
+@overload
+def zeros_like(x: Reshapes[T], dtype: object) -> T: ...
+@overload
+def zeros_like(x: object, dtype: Any = None) -> Any: ...
+@overload
+def ones_like(x: Array[T], dtype: None = None) -> T: ...
+@overload
+def ones_like(x: NumpyInput, dtype: Any = None) -> AnyNumpy: ...
+@overload
+def ones_like(x: Reshapes[T], dtype: object) -> T: ...
+@overload
+def ones_like(x: object, dtype: Any = None) -> Any: ...
+@overload
+def tile(x: object, reps: Integers, *, out: Out) -> Out: ...
+@overload
+def tile(x: Array[T], reps: Integers, *, out: None = None) -> T: ...
+@overload
+def tile(x: object, reps: Integers, *, out: None = None) -> AnyNumpy: ...
+@overload
+def expand(x: object, shape: Integers, *, out: Out) -> Out: ...
+@overload
+def expand(x: Array[T], shape: Integers, *, out: None = None) -> T: ...
+@overload
+def expand(x: object, shape: Integers, *, out: None = None) -> AnyNumpy: ...
+@overload
+def repeat(x: object, repeats: Rows, axis: Integers | None = None, *, out: Out) -> Out: ...
+@overload
+def repeat(x: Array[T], repeats: Rows, axis: Integers | None = None, *, out: None = None) -> T: ...
+@overload
+def repeat(
+    x: object, repeats: Rows, axis: Integers | None = None, *, out: None = None
+) -> AnyNumpy: ...
+@overload
+def pad(
+    x: object, pad_width: Widths, mode: Mode = ..., *, out: Out, **values: Unpack[Values]
+) -> Out: ...
+@overload
+def pad(
+    x: Array[T], pad_width: Widths, mode: Mode = ..., *, out: None = None, **values: Unpack[Values]
+) -> T: ...
+@overload
+def pad(
+    x: object, pad_width: Widths, mode: Mode = ..., *, out: None = None, **values: Unpack[Values]
+) -> AnyNumpy: ...
+@overload
+def pad_batch(
+    items: Items, value: object = 0, *, out: Out, **options: Unpack[Masked[Any]]
+) -> tuple[Out, Any]: ...
+@overload
+def pad_batch(
+    items: Items, value: object = 0, *, out: Out, **options: Unpack[Unmasked[Any]]
+) -> Out: ...
+@overload
+def pad_batch(
+    items: Iterable[NumpyInput], value: object = 0, **options: Unpack[Masked[DType]]
+) -> tuple[AnyNumpy, NDArray[np.bool]]: ...
+@overload
+def pad_batch(
+    items: Iterable[Reshapes[T]], value: object = 0, **options: Unpack[Masked[None]]
+) -> tuple[T, T]: ...
+@overload
+def pad_batch(
+    items: Iterable[Array[T]], value: object = 0, **options: Unpack[Unmasked[None]]
+) -> T: ...
+@overload
+def pad_batch(
+    items: Iterable[NumpyInput], value: object = 0, **options: Unpack[Unmasked[DType]]
+) -> AnyNumpy: ...
+@overload
+def pad_batch(
+    items: Items, value: object = 0, *, out: Any = None, **options: Unpack[Masked[Any]]
+) -> tuple[Any, Any]: ...
+@overload
+def pad_batch(
+    items: Items,
+    value: object = 0,
+    *,
+    return_mask: bool = False,
+    out: Any = None,
+    **options: Unpack[Options[Any]],
+) -> Any: ...
+def fill(out: Out, value: object) -> Out: ...

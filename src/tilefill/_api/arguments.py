@@ -1,0 +1,161 @@
+"""Sizes, axes, widths, counts and flags as users bring them, made into plain values."""
+
+import math
+import operator
+import reprlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._libraries import never_traced
+from .._libraries.lookup import adapt, is_library_array
+from .._plan import Shape
+from .._plan.layout import MAX_AXES
+from .._plan.rules import PAD_MODES, Widths, normalize_axis
+from .._tilefill_native import Counts
+from .._values.casting import cast
+from .._values.memory import making_room
+from .._values.reading import ROWS, as_array, is_array, refuse_units, row_entries
+
+_MOST_NUMBERS = 2 * MAX_AXES  # a pair of widths for each axis
+
+
+def integer(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
+    try:
+        return operator.index(value)
+    except TypeError:
+        given = f"{reprlib.repr(value)} ({type(value).__name__})"
+        raise TypeError(f"{name} must be whole numbers, got {given}; convert with int()") from None
+
+
+def flag(value: Any, name: str) -> bool:
+    """Refuses all but a truth value, since bool() would take a misplaced side or size as True."""
+    if type(value) is bool:
+        return value
+    if unwrapped(value, name) not in (None, False, True):
+        raise TypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
+    return bool(value)
+
+
+def refuse_many(values: Any, name: str) -> None:
+    """An image in place of its shape is refused before its elements are looked at."""
+    shape = getattr(values, "shape", None)
+    if not isinstance(shape, tuple):
+        shape = (operator.length_hint(values),)
+    if math.prod([length or 1 for length in shape]) > _MOST_NUMBERS:
+        raise (TypeError if len(shape) > 1 else ValueError)(
+            f"got a {type(values).__name__} of shape {tuple(shape)} as {name}, but arrays have "
+            f"{MAX_AXES} axes at most; pass its shape, or check the order of the arguments"
+        )
+
+
+def unwrapped(value: Any, name: str) -> Any:
+    """A few numbers in an array of any library as Python's own, and any other row as a list."""
+    if isinstance(value, int) or (isinstance(value, (tuple, list)) and len(value) <= _MOST_NUMBERS):
+        return value
+    refuse_many(value, name)
+    if not hasattr(value, "shape"):  # an array's entries keep their units, and are refused later
+        refuse_units(value)
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return value.tolist()
+    if is_array(value):
+        return unwrapped(as_array(value), name)
+    entries = row_entries(value)
+    return value if entries is None else entries
+
+
+def integers(values: Any, name: str) -> Shape:
+    """One integer or a sequence of them."""
+    if type(values) is tuple and len(values) <= _MOST_NUMBERS:
+        for value in values:
+            if type(value) is not int:
+                break
+        else:
+            return values
+    values = unwrapped(values, name)
+    if isinstance(values, (tuple, list)):
+        return tuple([integer(value, name) for value in values])
+    return (integer(values, name),)
+
+
+def _pair(widths: Any) -> tuple[int, int]:
+    pair = integers(widths, "pad widths")
+    if len(pair) not in (1, 2):
+        raise ValueError(
+            f"pad widths come as (before, after), got {pair}; "
+            "for several axes write ((before, after), (before, after), ...)"
+        )
+    return pair[0], pair[-1]
+
+
+def pad_widths(widths: Any, rank: int) -> Widths:
+    """Every form of np.pad's pad_width, as one pair or one for each axis."""
+    if type(widths) is int:
+        return ((widths, widths),)
+    if type(widths) is tuple and widths:  # already clean, as most are
+        pairs = widths if type(widths[0]) is tuple else (widths,)
+        for pair in pairs:
+            if not (
+                type(pair) is tuple and len(pair) == 2 and type(pair[0]) is type(pair[1]) is int
+            ):
+                break
+        else:
+            return pairs
+    if isinstance(widths, dict):
+        by_axis = {
+            normalize_axis(integer(axis, "axes"), rank): _pair(w) for axis, w in widths.items()
+        }
+        return tuple([by_axis.get(axis, (0, 0)) for axis in range(rank)])
+    widths = unwrapped(widths, "pad widths")
+    if not isinstance(widths, (tuple, list)):
+        return (_pair(widths),)
+    rows = [unwrapped(row, "pad widths") for row in widths]
+    nested = [isinstance(row, (tuple, list)) for row in rows]
+    if all(nested):
+        return tuple([_pair(row) for row in rows])
+    if any(nested):
+        raise ValueError(
+            f"pad widths mix numbers and pairs in {reprlib.repr(rows)}; give a pair for each axis"
+        )
+    return (_pair(rows),)
+
+
+def check_pad_mode(mode: Any) -> None:
+    if not isinstance(mode, str) or mode not in PAD_MODES:
+        raise ValueError(
+            f"mode {reprlib.repr(mode)} is not supported; "
+            f"use one of {', '.join(PAD_MODES)}, or np.pad for modes that compute values"
+        )
+
+
+@never_traced
+def host_values(array: Any) -> NDArray[Any]:
+    """An array of any library. This waits for a device, and computes a lazy array."""
+    adapter, array = adapt(array)
+    return adapter.to_numpy(array)
+
+
+@making_room
+def read_counts(repeats: Any) -> int | Counts:
+    """One count, or one for each index."""
+    if isinstance(repeats, (int, float, np.generic)):
+        return integer(repeats, "repeats")
+    counts = host_values(repeats)
+    is_row = not is_library_array(repeats) and counts.ndim == 1
+    if is_row and counts.dtype.kind not in "biu":  # huge, fractional or none at all
+        entries = repeats if isinstance(repeats, ROWS) else counts.tolist()
+        counts = cast([integer(count, "repeats") for count in entries], np.dtype(np.int64))
+    if counts.dtype.kind not in "biu":
+        raise TypeError(
+            f"repeats must be whole numbers, got {counts.dtype}; convert them to an integer dtype"
+        )
+    if counts.ndim > 1:
+        raise ValueError(f"repeats must be a number or 1-D, got shape {counts.shape}; flatten it")
+    if counts.size == 1:
+        return int(counts.item())
+    if not np.can_cast(counts.dtype, np.int64):
+        counts = cast(counts, np.dtype(np.int64))
+    return Counts(np.require(counts, np.int64, ("C", "A")))

@@ -1,0 +1,216 @@
+"""The array functions that write one value, or one colour, everywhere."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _tilefill_native as native
+from .._libraries import never_traced
+from .._libraries.creation import adapter_for
+from .._libraries.lookup import adapt, adapt_target, adapt_value
+from .._libraries.operands import operand
+from .._plan import Shape, rules
+from .._run.adapter import Adapter
+from .._run.cache import run_cached
+from .._run.execute import execute
+from .._run.job import Job
+from .._values.quantization import Quantization
+from .._values.reading import read
+from .arguments import integers
+from .public import public, traceable
+
+_NUMBER_DTYPES: dict[Any, np.dtype[Any]] = {
+    **{name: dtype for dtype in map(np.dtype, "?bBhHiIlLfd") for name in (dtype.type, dtype.name)},
+    **{kind: np.dtype(kind) for kind in (bool, int, float)},
+}
+
+
+def _plain_scalar(value: Any, dtype: Any) -> Any:
+    """A Python number for a NumPy array needs no adapter, which a small call would notice."""
+    is_name = type(dtype) is type or type(dtype) is str
+    return native.plain_scalar(value, _NUMBER_DTYPES.get(dtype) if is_name else dtype)
+
+
+def _completed(adapter: Adapter, shape: Shape, value: Any = "") -> tuple[Adapter, Shape]:
+    """Moves a subarray dtype's axes into the shape, and gives an unsized dtype the value's size."""
+    dtype = adapter.dtype
+    if dtype.shape:
+        return adapter.variant(dtype.base), shape + dtype.shape
+    is_unsized = dtype.kind in "SU" and dtype.itemsize == 0
+    is_unitless = dtype.kind in "mM" and np.datetime_data(dtype)[0] == "generic"
+    if is_unsized or is_unitless:
+        values = read(value)
+        values = values.tolist() if is_unsized and isinstance(values, np.ndarray) else values
+        return adapter.variant(np.asarray(values, dtype).dtype), shape
+    return adapter, shape
+
+
+def _like(x: Any, dtype: Any) -> tuple[Adapter, Shape]:
+    adapter, x = adapt(x)
+    return adapter if dtype is None else adapter.variant(dtype), tuple(x.shape)
+
+
+def _filled(adapter: Adapter, shape: Shape, value: Any) -> Any:
+    adapter, shape = _completed(adapter, shape, value)
+    return execute(Job((rules.fill, (shape,)), adapter, operand(value, adapter)))
+
+
+def _zeros(adapter: Adapter, shape: Shape, kernel: str = "Fill") -> Any:
+    adapter, shape = _completed(adapter, shape)
+    rule = rules.fill if adapter.quantization else rules.zeros
+    return execute(Job((rule, (shape, kernel)), adapter, adapter.zero()))
+
+
+def _ones(adapter: Adapter, shape: Shape, kernel: str = "Fill") -> Any:
+    adapter, shape = _completed(adapter, shape)
+    return execute(Job((rules.fill, (shape, kernel)), adapter, adapter.one()))
+
+
+@traceable
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    like: Any = None,
+    device: Any = None,
+    quantization: Quantization | None = None,
+) -> Any:
+    """A new array of `fill_value`.
+
+    Args:
+        shape: One size or several.
+        fill_value: A scalar, or a colour: an array that broadcasts over the trailing axes.
+        dtype: By default that of the value. A PyTorch dtype gives a tensor.
+        like: An array whose library and device the result gets, instead of NumPy's.
+        device: Another device of that library.
+        quantization: Makes the result quantized, with `dtype` for its storage. The value is real.
+
+    Raises:
+        ValueError: A size is negative, the colour does not broadcast, or the device is unknown.
+        TypeError: A size is not whole, or the library has no such dtype.
+        OverflowError: The value does not fit `dtype`. NaN or long text gives ValueError instead.
+        MemoryError: The result is too large.
+
+    >>> tilefill.full((2, 3), (255, 128, 0), np.uint8).tolist()
+    [[255, 128, 0], [255, 128, 0]]
+    """
+    shape = integers(shape, "sizes")
+    if like is None and device is None and quantization is None:
+        scalar = _plain_scalar(fill_value, type(fill_value) if dtype is None else dtype)
+        if (result := run_cached((rules.fill, (shape,)), scalar)) is not None:
+            return result
+    return _full(shape, fill_value, dtype, like, device, quantization)
+
+
+@never_traced
+def _full(shape: Shape, value: Any, dtype: Any, like: Any, device: Any, quantization: Any) -> Any:
+    if inferred := dtype is None:
+        own, _ = adapt_value(value)
+        dtype = np.float32 if own.quantization and like is not None else own.element
+        quantization = quantization or (own.quantization if like is None else None)
+    return _filled(adapter_for(dtype, like, device, quantization, inferred=inferred), shape, value)
+
+
+@public
+def zeros(
+    shape: Any,
+    dtype: Any = None,
+    *,
+    like: Any = None,
+    device: Any = None,
+    quantization: Quantization | None = None,
+) -> Any:
+    """A new array of zeros. On the host its pages cost nothing until they are used.
+
+    `shape`, `like`, `device`, `quantization` and the errors are those of `full`. `dtype` is
+    float64 by default.
+
+    >>> tilefill.zeros((1, 2), np.int8).tolist()
+    [[0, 0]]
+    """
+    shape, wanted = integers(shape, "sizes"), float if dtype is None else dtype
+    if like is None and device is None and quantization is None:
+        result = run_cached((rules.zeros, (shape, "Fill")), _plain_scalar(0, wanted))
+        if result is not None:
+            return result
+    return _zeros(adapter_for(wanted, like, device, quantization, inferred=dtype is None), shape)
+
+
+@public
+def ones(
+    shape: Any,
+    dtype: Any = None,
+    *,
+    like: Any = None,
+    device: Any = None,
+    quantization: Quantization | None = None,
+) -> Any:
+    """A new array of ones.
+
+    `shape`, `like`, `device`, `quantization` and the errors are those of `full`. `dtype` is
+    float64 by default.
+
+    >>> tilefill.ones(2).tolist()
+    [1.0, 1.0]
+    """
+    shape, wanted = integers(shape, "sizes"), float if dtype is None else dtype
+    return _ones(adapter_for(wanted, like, device, quantization, inferred=dtype is None), shape)
+
+
+@public
+def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
+    """A new array of `fill_value` with the shape, library, device and by default `dtype` of `x`.
+
+    The value and the errors are those of `full`. TypeError also means that `x` is no array.
+
+    >>> tilefill.full_like([1, 2], 2.75).tolist()
+    [2, 2]
+    """
+    return _filled(*_like(x, dtype), fill_value)
+
+
+@public
+def zeros_like(x: Any, dtype: Any = None) -> Any:
+    """`full_like` with zeros, and so with its `x`, `dtype` and errors.
+
+    >>> tilefill.zeros_like([1, 2], bool).tolist()
+    [False, False]
+    """
+    return _zeros(*_like(x, dtype), "ZerosLike")
+
+
+@public
+def ones_like(x: Any, dtype: Any = None) -> Any:
+    """`full_like` with ones, and so with its `x`, `dtype` and errors.
+
+    >>> tilefill.ones_like([0.5, 2.5]).tolist()
+    [1.0, 1.0]
+    """
+    return _ones(*_like(x, dtype), "OnesLike")
+
+
+@public
+def fill(out: Any, value: Any) -> Any:
+    """Writes `value` over `out`, and returns `out`.
+
+    Args:
+        out: A writable array of any library, with any strides.
+        value: A scalar or a colour, as in `full`, with the same errors.
+
+    Raises:
+        TypeError: `out` is no array, or is immutable or lazy.
+        ValueError: `out` is read-only, or overlaps itself and `value` is a colour.
+
+    >>> image = np.zeros((2, 4), np.uint8)
+    >>> _ = tilefill.fill(image[:, 1:3], 7)
+    >>> image.tolist()
+    [[0, 7, 7, 0], [0, 7, 7, 0]]
+    """
+    if type(out) is np.ndarray:
+        scalar = native.plain_scalar(value, out.dtype)
+        if run_cached((rules.fill, (out.shape,)), scalar, out=out) is not None:
+            return out
+    target, _ = adapt_target(out)
+    execute(Job((rules.fill, (tuple(out.shape),)), target, operand(value, target)), (target, out))
+    return out

@@ -1,1 +1,0 @@
-"""One adapter for each array library: describe, allocate, current stream."""

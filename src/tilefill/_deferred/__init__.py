@@ -1,1 +1,0 @@
-"""Calls that a library records for later instead of running now."""

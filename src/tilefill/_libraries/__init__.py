@@ -1,0 +1,8 @@
+"""One module or folder for each array library. Only this file and `lookup` name them.
+
+What is listed here must be answered before any array has been seen, so it imports no library.
+"""
+
+from .torch import in_loader_worker, is_compiling, never_traced, tracer_of
+
+__all__ = ["in_loader_worker", "is_compiling", "never_traced", "tracer_of"]

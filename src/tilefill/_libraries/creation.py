@@ -1,0 +1,64 @@
+"""Which library, dtype and device a new array gets."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._run.adapter import Adapter
+from .._values.quantization import Quantization, check_storage
+from .lookup import LIBRARIES, adapt, library_asked_for, load
+from .numpy import NumpyAdapter
+from .quantized import QuantizedAdapter, stored_adapter
+
+_NUMPY = NumpyAdapter(np.dtype(np.float64))
+
+
+def adapter_for(
+    dtype: Any,
+    like: Any = None,
+    device: Any = None,
+    quantization: Quantization | None = None,
+    *,
+    inferred: bool = False,
+) -> Adapter:
+    """Follows `like`, or the library that `dtype` or `device` belongs to, or else NumPy."""
+    model: Adapter = _NUMPY
+    if like is not None:
+        model, _ = adapt(like)
+        dtype = model.dtype if inferred and quantization is not None else dtype
+    elif library := library_asked_for(dtype, device):
+        model, device = load(library.module).default_adapter(device), None
+    if quantization is None:
+        return model.variant(dtype, device, inferred=inferred)
+    return _quantized(stored_adapter(model).quantized(dtype, device, quantization), quantization)
+
+
+def _quantized(adapter: Adapter, quantization: Quantization) -> Adapter:
+    check_storage(quantization, adapter.element)
+    if adapter.is_lazy:
+        raise TypeError(f"a {adapter.library} array cannot be quantized; fill in the stored value")
+    return adapter if adapter.quantization else QuantizedAdapter(adapter, quantization)
+
+
+def with_dtype(adapter: Adapter, dtype: Any) -> Adapter:
+    """NumPy's arrays give way to another library's dtype, as lists do."""
+    if dtype is None:
+        return adapter
+    if library_asked_for(dtype) and isinstance(stored_adapter(adapter), NumpyAdapter):
+        return adapter_for(dtype, device="cpu")
+    return adapter.variant(dtype)
+
+
+def adapter_on(device_type: str, model: Adapter) -> Adapter:
+    """`model`, or its elements on the default device of a type, in a library that is in use."""
+    if model.device_type == device_type:
+        return model
+    able = [library for library in LIBRARIES if library.accelerator == device_type]
+    in_use = [library for library in able if library.package in sys.modules or len(able) == 1]
+    if not in_use:
+        names = " or ".join(library.package for library in able)
+        raise ValueError(f"no library can allocate on {device_type}; import {names}, or pass out=")
+    chosen = next((library for library in in_use if library.name == model.library), in_use[0])
+    adapter: Adapter = load(chosen.module).default_adapter(device_type).variant(model.own_dtype)
+    return _quantized(adapter, model.quantization) if model.quantization else adapter

@@ -1,0 +1,1 @@
+"""Dask arrays, whose jobs become graphs."""

@@ -1,0 +1,91 @@
+"""Finds an array's adapter without importing a library that the program has not imported."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._run.adapter import Adapter
+from .._run.job import Target
+from .._values.reading import as_value
+from . import numpy
+from .numpy import NumpyAdapter
+
+Adapt = Callable[[Any], tuple[Adapter, Any]]
+
+
+class Library(NamedTuple):
+    name: str  # as its adapters give it
+    package: str
+    array_class: str
+    module: str  # ours, which has `adapt(array)`
+    # With either of these, that module also has `default_adapter(device)`.
+    accelerator: str | None = None  # the type of device that it can allocate on
+    has_own_dtypes: bool = False  # its `dtype` and `device` objects ask for its arrays
+
+    def find(self, class_name: str) -> Any:
+        return getattr(sys.modules.get(self.package), class_name, ())
+
+
+LIBRARIES = (
+    Library("CuPy", "cupy", "ndarray", ".cupy", "cuda"),
+    Library("PyTorch", "torch", "Tensor", ".torch.adapter", "cuda", has_own_dtypes=True),
+    Library("dpnp", "dpnp", "ndarray", ".dpnp", "sycl"),
+    Library("JAX", "jax", "Array", ".jax"),
+    Library("Dask", "dask.array", "Array", ".dask.adapter"),
+)
+_WITH_OWN_DTYPES = [library for library in LIBRARIES if library.has_own_dtypes]
+by_type: dict[type, Adapt] = {}
+
+
+@functools.cache
+def load(module: str) -> Any:
+    return importlib.import_module(module, __package__)
+
+
+def adapt(x: Any) -> tuple[Adapter, Any]:
+    """The adapter for `x`, and `x` as an array of its library: itself, if it is one already."""
+    kind = type(x)
+    if kind is np.ndarray:
+        return NumpyAdapter(x.dtype), x
+    return (by_type.get(kind) or _find(x))(x)
+
+
+def adapt_value(value: Any) -> tuple[Adapter, Any]:
+    """As `adapt`, for a value to fill with: a dictionary or a set is then one object."""
+    return adapt(value if is_library_array(value) else as_value(value))
+
+
+def adapt_target(out: Any) -> Target:
+    """As `adapt`, for an array that is to be written, so that a converted copy will not do."""
+    if not is_library_array(out):
+        raise TypeError(
+            f"cannot write into a {type(out).__name__}; pass a writable array or tensor"
+        )
+    adapter, _ = adapt(out)
+    adapter.check_writable(out)
+    return adapter, out
+
+
+def is_library_array(x: Any) -> bool:
+    """Whether `x` is an array in its own right, not something for NumPy to convert."""
+    return isinstance(x, np.ndarray) or (by_type.get(type(x)) or _find(x)) is not numpy.adapt
+
+
+def library_asked_for(dtype: Any, device: Any = None) -> Library | None:
+    """The library that `dtype` or `device` is an object of, unless that is NumPy."""
+    for library in _WITH_OWN_DTYPES:
+        if isinstance(dtype, library.find("dtype")) or isinstance(device, library.find("device")):
+            return library
+    return None
+
+
+def _find(x: Any) -> Adapt:
+    owner = next((each for each in LIBRARIES if isinstance(x, each.find(each.array_class))), None)
+    found: Adapt = numpy.adapt if owner is None else load(owner.module).adapt
+    if len(by_type) < 256:  # a program may make classes without end
+        by_type[type(x)] = found
+    return found

@@ -1,0 +1,326 @@
+from __future__ import annotations
+
+import functools
+import math
+import reprlib
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.autograd import forward_ad
+
+from ... import _tilefill_native as native
+from ..._plan import Shape
+from ..._run.adapter import Adapter
+from ..._run.job import Job, Target
+from ..._values.casting import cast
+from ..._values.quantization import Quantization, quantize
+from ..._values.ranges import check_narrow_floats
+from ..._values.views import DeviceArray, View
+from ..base import numpy_dtype, refuse_capture
+from . import making_room_for_tensors
+
+# Smaller results gain nothing from the buffer cache, so they keep torch's resizable storage.
+_CACHED_BYTES = 256 << 10
+_NUMPY_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+_QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
+_PLAIN_TENSORS = (torch.empty(0, device="cpu"),)
+if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    raise TypeError(f"tensors need PyTorch 2.11 or later, and this is {torch.__version__}; upgrade")
+_reader = native.TensorReader(torch.Tensor)
+
+
+class TorchAdapter(Adapter):
+    library = "PyTorch"
+
+    def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
+        if device.type not in ("cpu", "cuda"):
+            raise ValueError(
+                f"tensors on {device.type} are not supported; move them to the CPU or CUDA"
+            )
+        self.torch_dtype, self.torch_device = dtype, device
+        self.device_type = device.type
+        self.device = "cpu" if device.type == "cpu" else str(device)
+        self._name = str(dtype).removeprefix("torch.")
+        if self._name.startswith("q"):
+            raise TypeError(f"{dtype} needs a scale and a zero point; pass quantization=")
+        self._is_in_numpy = self._name in _NUMPY_NAMES
+        self.dtype = np.dtype(self._name if self._is_in_numpy else f"u{dtype.itemsize}")
+        self._may_have_lazy_sign = dtype.is_floating_point or dtype.is_complex
+
+    @property
+    def element(self) -> np.dtype[Any] | str:
+        return self.dtype if self._is_in_numpy else self._name
+
+    @property
+    def own_dtype(self) -> Any:
+        return self.dtype if self._is_in_numpy else self.torch_dtype
+
+    def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
+        dtype = self.torch_dtype if dtype is None else _torch_dtype(dtype)
+        return _adapter(dtype, self._on(device))
+
+    def quantized(self, dtype: Any, device: Any, quantization: Quantization) -> Adapter:
+        if (dtype := _torch_dtype(dtype)) in _QUANTIZED_STORAGE:
+            return QuantizedTorchAdapter(dtype, self._on(device), quantization)
+        return _adapter(dtype, self._on(device))
+
+    def _on(self, device: Any) -> torch.device:
+        return self.torch_device if device is None else _device(device)
+
+    def view(self, tensor: torch.Tensor) -> View:
+        try:
+            if self.device_type == "cpu":
+                return _reader.view(tensor, self.dtype)
+            shape, itemsize = tuple(tensor.shape), self.dtype.itemsize
+            if tensor.numel() and not tensor.untyped_storage().data_ptr():
+                raise ValueError("the tensor has no memory behind it; pass a materialised one")
+            strides = tuple([stride * itemsize for stride in tensor.stride()])
+            return DeviceArray(tensor.data_ptr(), shape, strides, self.dtype, self, tensor)
+        except (RuntimeError, BufferError) as error:
+            raise TypeError(
+                f"cannot reach this tensor's memory ({str(error).splitlines()[0]}); "
+                "pass a dense tensor, outside torch.vmap and torch.func"
+            ) from None
+
+    def check_writable(self, tensor: torch.Tensor) -> None:
+        if tensor.is_neg() or tensor.is_conj():
+            raise ValueError("out is a lazily conjugated or negated view; pass a plain tensor")
+        if tensor.is_inference() and not torch.is_inference_mode_enabled():
+            raise ValueError(
+                "out is an inference tensor; write it inside torch.inference_mode(), or clone it"
+            )
+
+    def mark_written(self, tensor: torch.Tensor) -> None:
+        torch.autograd.graph.increment_version(tensor)
+
+    def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
+        if self.device_type == "cpu" and math.prod(shape) * self.dtype.itemsize >= _CACHED_BYTES:
+            array = (native.zeros if zeroed else native.empty)(shape, self.dtype)
+            return self.from_numpy(array), array
+        new = torch.zeros if zeroed else torch.empty
+        tensor = new(shape, dtype=self.torch_dtype, device=self.torch_device)
+        return tensor, self.view(tensor)
+
+    def from_numpy(self, array: NDArray[Any]) -> torch.Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor if self._is_in_numpy else tensor.view(self.torch_dtype)
+
+    def cast(self, value: Any) -> NDArray[Any]:
+        if self._is_in_numpy:
+            return cast(value, self.dtype)
+        if isinstance(value, (np.ndarray, np.generic)) and value.dtype.name == self._name:
+            return np.asarray(value).view(self.dtype)
+        if type(value) in (int, float):
+            return _converted_number(self, value, repr(value))
+        return self.convert(value)
+
+    @making_room_for_tensors
+    def convert(self, value: Any) -> NDArray[Any]:
+        wide = cast(value, np.dtype(complex if self.torch_dtype.is_complex else float))
+        try:
+            limits = torch.finfo(self.torch_dtype)
+            self._narrowed(1.0)
+        except (RuntimeError, TypeError):
+            raise TypeError(
+                f"PyTorch cannot convert numbers to {self._name}; pass a tensor of that dtype"
+            ) from None
+        if self.dtype.itemsize == 1:
+            try:
+                check_narrow_floats(wide, self._rounded, limits.min, limits.max)
+            except OverflowError as error:
+                problem = f"cannot store {reprlib.repr(value)} as {self._name} ({error})"
+                raise OverflowError(f"{problem}; use a wider dtype") from None
+        return _reader.view(self._narrowed(wide), self.dtype)
+
+    def _narrowed(self, wide: Any) -> torch.Tensor:
+        return torch.from_numpy(np.array(wide, order="C")).to(self.torch_dtype)
+
+    def _rounded(self, reals: Any) -> NDArray[np.float64]:
+        return self._narrowed(reals).double().numpy()
+
+    @making_room_for_tensors
+    def to_numpy(self, tensor: torch.Tensor) -> NDArray[Any]:
+        tensor = tensor.detach().cpu()
+        if not self._is_in_numpy:
+            tensor = tensor.to(torch.complex64 if self.torch_dtype.is_complex else torch.float32)
+        return _reader.view(tensor, _adapter(tensor.dtype, tensor.device).dtype)
+
+    def astype(self, tensor: torch.Tensor, dtype: str) -> torch.Tensor:
+        return tensor.to(_torch_dtype(dtype))
+
+    @making_room_for_tensors
+    def flatten(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.reshape(-1)
+
+    def needs_gradient(self, array: Any) -> bool:
+        return getattr(array, "requires_grad", False) and torch.is_grad_enabled()
+
+    def record(self, job: Job, out: Target | None) -> Any:
+        from . import autograd, operators  # noqa: F401 (loading a saved program needs them defined)
+
+        return autograd.record(job, out)
+
+    def read_items(self, items: tuple[Any, ...]) -> native.Items | None:
+        if forward_ad._current_level >= 0:
+            return None
+        if self._may_have_lazy_sign:
+            if any(map(torch.Tensor.is_neg, items)) or any([item.requires_grad for item in items]):  # noqa: C419
+                return None
+            if self.torch_dtype.is_complex and any(map(torch.Tensor.is_conj, items)):
+                return None
+        try:
+            return native.Items.from_tensors(_reader, items, self.dtype, self.device_type == "cpu")
+        except (RuntimeError, BufferError, ValueError):
+            return None  # the slow way finds the item and says what is wrong with it
+
+    def queue(self) -> tuple[int, int]:
+        index = self.torch_device.index
+        # The public route builds a Stream object, which costs as much as the launch.
+        return index, torch._C._cuda_getCurrentRawStream(index)
+
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        with torch.cuda.device(self.torch_device):
+            refuse_capture(torch.cuda.is_current_stream_capturing())
+            # torch's pinned allocator does not reuse the staging block until the copy is over.
+            staging = torch.empty(host.nbytes, dtype=torch.uint8, device="cpu", pin_memory=True)
+            staged = staging.numpy().view(host.dtype).reshape(host.shape)
+            staged[...] = host
+            tensor = staging.to(self.torch_device, non_blocking=True)
+        return DeviceArray(tensor.data_ptr(), host.shape, staged.strides, host.dtype, self, tensor)
+
+
+class QuantizedTorchAdapter(TorchAdapter):
+    quantization: Quantization
+
+    def __init__(
+        self, dtype: torch.dtype, device: torch.device, quantization: Quantization
+    ) -> None:
+        if dtype not in _QUANTIZED_STORAGE:
+            raise TypeError(f"{dtype} packs several values in a byte; use qint8, quint8 or qint32")
+        super().__init__(_QUANTIZED_STORAGE[dtype], device)
+        self._quantized_dtype, self.quantization = dtype, quantization
+
+    def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
+        if dtype is None or inferred or dtype is self._quantized_dtype:
+            return QuantizedTorchAdapter(self._quantized_dtype, self._on(device), self.quantization)
+        return super().variant(dtype, device)
+
+    def view(self, tensor: torch.Tensor) -> View:
+        stored = torch.empty(0, dtype=self.torch_dtype, device=self.torch_device)
+        storage, offset = tensor.untyped_storage(), tensor.storage_offset()
+        return super().view(stored.set_(storage, offset, tensor.shape, tensor.stride()))
+
+    def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
+        tensor = torch._empty_affine_quantized(
+            shape,
+            scale=self.quantization.scale,
+            zero_point=self.quantization.zero_point,
+            dtype=self._quantized_dtype,
+            device=self.torch_device,
+        )
+        return tensor, self.view(tensor)
+
+    def cast(self, value: Any) -> NDArray[Any]:
+        return quantize(value, self.quantization, self.dtype)
+
+    @making_room_for_tensors
+    def to_numpy(self, tensor: torch.Tensor) -> NDArray[Any]:
+        return super().to_numpy(tensor.dequantize())
+
+    def needs_gradient(self, array: Any) -> bool:
+        return False
+
+    def read_items(self, items: tuple[Any, ...]) -> None:
+        return None
+
+
+_adapter = functools.cache(TorchAdapter)
+
+
+@functools.lru_cache(maxsize=64)
+def _converted_number(adapter: TorchAdapter, value: float, spelling: str) -> NDArray[Any]:
+    """`spelling` tells -0.0 from 0.0, which are equal as keys."""
+    return adapter.convert(value)
+
+
+def _device(device: Any) -> torch.device:
+    # get_default_device takes microseconds, and is the CPU unless a function mode is active.
+    if device is None and not torch.overrides.has_torch_function(_PLAIN_TENSORS):
+        return _PLAIN_TENSORS[0].device
+    try:
+        resolved = torch.get_default_device() if device is None else torch.device(device)
+        if resolved.type == "cuda" and resolved.index is None:
+            return torch.device("cuda", torch.cuda.current_device())
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(
+            f"cannot use device {device!r} ({error}); choose one that PyTorch has"
+        ) from None
+    if resolved.type == "cuda" and resolved.index >= torch.cuda.device_count():
+        raise ValueError(f"there is no device {resolved}; choose one that PyTorch has")
+    return resolved
+
+
+@functools.cache
+def _named(dtype: np.dtype[Any]) -> torch.dtype:
+    found = getattr(torch, dtype.name, None) if dtype.isnative else None
+    if not isinstance(found, torch.dtype):
+        raise TypeError(f"PyTorch tensors cannot hold {dtype}; use a NumPy array")
+    return found
+
+
+def _torch_dtype(dtype: Any) -> torch.dtype:
+    return dtype if isinstance(dtype, torch.dtype) else _named(numpy_dtype(dtype))
+
+
+def default_adapter(device: Any) -> Adapter:
+    _refuse_tracers()
+    return _adapter(torch.float32, _device(device))
+
+
+def _refuse_tracers() -> None:
+    """These record torch's operations only, so a replay would return unwritten memory."""
+    if torch._C._is_tracing() or (
+        torch._C._len_torch_dispatch_stack()
+        and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY)
+    ):
+        raise TypeError(
+            "torch.jit.trace and make_fx are not supported; use torch.compile or torch.export"
+        )
+
+
+def _tangent(tensor: torch.Tensor) -> Any:
+    return forward_ad.unpack_dual(tensor).tangent  # type: ignore[no-untyped-call]
+
+
+@making_room_for_tensors
+def _resolved(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.resolve_conj().resolve_neg()
+
+
+def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
+    if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
+        raise TypeError(
+            f"a {type(tensor).__name__} would lose its meaning; pass x.as_subclass(torch.Tensor)"
+        )
+    _refuse_tracers()
+    if tensor.is_nested:
+        raise TypeError("nested tensors are not supported; pass tensor.unbind() to pad_batch")
+    if tensor.is_quantized:
+        if tensor.qscheme() not in (torch.per_tensor_affine, torch.per_tensor_symmetric):
+            raise TypeError(
+                "per-channel quantization is not supported; dequantize the tensor first"
+            )
+        quantization = Quantization(tensor.q_scale(), tensor.q_zero_point())
+        return QuantizedTorchAdapter(tensor.dtype, tensor.device, quantization), tensor
+    if forward_ad._current_level >= 0 and _tangent(tensor) is not None:
+        raise TypeError(
+            "forward-mode gradients are not supported; use reverse mode or torch's own functions"
+        )
+    # These two bits change a tensor's values without changing its memory.
+    if tensor.is_neg() or tensor.is_conj():
+        tensor = _resolved(tensor)
+    return _adapter(tensor.dtype, tensor.device), tensor

@@ -1,0 +1,80 @@
+"""Shapes and byte strides, with no array behind them."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from .maps import Shape
+
+MAX_AXES = 64
+MAX_SIZE = 2**63 - 1
+
+
+class Layout(Protocol):
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def strides(self) -> Shape: ...
+
+
+def check_size(shape: Shape, itemsize: int) -> None:
+    if len(shape) > MAX_AXES:
+        raise ValueError(f"the result would have {len(shape)} axes; use {MAX_AXES} at most")
+    if math.prod(filter(None, shape)) * (itemsize or 1) > MAX_SIZE:
+        raise OverflowError(
+            f"a result of shape {shape} with {itemsize}-byte items "
+            "is too large to address in 64 bits; use smaller sizes"
+        )
+
+
+def contiguous_strides(shape: Shape, stride: int) -> Shape:
+    """C order, given the stride of the last axis."""
+    strides = []
+    for size in shape[::-1]:
+        strides.append(stride)
+        stride *= size
+    return tuple(strides[::-1])
+
+
+def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
+    """The strides of a value that is stretched over the trailing axes of `target`."""
+    extra = len(shape) - len(target)
+    trailing = zip(shape[::-1], target[::-1], strict=False)
+    if (
+        any(length not in (1, size) for length, size in trailing)
+        or math.prod(shape[: max(extra, 0)]) != 1
+    ):
+        raise ValueError(
+            f"a value of shape {shape} does not broadcast over the trailing axes of {target}; "
+            "pass a scalar, or a value whose axes are 1 or match"
+        )
+    own = tuple(stride if length > 1 else 0 for length, stride in zip(shape, strides, strict=True))
+    return own[extra:] if extra >= 0 else (0,) * -extra + own
+
+
+def extent(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
+    """The range of bytes that an array spans, relative to its first element."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return sum(r for r in reaches if r < 0), itemsize + sum(r for r in reaches if r > 0)
+
+
+def overlaps_itself(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    spanned = itemsize
+    for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
+        if size > 1 and stride < spanned:
+            break
+        spanned += (size - 1) * stride
+    else:
+        return False
+    # Interleaved axes need the exact test. Two elements that collide first differ on some axis, and
+    # can be shifted to where one has index 0 on it and on all before. The memory is never read.
+    array = as_strided(np.empty(1, f"V{itemsize}"), shape, strides)
+    for _ in shape:
+        if np.shares_memory(array[:1], array[1:]):
+            return True
+        array = array[0, ...]
+    return False

@@ -1,0 +1,42 @@
+"""Jobs, and how one is run. Importing this registers the built-in back ends."""
+
+import importlib
+from types import ModuleType
+
+from .._backends import Launch, cpu, numpy
+from .._plan import Plan
+from .._plan.lowering import Strides
+from . import registry
+from .calls import KERNELS, BuiltinKernel
+
+
+def _add(name: str, kernel: BuiltinKernel) -> None:
+    for operation in KERNELS:
+        registry.register(operation, name, kernel)
+
+
+def _add_device(name: str) -> None:
+    """Its module, and so its extra, is imported only when the back end starts."""
+
+    def start() -> ModuleType:
+        try:
+            module = importlib.import_module(f".._backends.{name}", __name__)
+        except ImportError as error:
+            raise ImportError(f"{error}; install tilefill with its '{name}' extra") from error
+        module.check_available()
+        return module
+
+    def prepare(plan: Plan, strides: Strides) -> Launch:
+        launch: Launch = registry.started(name).context.prepare(plan, strides)
+        return launch
+
+    registry.register_backend(name, start, priority=10, device=name)
+    _add(name, BuiltinKernel(prepare))
+
+
+registry.register_backend("cpu", priority=10)
+_add("cpu", BuiltinKernel(cpu.prepare))
+_add_device("cuda")
+_add_device("sycl")
+registry.register_backend("numpy", priority=0)
+_add("numpy", BuiltinKernel(numpy.prepare))

@@ -1,0 +1,117 @@
+"""What an array library answers for: it can view, allocate and wrap its arrays, and record jobs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _tilefill_native as native
+from .._plan import Shape
+from .._values.casting import cast
+from .._values.memory import making_room
+from .._values.quantization import Quantization
+from .._values.views import DeviceArray, View
+
+if TYPE_CHECKING:
+    from .job import Job, Target
+
+
+class Adapter:
+    """Arrays of one library, with one dtype, on one device. The defaults suit host memory."""
+
+    library: str  # its name, for messages
+    device_type = "cpu"
+    device: Any = "cpu"  # equal for arrays that one kernel can use together
+    quantization: Quantization | None = None
+    is_lazy = False  # its arrays have no memory yet, so every job is recorded
+    usual_float: np.dtype[Any] = np.dtype(np.float32)  # what the library makes of `[]`
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype  # of the views: the elements' own, or an integer as wide
+
+    @property
+    def element(self) -> np.dtype[Any] | str:
+        """The dtype, or its name if NumPy does not have it."""
+        return self.dtype
+
+    @property
+    def own_dtype(self) -> Any:
+        """The dtype, or the library's own if NumPy does not have it."""
+        return self.dtype
+
+    def describe(self) -> str:
+        return (
+            f"{self.element} with {self.quantization}" if self.quantization else f"{self.element}"
+        )
+
+    def holds_same_elements(self, other: Adapter) -> bool:
+        return self is other or (
+            self.element == other.element and self.quantization == other.quantization
+        )
+
+    def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
+        """The same library with another dtype or device. An `inferred` dtype may be narrowed."""
+        raise NotImplementedError
+
+    def quantized(self, dtype: Any, device: Any, quantization: Quantization) -> Adapter:
+        """The library's own quantized arrays if `dtype` names those, and else a plain variant."""
+        return self.variant(dtype, device)
+
+    def view(self, array: Any) -> View:
+        return np.asarray(array)
+
+    def check_writable(self, array: Any) -> None:
+        pass
+
+    def mark_written(self, array: Any) -> None:
+        pass
+
+    def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
+        """A handle for `finish`, and the memory to write. Only the host offers `zeroed`."""
+        array = (native.zeros if zeroed else native.empty)(shape, self.dtype)
+        return array, array
+
+    def finish(self, handle: Any) -> Any:
+        return handle
+
+    def needs_gradient(self, array: Any) -> bool:
+        return False
+
+    def record(self, job: Job, out: Target | None) -> Any:
+        """Takes the place of `execute` if the library is lazy or an array needs a gradient."""
+        raise NotImplementedError
+
+    def cast(self, value: Any) -> NDArray[Any]:
+        """Host values as they are stored."""
+        return cast(value, self.dtype)
+
+    def zero(self) -> NDArray[Any]:
+        return self.cast(0) if self.quantization else np.zeros((), self.dtype)
+
+    def one(self) -> NDArray[Any]:
+        return self.cast(1) if self.dtype.kind in "biuf" else np.ones((), self.dtype)
+
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        """The real values on the host. This waits for a device, and computes a lazy array."""
+        return np.asarray(self.view(array))
+
+    def astype(self, array: Any, dtype: str) -> Any:
+        return array.astype(dtype)
+
+    @making_room
+    def flatten(self, array: Any) -> Any:
+        return array.reshape(-1)
+
+    def read_items(self, items: tuple[Any, ...]) -> native.Items | None:
+        """The table for items of one type, if there is a quick way and they all match."""
+        return None
+
+    def queue(self) -> Any:
+        """For CUDA, (device index, current stream); for SYCL, the queue."""
+        raise NotImplementedError
+
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        """A contiguous copy on the device, ordered on the queue, that does not block the host."""
+        raise NotImplementedError

@@ -1,0 +1,66 @@
+"""Prepares a job's launch once for each layout of its operands, and holds the one fast path."""
+
+import functools
+from typing import NamedTuple
+
+from .. import _tilefill_native as native
+from .._backends import Launch
+from .._plan import Shape, rules
+from .._plan.layout import check_size, contiguous_strides
+from .._plan.lowering import strides_of
+from .._values.views import View
+from . import registry
+from .calls import BuiltinKernel, as_launch
+from .checks import check_out
+from .job import Job
+
+CACHE_SIZE = 1024
+
+
+class Prepared(NamedTuple):
+    """In the field order of fast_path.cpp."""
+
+    shape: Shape  # of the result
+    launch: Launch | None  # None if there is nothing to write
+    is_zeroed: bool = False  # the result must be allocated as zeros
+
+
+# The fast path: run_cached(recipe, source, constant, counts, out, backend). If the operands are
+# plain NumPy arrays and an earlier job has cached a native launch for them, it returns what
+# `execute` would, with no job and no adapter made. Otherwise it returns None.
+run_cached = functools.partial(native.run_cached, registry)
+
+
+def prepare(job: Job, out: View | None = None) -> Prepared:
+    """Makes every check that depends on shapes and strides. Without `out`, the result is new."""
+    device, backend = job.result.device_type, job.backend or registry.selected.get()
+    key = native.cache_key(job.recipe, device, backend, job.source, job.constant, out)
+    cache = registry.derived
+    prepared: Prepared | None = cache.get(key)
+    if prepared is None:
+        prepared = _prepare(job, out, device, backend)
+        if len(cache) >= CACHE_SIZE:
+            cache.clear()  # planning again costs microseconds, and this needs no lock
+        cache[key] = prepared
+    return prepared
+
+
+def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Prepared:
+    plan, dtype, (rule, _) = job.plan, job.source.dtype, job.recipe
+    shape, itemsize = plan.result_shape, dtype.itemsize
+    check_size(shape, itemsize)
+    if out is None:
+        out_strides = contiguous_strides(plan.shape if plan.flat else shape, itemsize)
+    else:
+        check_out(out, plan)
+        out_strides = contiguous_strides(plan.shape, out.strides[0]) if plan.flat else out.strides
+    strides = strides_of(plan, itemsize, out_strides, job.source, job.constant)
+    backend = registry.backend_for(backend, device, dtype)
+    chosen, kernel = registry.find(plan.kernel, backend, device)
+    if 0 in shape or itemsize == 0:
+        return Prepared(shape, None)
+    if not isinstance(kernel.func, BuiltinKernel):
+        return Prepared(shape, as_launch(kernel.func, plan, strides, chosen.context))
+    if rule is rules.zeros and device == "cpu":  # untouched pages cost nothing until they are used
+        return Prepared(shape, None, is_zeroed=True)
+    return Prepared(shape, kernel.func.prepare(plan, strides))

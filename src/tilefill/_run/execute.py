@@ -1,0 +1,68 @@
+"""Runs a job, or hands it to the library that must record it."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._plan import rules
+from .._tilefill_native import Counts
+from .._values.batch import Batch
+from .._values.memory import making_room
+from .._values.views import View, address_range, may_overlap
+from .adapter import Adapter
+from .cache import prepare
+from .job import Job, Target
+
+
+def execute(job: Job, out: Target | None = None) -> Any:
+    """Returns a new array, or `out`, which must hold the result's elements on its device."""
+    if job.tracked or job.result.is_lazy:
+        return job.result.record(job, out)
+    if out is None:
+        return create(job)
+    target, array = out
+    if target.needs_gradient(array):
+        return target.record(job, out)
+    write(job, target.view(array))
+    target.mark_written(array)
+    return array
+
+
+def create(job: Job, as_view: bool = False) -> Any:
+    prepared = prepare(job)
+    handle, view = job.result.allocate(prepared.shape, prepared.is_zeroed)
+    if prepared.launch:
+        prepared.launch(view, job.source, job.constant, job.counts)
+    return view if as_view else job.result.finish(handle)
+
+
+def write(job: Job, out: View) -> None:
+    """As if every operand had been copied first."""
+    prepared = prepare(job, out)
+    if (apart := _apart_from(out, job)) is not job:
+        job, prepared = apart, prepare(apart, out)
+    if prepared.launch:
+        prepared.launch(out, job.source, job.constant, job.counts)
+
+
+def _apart_from(out: View, job: Job) -> Job:
+    """`job`, or one with the same result whose operands stay as they are when `out` is written."""
+    source: Any = job.source
+    if job.counts is not None and may_overlap(out, job.counts.values):
+        job = replace(job, counts=Counts(making_room(job.counts.values.copy)()))
+    if job.constant is not None and may_overlap(out, job.constant):
+        job = replace(job, constant=copy_of(job.constant, job.result, job.backend))
+    if isinstance(source, Batch):
+        if source.items.touches(*address_range(out)):
+            return copy_job(create(job, as_view=True), job.result, job.backend)
+    elif may_overlap(out, source):
+        return replace(job, source=copy_of(source, job.result, job.backend))
+    return job
+
+
+def copy_job(view: View, result: Adapter, backend: str | None = None) -> Job:
+    return Job((rules.expand, (view.shape,)), result, view, backend=backend)
+
+
+def copy_of(view: View, adapter: Adapter, backend: str | None = None) -> View:
+    copy: View = create(copy_job(view, adapter, backend), as_view=True)
+    return copy

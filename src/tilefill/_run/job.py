@@ -1,0 +1,51 @@
+"""A job says what to write. Public functions and kernels build one, and `execute` runs it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .._plan import Plan, Shape
+from .._plan.rules import Recipe
+from .._tilefill_native import Counts
+from .._values.batch import Batch
+from .._values.views import View
+from .adapter import Adapter
+
+
+class Placeholder(NamedTuple):
+    """Stands for a lazy array, which has no memory to view."""
+
+    shape: Shape
+    dtype: Any
+    strides: Shape = ()
+
+
+@dataclass(slots=True, eq=False)  # never changed, but a frozen one takes far longer to make
+class Job:
+    recipe: Recipe
+    result: Adapter  # the library, elements and device of the result
+    source: View | Batch | Placeholder
+    constant: View | None = None
+    counts: Counts | None = None
+    # The caller's arrays behind the source, if their library must record the job and not just have
+    # it run. A batch has an entry for each item, which is None where that item is not tracked.
+    tracked: tuple[Any, ...] = ()
+    backend: str | None = None  # None leaves the choice to use_backend, and then to priority
+
+    @property
+    def plan(self) -> Plan:
+        rule, arguments = self.recipe
+        return rule(self.source.shape, *arguments)
+
+
+# A caller's `out`, which is known to be writable, with its adapter.
+Target = tuple[Adapter, Any]
+
+
+def gather_job(
+    recipe: Recipe, adapter: Adapter, x: Any, constant: View | None, counts: Counts | None
+) -> Job:
+    """The job that makes a new array like `x` from the elements of `x`."""
+    if adapter.is_lazy:
+        return Job(recipe, adapter, Placeholder(tuple(x.shape), x.dtype), constant, counts, (x,))
+    tracked = (x,) if adapter.needs_gradient(x) else ()
+    return Job(recipe, adapter, adapter.view(x), constant, counts, tracked)

@@ -1,0 +1,1 @@
+"""Elements and memory, whichever library they came from: reading, casting, views, batches."""

@@ -1,0 +1,31 @@
+"""The items of a padded batch, as one table of addresses, lengths, strides and starts."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _tilefill_native as native
+from .._plan import Shape
+
+
+class Batch(NamedTuple):
+    """The table, described as if it were one array whose first axis counts the items."""
+
+    items: native.Items
+    shape: Shape  # with the longest length on each axis
+    strides: Shape  # meaningful only after the ragged axes
+    dtype: np.dtype[Any]
+    ragged_axes: int  # on the axes after these, every item has the same length, stride and start
+
+    @staticmethod
+    def of(items: native.Items) -> Batch:
+        longest, ragged_axes, strides = items.survey()
+        return Batch(items, (len(items), *longest), (0, *strides), items.dtype, ragged_axes)
+
+    def placed(self, starts: NDArray[np.int64]) -> Batch:
+        """Index 0 of item i's slot shows the item's index `starts[i, axis]`. So a negative start
+        pads in front, and a positive one cuts the item's beginning away."""
+        return Batch.of(self.items.placed(starts))

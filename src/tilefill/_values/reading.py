@@ -1,0 +1,140 @@
+"""What counts as an array, a row or one element.
+
+np.asarray takes anything: it drops masks and units, reads a mapping as its keys, and boxes what
+it does not know as one object. So nothing that a caller passes reaches it before `read` has.
+"""
+
+import enum
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _tilefill_native as native
+from .._plan.layout import MAX_AXES
+from .memory import making_room
+
+ROWS = (list, tuple, range)  # every row is one of these once it is read
+
+_NUMPY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+_ARROW_PROTOCOLS = ("__arrow_c_array__", "__arrow_c_stream__")
+_SIGNS_OF_A_COLLECTION = ("__iter__", "__len__", "__cuda_array_interface__", *_ARROW_PROTOCOLS)
+
+
+@making_room
+def as_array(x: Any) -> NDArray[Any]:
+    """An array, a row or a lone element, as a plain array."""
+    if not native.is_plain(x):
+        x = read(x)
+        refuse_unread_collection(x)
+    return np.asarray(x)
+
+
+@making_room
+def as_value(x: Any) -> NDArray[Any]:
+    """As `as_array`, for a value to fill with, which may be any object at all."""
+    return np.asarray(read(x))
+
+
+def read(x: Any, depth: int = 0, *, as_objects: bool = False) -> Any:
+    """An array as a plain one, a row with its entries read, and anything else as it is.
+
+    With `as_objects`, a 0-D array inside a row is left as it is, to be stored as one object.
+    """
+    if native.is_plain(x) or isinstance(x, (range, dict, MappingProxyType)):
+        return x
+    if is_array(x):
+        return x if as_objects and depth and getattr(x, "ndim", None) == 0 else _plain_array(x)
+    if isinstance(x, Mapping):
+        raise _unread(x)
+    entries = row_entries(x)
+    if entries is None:
+        return x
+    if depth == MAX_AXES:
+        raise ValueError(
+            f"a {type(x).__name__} contains itself, or is nested more than {MAX_AXES} deep; "
+            "pass rows that end in elements"
+        )
+    entries = [read(entry, depth + 1, as_objects=as_objects) for entry in entries]
+    return tuple(entries) if isinstance(x, tuple) else entries  # a tuple may be a record
+
+
+def is_array(x: Any) -> bool:
+    """Whether `x` hands over its elements by a protocol. Text is an element, not an array."""
+    if isinstance(x, (*ROWS, str, bytes, type)):
+        return False
+    return _numpy_can_read(x) or hasattr(x, "__dlpack__")
+
+
+def offers_only_dlpack(x: Any) -> bool:
+    return is_array(x) and not _numpy_can_read(x)
+
+
+def row_entries(x: Any) -> list[Any] | None:
+    """The entries of `x` if it is a sequence, as NumPy understands that."""
+    if isinstance(x, (str, bytes, Mapping, np.dtype)) or not hasattr(x, "__getitem__"):
+        return None
+    try:
+        len(x)  # which a sparse matrix refuses
+        return list(x)
+    except (TypeError, KeyError):
+        return None
+
+
+def refuse_unread_collection(x: Any) -> None:
+    """For what `read` returned: a set, a generator or a sparse matrix is not one element."""
+    is_read = isinstance(x, (np.ndarray, np.generic, *ROWS, str, bytes, enum.Enum))
+    if not is_read and any(hasattr(x, sign) for sign in _SIGNS_OF_A_COLLECTION):
+        raise _unread(x)
+
+
+def refuse_units(x: Any) -> None:
+    # Plain getattr would not do: xarray and netCDF4 answer it with a label from their metadata.
+    is_declared = hasattr(type(x), "units") or "units" in getattr(x, "__dict__", ())
+    if is_declared and getattr(x, "units", None) is not None:
+        raise TypeError(
+            f"a {type(x).__name__} would lose its units; convert to one unit and pass the numbers"
+        )
+
+
+def _unread(x: Any) -> TypeError:
+    advice = "pass one of its values" if isinstance(x, Mapping) else "convert it to one"
+    return TypeError(f"a {type(x).__name__} is not an array or a list; {advice}")
+
+
+def _numpy_can_read(x: Any) -> bool:
+    if any(hasattr(x, protocol) for protocol in _NUMPY_PROTOCOLS):
+        return True
+    try:
+        memoryview(x)
+    except TypeError:
+        return False
+    return True
+
+
+def _refuse_lost_meaning(x: Any) -> None:
+    refuse_units(x)
+    if isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap):
+        masked = isinstance(x, np.ma.MaskedArray)
+        advice = "call on .data and on .mask, or on .filled()" if masked else "pass np.asarray(x)"
+        raise TypeError(f"a {type(x).__name__} would lose its meaning; {advice}")
+
+
+def _plain_array(x: Any) -> NDArray[Any]:
+    name = type(x).__name__
+    _refuse_lost_meaning(x)
+    if not isinstance(x, np.ndarray):  # a wrapper's __array__ may drop the mask or units inside it
+        for wrapped in ("data", "_meta"):
+            _refuse_lost_meaning(getattr(x, wrapped, None))
+    try:
+        array = np.asanyarray(x) if _numpy_can_read(x) else np.from_dlpack(x)
+    except (RuntimeError, BufferError) as error:
+        raise TypeError(
+            f"NumPy cannot read a {name} ({error}); "
+            "pass a plain host array, or an array of a supported library by itself"
+        ) from error
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        raise TypeError(f"a {name} would lose its mask; fill in the masked elements first")
+    return np.asarray(array)

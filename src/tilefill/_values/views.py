@@ -1,0 +1,53 @@
+"""Views of memory: a NumPy array on the host, and a DeviceArray elsewhere."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _tilefill_native as native
+from .._plan import Shape
+from .._plan.layout import extent
+
+
+class DeviceArray(NamedTuple):
+    address: int
+    shape: Shape
+    strides: Shape  # in bytes
+    dtype: np.dtype[Any]
+    device: Any  # the adapter, for its `queue` and `upload`
+    owner: Any  # keeps the memory alive
+
+
+View = NDArray[Any] | DeviceArray
+
+
+def sliced(array: NDArray[Any], slices: Iterable[slice]) -> NDArray[Any]:
+    """A view, even of an array with no axes."""
+    index: Any = (*slices, ...)
+    return array[index]  # type: ignore[no-any-return]
+
+
+def window_of(view: View, bounds: tuple[tuple[int, int, int], ...]) -> View:
+    if isinstance(view, np.ndarray):
+        return sliced(view, [slice(*bound) for bound in bounds])
+    pairs = list(zip(bounds, view.strides, strict=True))
+    return view._replace(
+        address=view.address + sum(start * stride for (start, _, _), stride in pairs),
+        shape=tuple(len(range(*bound)) for bound in bounds),
+        strides=tuple(step * stride for (_, _, step), stride in pairs),
+    )
+
+
+def address_range(view: View) -> tuple[int, int]:
+    address = view.ctypes.data if isinstance(view, np.ndarray) else view.address
+    low, high = extent(view.shape, view.strides, view.dtype.itemsize)
+    return address + low, address + high
+
+
+def may_overlap(out: View, source: View) -> bool:
+    if isinstance(out, np.ndarray) and isinstance(source, np.ndarray):
+        return native.overlaps(out, source)
+    (out_low, out_high), (low, high) = address_range(out), address_range(source)
+    return out_low < high and low < out_high
