@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find src/native -type f)
 
-.PHONY: demo test lint test-native test-install test-sycl test-cuda bench bench-sycl bench-cuda offline-tools
+.PHONY: demo quick test lint test-native test-install test-sycl test-cuda bench bench-sycl bench-cuda offline-tools
 .SECONDARY:
 
 demo: .venv/installed-demo
 	$(BIN)/python -m tilefill
 	$(BIN)/python examples/demo.py
+
+# The tests that need no other array library, with fewer draws for each property.
+QUICK := batches conformance fast_path kernels planner properties quantized registry structure values
+
+quick: .venv/tools-quick .venv/built
+	TILEFILL_TEST_EFFORT=0.25 $(BIN)/python -m pytest --quiet -m 'not (cuda or sycl or simulated)' $(QUICK:%=tests/test_%.py)
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest
@@ -16,22 +23,41 @@ test: .venv/installed-test
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(SUITES)
 
-lint: .venv/installed-lint
+lint: .venv/tools-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	find src tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c' | xargs $(BIN)/clang-format --dry-run -Werror
 
 # On x86-64 this needs Debian's g++-aarch64-linux-gnu and qemu-user.
-test-native: .venv/installed-lint
+test-native: .venv/tools-native
 	for check in asan tsan neon no-avx2; do PATH="$(CURDIR)/$(BIN):$$PATH" tests/native/run $$check || exit; done
 
-test-install: .venv/installed-lint
+test-install: .venv/tools-package
 	tests/check-install $(BIN)/python
 
-.venv/installed-%: $(BUILD_INPUTS)
-	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+.venv/created:
+	$(PYTHON) -m venv .venv
+	$(INSTALL) 'pip>=25.1'
+	touch $@
+
+# One of the dependency groups in pyproject.toml.
+.venv/tools-%: pyproject.toml .venv/created
+	$(INSTALL) --group $*
+	touch $@
+
+# The build folder is kept, so that only changed C++ is compiled again. Python files are used where
+# they lie, but the install lists them, so it is repeated when a folder's contents change.
+EDITABLE := $(INSTALL) --no-build-isolation -Cbuild-dir=.venv/build --editable
+EDITABLE_INPUTS := .venv/tools-build $(BUILD_INPUTS) $(shell find src/tilefill -type d ! -name __pycache__)
+
+.venv/built: $(EDITABLE_INPUTS)
+	$(EDITABLE) .
+	touch $@
+
+# With one of the package's extras.
+.venv/installed-%: $(EDITABLE_INPUTS)
+	$(EDITABLE) '.[$*]'
 	touch $@
 
 # Intel's OpenCL runtime for CPUs, in an environment of its own: about 3 GB, x86-64 only.
