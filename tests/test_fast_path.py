@@ -1,4 +1,4 @@
-"""A call that hits the plan cache skips the job and the adapters, but none of their checks."""
+"""A call with plain NumPy arrays skips the job and the adapters, but none of their checks."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,9 @@ from support.arrays import assert_same
 
 import tilefill
 from tilefill import kernels
-from tilefill._run import execute
+from tilefill._run import cache, execute
 
 X = np.arange(6, dtype=np.int32).reshape(2, 3)
-KERNEL = kernels.configure("Tile", {"input": X, "multiples": [2, 1]})
 
 # Each gives an int32 result of shape (4, 3).
 WRITES = {
@@ -19,7 +18,7 @@ WRITES = {
     "repeat by counts": lambda x, out: tilefill.repeat(x, [1, 3], 0, out=out),
     "pad": lambda x, out: tilefill.pad(x, ((1, 1), (0, 0)), value=9, out=out),
     "pad from edges": lambda x, out: tilefill.pad(x, ((2, 0), (0, 0)), "wrap", out=out),
-    "kernel": lambda x, out: KERNEL.run(out, input=x),
+    "kernel": lambda x, out: tile_kernel().run(out, input=x),
 }
 CALLS = {
     **{name: lambda write=write: write(X, None) for name, write in WRITES.items()},
@@ -30,14 +29,21 @@ CALLS = {
 }
 
 
+def tile_kernel():
+    return kernels.configure("Tile", {"input": X, "multiples": [2, 1]})
+
+
 def empty():
     return np.full((4, 3), -1, np.int32)
 
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_the_second_call_prepares_nothing(call, monkeypatch):
-    expected = call()
+def test_plain_calls_take_it_and_plan_only_once(call, monkeypatch):
+    with tilefill.use_backend("numpy"):
+        expected = call()
     monkeypatch.delattr(execute, "prepare")
+    assert_same(call(), expected)
+    monkeypatch.delattr(cache, "_prepare")
     assert_same(call(), expected)
 
 

@@ -27,7 +27,6 @@ def check_call(draw, engine, make_call, shape, dtype):
     if engine.on_host:
         assert result.flags.c_contiguous and result.flags.writeable and result.flags.owndata
         assert result.ctypes.data % 64 == 0
-        assert_same(call(x.array), call.expected)  # this time by the fast path, if it may
 
     out = draw(arrays(engine, call.expected.shape, dtype), "out")
     assert call(x.array, out=out.array) is out.array

@@ -165,14 +165,18 @@ def test_the_cache_gives_way_to_every_temporary():
 
 def test_exit_with_results_and_callers_alive():
     code = """
-        import threading, tilefill
+        import itertools, threading, tilefill
         kept = [tilefill.full(2**20, 1) for _ in range(3)]
         kept.pop()
         kept.append(kept)
         def churn():
             while True:
                 tilefill.full(2**18, 1)
-        threading.Thread(target=churn, daemon=True).start()
+        def plan():  # in Python, but called from native code
+            for size in itertools.cycle(range(5000)):
+                tilefill.full(size, 1)
+        for work in (churn, plan):
+            threading.Thread(target=work, daemon=True).start()
         print(tilefill.full(2**22, 1).sum())
     """
     assert {run_python(code) for _ in range(5)} == {str(2**22)}

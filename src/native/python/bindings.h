@@ -3,6 +3,9 @@
 
 #include <nanobind/nanobind.h>
 
+#include <chrono>
+#include <thread>
+
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #define PY_ARRAY_UNIQUE_SYMBOL tilefill_numpy_api
@@ -30,6 +33,20 @@ inline PyArray_Descr* as_dtype(nb::handle object) {
 inline nb::object checked(PyObject* object) {
   if (!object) throw nb::python_error();
   return nb::steal(object);
+}
+
+// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
+// abort the process in the frames above. Such a thread is parked instead, as Python 3.14 does.
+template <class Step>
+void park_if_python_exits(Step step) {
+  struct Parking {
+    bool is_unwinding = true;
+    ~Parking() {
+      while (is_unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } parking;
+  step();
+  parking.is_unwinding = false;
 }
 
 template <class Integer>

@@ -1,5 +1,5 @@
-// The key of the plan cache, and the whole of a call that hits it with plain NumPy arrays. In
-// Python, these few steps would cost more than a small call's writing.
+// The key of the plan cache, and the whole of a call with plain NumPy arrays. In Python, these few
+// steps would cost more than a small call's writing.
 #include "python/bindings.h"
 
 namespace tilefill {
@@ -62,9 +62,9 @@ struct {
 
 // Returns the result, or None if the call must take the general path. Launches written in Python
 // do, since only that path hides NumPy's work from a tracing compiler.
-nb::object run_cached(nb::handle registry, nb::handle recipe, nb::handle source,
-                      nb::handle constant, nb::handle counts, nb::handle out,
-                      nb::handle named_backend) {
+nb::object run_plain(nb::handle registry, nb::handle prepare, nb::handle recipe, nb::handle source,
+                     nb::handle constant, nb::handle counts, nb::handle out,
+                     nb::handle named_backend) {
   if (!are_plain(source, constant, out)) return nb::none();
   if (!counts.is_none() && !out.is_none() &&
       overlaps(out, nb::cast<const OwnedCounts&>(counts).owner))
@@ -78,8 +78,14 @@ nb::object run_cached(nb::handle registry, nb::handle recipe, nb::handle source,
   const nb::object key = cache_key(recipe, names.cpu, backend, source, constant, out);
   const nb::object cache = nb::getattr(registry, names.derived);
   // A Prepared of tilefill/_run/cache.py. It is held, since another thread may clear the cache.
-  const nb::object found = nb::borrow(PyDict_GetItem(cache.ptr(), key.ptr()));
-  if (!found) return nb::none();
+  nb::object found = nb::borrow(PyDict_GetItem(cache.ptr(), key.ptr()));
+  if (!found) {
+    PyObject* const arguments[] = {recipe.ptr(), source.ptr(), constant.ptr(), out.ptr(),
+                                   backend.ptr()};
+    PyObject* made;
+    park_if_python_exits([&] { made = PyObject_Vectorcall(prepare.ptr(), arguments, 5, nullptr); });
+    found = checked(made);
+  }
   const auto prepared = nb::cast<nb::tuple>(found);
   const nb::object shape = prepared[0], launch = prepared[1], is_zeroed = prepared[2];
   const Program* program = nullptr;  // stays null if there is nothing to write
@@ -104,8 +110,8 @@ void bind_fast_path(nb::module_& module) {
   const auto optional = [](const char* name) { return nb::arg(name).none() = nb::none(); };
   module.def("cache_key", cache_key, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
              nb::arg().none(), nb::arg().none());
-  module.def("run_cached", run_cached, nb::arg(), nb::arg(), nb::arg().none(), optional("constant"),
-             optional("counts"), optional("out"), optional("backend"));
+  module.def("run_plain", run_plain, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             optional("constant"), optional("counts"), optional("out"), optional("backend"));
 }
 
 }  // namespace tilefill

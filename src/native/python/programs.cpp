@@ -1,7 +1,5 @@
 // Runs programs on NumPy arrays, after checking that they stay inside them.
-#include <chrono>
 #include <cstring>
-#include <thread>
 
 #include "core/buffers.h"
 #include "core/pool.h"
@@ -21,20 +19,6 @@ struct Settings {
 
 // Less than this is over before another thread could make use of the GIL.
 constexpr Size kReleaseGilBytes = 128 << 10;
-
-// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
-// abort the process in the frames above. Such a thread is parked instead, as Python 3.14 does.
-template <class Step>
-void park_if_python_exits(Step step) {
-  struct Parking {
-    bool is_unwinding = true;
-    ~Parking() {
-      while (is_unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
-  } parking;
-  step();
-  parking.is_unwinding = false;
-}
 
 int thread_count() {
   PyObject* count;

@@ -8,10 +8,10 @@ from .. import _tilefill_native as native
 from .._libraries import never_traced
 from .._libraries.creation import adapter_for
 from .._libraries.lookup import adapt, adapt_target, adapt_value
+from .._libraries.numpy import run_plain
 from .._libraries.operands import operand
 from .._plan import Shape, rules
 from .._run.adapter import Adapter
-from .._run.cache import run_cached
 from .._run.execute import execute
 from .._run.job import Job
 from .._values.quantization import Quantization
@@ -98,7 +98,7 @@ def full(
     shape = integers(shape, "sizes")
     if like is None and device is None and quantization is None:
         scalar = _plain_scalar(fill_value, type(fill_value) if dtype is None else dtype)
-        if (result := run_cached((rules.fill, (shape,)), scalar)) is not None:
+        if (result := run_plain((rules.fill, (shape,)), scalar)) is not None:
             return result
     return _full(shape, fill_value, dtype, like, device, quantization)
 
@@ -131,7 +131,7 @@ def zeros(
     """
     shape, wanted = integers(shape, "sizes"), float if dtype is None else dtype
     if like is None and device is None and quantization is None:
-        result = run_cached((rules.zeros, (shape, "Fill")), _plain_scalar(0, wanted))
+        result = run_plain((rules.zeros, (shape, "Fill")), _plain_scalar(0, wanted))
         if result is not None:
             return result
     return _zeros(adapter_for(wanted, like, device, quantization, inferred=dtype is None), shape)
@@ -209,7 +209,7 @@ def fill(out: Any, value: Any) -> Any:
     """
     if type(out) is np.ndarray:
         scalar = native.plain_scalar(value, out.dtype)
-        if run_cached((rules.fill, (out.shape,)), scalar, out=out) is not None:
+        if run_plain((rules.fill, (out.shape,)), scalar, out=out) is not None:
             return out
     target, _ = adapt_target(out)
     execute(Job((rules.fill, (tuple(out.shape),)), target, operand(value, target)), (target, out))

@@ -7,9 +7,9 @@ import numpy as np
 from .. import _tilefill_native as native
 from .._libraries import never_traced, tracer_of
 from .._libraries.lookup import adapt, adapt_target
+from .._libraries.numpy import run_plain
 from .._libraries.operands import NUMBERS, operand
 from .._plan import Shape, rules
-from .._run.cache import run_cached
 from .._run.checks import check_target
 from .._run.execute import execute
 from .._run.job import gather_job
@@ -26,7 +26,7 @@ def _gather(
     if type(x) is np.ndarray:
         scalar = native.plain_scalar(value, x.dtype) if has_value else None
         if scalar is not None or not has_value:
-            result = run_cached(recipe, x, scalar, counts, out)
+            result = run_plain(recipe, x, scalar, counts, out)
             if result is not None:
                 return result
     elif (tracer := tracer_of(x, out)) is not None:

@@ -1,6 +1,5 @@
-"""Prepares a job's launch once for each layout of its operands, and holds the one fast path."""
+"""Prepares a job's launch once for each layout of its operands."""
 
-import functools
 from typing import NamedTuple
 
 from .. import _tilefill_native as native
@@ -23,12 +22,6 @@ class Prepared(NamedTuple):
     shape: Shape  # of the result
     launch: Launch | None  # None if there is nothing to write
     is_zeroed: bool = False  # the result must be allocated as zeros
-
-
-# The fast path: run_cached(recipe, source, constant, counts, out, backend). If the operands are
-# plain NumPy arrays and an earlier job has cached a native launch for them, it returns what
-# `execute` would, with no job and no adapter made. Otherwise it returns None.
-run_cached = functools.partial(native.run_cached, registry)
 
 
 def prepare(job: Job, out: View | None = None) -> Prepared:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._libraries.numpy import NumpyAdapter
+from .._libraries.numpy import NumpyAdapter, run_plain
 from .._plan import Map, rules
 from .._run import registry
-from .._run.cache import run_cached
 from .._run.execute import copy_job, create, write
 from .._run.job import Job
 from .._values.memory import making_room
@@ -47,14 +46,14 @@ class PlanKernel(Kernel):
         device = self._device_for(backend, [x for key, x in self._inputs.items() if key == "input"])
         return registry.backend_for(backend, device, self._adapter.dtype), device
 
-    def _run_cached(self, out: Any, inputs: Inputs) -> Any:
+    def _run_plain(self, out: Any, inputs: Inputs) -> Any:
         source = self._source
         if inputs:
             source = inputs.get(self._source_key) if len(inputs) == 1 else None
         if type(source) is not np.ndarray or (source.shape, source.dtype) != self._plain_spec:
             return None
         counts = self._operation.counts
-        return run_cached(self._recipe, source, self._constant, counts, out, self.backend)
+        return run_plain(self._recipe, source, self._constant, counts, out, self.backend)
 
     def _tensors(self, inputs: Inputs) -> Tensors:
         for key in inputs.keys() & self._sizes.keys():

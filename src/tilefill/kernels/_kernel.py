@@ -62,13 +62,13 @@ class Kernel:
             ValueError: A tensor has another shape or device, or the window leaves the output.
         """
         try:
-            result = None if window is not None else self._run_cached(out, inputs)
+            result = None if window is not None else self._run_plain(out, inputs)
             return self._run(out, window, inputs, self.backend) if result is None else result
         except ERRORS as error:
             add_name(error, self.name)
             raise
 
-    def _run_cached(self, out: Any, inputs: Inputs) -> Any:
+    def _run_plain(self, out: Any, inputs: Inputs) -> Any:
         return None
 
     @never_traced
