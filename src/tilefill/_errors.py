@@ -38,9 +38,4 @@ def named(name: str, step: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def at_item(index: int, step: Callable[..., Result], *arguments: Any) -> Result:
-    """As `named`, for one item of a batch. The name is only spelled out if the step fails."""
-    try:
-        return step(*arguments)
-    except ERRORS as error:
-        add_name(error, f"item {index}")
-        raise
+    return named(f"item {index}", step, *arguments)

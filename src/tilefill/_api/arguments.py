@@ -47,8 +47,9 @@ def refuse_many(values: Any, name: str) -> None:
         shape = (operator.length_hint(values),)
     if math.prod([length or 1 for length in shape]) > _MOST_NUMBERS:
         raise (TypeError if len(shape) > 1 else ValueError)(
-            f"got a {type(values).__name__} of shape {tuple(shape)} as {name}, but arrays have "
-            f"{MAX_AXES} axes at most; pass its shape, or check the order of the arguments"
+            f"got a {type(values).__name__} of shape {tuple(shape)} as {name}, "
+            f"but arrays have {MAX_AXES} axes at most; "
+            "pass its shape, or check the order of the arguments"
         )
 
 
@@ -105,9 +106,7 @@ def pad_widths(widths: Any, rank: int) -> Widths:
         else:
             return pairs
     if isinstance(widths, dict):
-        by_axis = {
-            normalize_axis(integer(axis, "axes"), rank): _pair(w) for axis, w in widths.items()
-        }
+        by_axis = {normalize_axis(integer(i, "axes"), rank): _pair(w) for i, w in widths.items()}
         return tuple([by_axis.get(axis, (0, 0)) for axis in range(rank)])
     widths = unwrapped(widths, "pad widths")
     if not isinstance(widths, (tuple, list)):

@@ -84,9 +84,8 @@ def pad_batch(
     home, constant = home or adapter, operand(value, adapter)
     mask = _mask(table, shape[:2], side, home) if return_mask else None
     job = _job(_placed(batch, shape, side), shape, constant, adapter if tracked else home)
-    result = execute(
-        replace(job, tracked=tracked) if tracked else job, None if out is None else (home, out)
-    )
+    job = replace(job, tracked=tracked) if tracked else job
+    result = execute(job, None if out is None else (home, out))
     return (result, mask) if return_mask else result
 
 

@@ -103,9 +103,8 @@ def repeat(x: Any, repeats: Any, axis: Any = None, *, out: Any = None) -> Any:
     """
     axes = None if axis is None else (axis,) if type(axis) is int else integers(axis, "axes")
     if type(repeats) is int:
-        return _gather(
-            (rules.repeat, ((repeats,) * (1 if axes is None else len(axes)), axes)), x, out
-        )
+        copies = (repeats,) * (1 if axes is None else len(axes))
+        return _gather((rules.repeat, (copies, axes)), x, out)
     if axes is None or len(axes) == 1:
         return _repeat_one_axis(x, repeats, axes, out)
     entries = _entry_for_each(axes, repeats)

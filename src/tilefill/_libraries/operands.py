@@ -36,8 +36,9 @@ def converted(own: Adapter, array: Any, adapter: Adapter) -> NDArray[Any]:
     own.view(array)  # refuses a lazy array, which to_numpy would compute
     if own.device_type != "cpu":
         raise ValueError(
-            f"the value is {own.describe()} on {own.device} but the result is {adapter.describe()} "
-            f"on {adapter.device}; convert it first, or pass a Python number"
+            f"the value is {own.describe()} on {own.device} "
+            f"but the result is {adapter.describe()} on {adapter.device}; "
+            "convert it first, or pass a Python number"
         )
     if own.quantization and adapter.quantization:
         raise ValueError(

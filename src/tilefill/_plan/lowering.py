@@ -57,8 +57,8 @@ def constant_strides(plan: Plan, constant: Layout) -> Shape:
     shape, rank = constant.shape, len(plan.axes)
     if plan.sided and (shape[-1:] not in ((), (1,), (2,)) or shape[:-1] not in ((), (1,), (rank,))):
         raise ValueError(
-            f"constant_values of shape {shape} is neither a scalar, a (before, after) pair nor a "
-            f"pair for each of {rank} axes; for a colour, pass value= instead"
+            f"constant_values of shape {shape} is neither a scalar, a (before, after) pair "
+            f"nor a pair for each of {rank} axes; for a colour, pass value= instead"
         )
     return broadcast_strides(shape, constant.strides, (rank, 2) if plan.sided else plan.shape)
 

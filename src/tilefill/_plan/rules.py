@@ -63,8 +63,8 @@ def expand(source: Shape, shape: Shape) -> Plan:
     for length, size in zip(lengths, shape, strict=True):
         if length != 1 and length != size:
             raise ValueError(
-                f"cannot broadcast {tuple(source)} to {shape}: an axis of {length} "
-                f"is neither 1 nor {size}; use tile to repeat a longer axis"
+                f"cannot broadcast {tuple(source)} to {shape}: "
+                f"an axis of {length} is neither 1 nor {size}; use tile to repeat a longer axis"
             )
     return _wrapped("BroadcastTo", lengths, shape)
 

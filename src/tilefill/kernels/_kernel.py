@@ -1,7 +1,5 @@
 """What all configured kernels do: check tensors against their specs, allocate, write."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -103,8 +101,9 @@ class Kernel:
             configured, shape = self._specs[key]
             if not adapter.holds_same_elements(configured) or tuple(tensor.shape) != shape:
                 raise (ValueError if adapter.element == configured.element else TypeError)(
-                    f"{key} is {adapter.describe()} of shape {tuple(tensor.shape)} but the kernel "
-                    f"was configured for {configured.describe()} of shape {shape}; configure again"
+                    f"{key} is {adapter.describe()} of shape {tuple(tensor.shape)} "
+                    f"but the kernel was configured for {configured.describe()} of shape {shape}; "
+                    "configure again"
                 )
         return tensors
 

@@ -91,10 +91,8 @@ def _end_of_chunk(axis: Axis, seams: list[int], first: int, longest: int) -> int
 
 
 def _pieces(bounds: list[int], wanted: range) -> list[tuple[int, slice]]:
-    first, end = (
-        bisect.bisect_right(bounds, wanted.start) - 1,
-        bisect.bisect_left(bounds, wanted.stop),
-    )
+    first = bisect.bisect_right(bounds, wanted.start) - 1
+    end = bisect.bisect_left(bounds, wanted.stop)
     return [
         (number, slice(max(wanted.start, low) - low, min(wanted.stop, high) - low))
         for number, (low, high) in enumerate(itertools.pairwise(bounds[first : end + 1]), first)
