@@ -187,6 +187,34 @@ def test_vmap_and_forward_mode_are_refused():
         tilefill.tile(torch.autograd.forward_ad.make_dual(torch.ones(1), torch.ones(1)), 2)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda w: tilefill.tile(w, 2),
+        lambda w: tilefill.repeat(w, [3, 1], 0),
+        lambda w: tilefill.pad_batch([w, w], 5).reshape(-1),
+    ],
+)
+@pytest.mark.parametrize("transform", [torch.vmap, torch.func.jacrev, torch.func.jacfwd])
+def test_a_parameter_may_be_used_inside_a_transform_of_something_else(call, transform):
+    weight, x = torch.nn.Parameter(torch.tensor([2.0, 3.0])), torch.arange(3.0)
+    result = transform(lambda x: x[..., None] * call(weight))(x)
+    factor = call(weight)
+    expected = transform(lambda x: x[..., None] * factor)(x)
+    assert torch.equal(result, expected)
+    assert torch.equal(*[torch.autograd.grad(y.sum(), weight)[0] for y in (result, expected)])
+
+
+def test_a_real_parameter_gives_a_fake_result_in_fake_mode():
+    from torch._subclasses import FakeTensor, FakeTensorMode
+
+    weight = torch.nn.Parameter(torch.ones(2, dtype=torch.float64))
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        results = tilefill.tile(weight, (3, 1)), tilefill.pad_batch([weight] * 3)
+    for result in results:
+        assert (type(result), result.shape, result.dtype) == (FakeTensor, (3, 2), torch.float64)
+
+
 def test_reversed_numpy_arrays_go_into_tensors():
     out = torch.zeros(2, 3, dtype=torch.int64).share_memory_()
     tilefill.pad_batch([np.arange(3)[::-1], [7]], out=out)

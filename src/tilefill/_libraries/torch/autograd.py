@@ -45,17 +45,33 @@ def _result(job: Job) -> Any:
     return function.apply(job, *job.tracked) if job.tracked else create(job)
 
 
-class _Gather(torch.autograd.Function):
+class _Job(torch.autograd.Function):
+    """In this form it can run inside torch.vmap and torch.func, on tensors from outside them."""
+
+    generate_vmap_rule = True
+
     @staticmethod
-    def forward(ctx: Any, job: Job, x: Tensor) -> Any:
-        ctx.plan, ctx.shape = job.plan, x.shape
-        # A copy, since the caller may change the counts before the backward pass.
-        ctx.counts = job.counts and torch.from_numpy(job.counts.values.copy())
+    def forward(job: Any, *tracked: Tensor | None) -> Any:
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # only shapes count
+            shape, home = job.plan.result_shape, job.result
+            return torch.empty(shape, dtype=home.torch_dtype, device=home.torch_device)
         return create(job)
+
+
+class _Gather(_Job):
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        job, x = inputs
+        ctx.plan, ctx.shape, ctx.counts = job.plan, x.shape, counts_of(job)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
         return None, scatter(gradients[0], ctx.plan, ctx.counts).reshape(ctx.shape)
+
+
+def counts_of(job: Job) -> Tensor | None:
+    """A copy, since the caller may change the counts before the backward pass."""
+    return None if job.counts is None else torch.from_numpy(job.counts.values.copy())
 
 
 def scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
@@ -84,13 +100,13 @@ def scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
     return gradient.to(dtype)
 
 
-class _PaddedBatch(torch.autograd.Function):
+class _PaddedBatch(_Job):
     @staticmethod
-    def forward(ctx: Any, job: Any, *items: Tensor | None) -> Any:
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        job, *items = inputs
         table = job.source.items
         ctx.lengths, ctx.starts = table.lengths().tolist(), table.starts().tolist()
         ctx.items = [None if x is None else (x.shape, x.device, x.is_complex()) for x in items]
-        return create(job)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

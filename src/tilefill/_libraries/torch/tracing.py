@@ -18,6 +18,7 @@ from ..._run.job import Job, Target
 from ..numpy import NumpyAdapter
 from ..operands import operand
 from . import never_traced, operators
+from .autograd import counts_of
 
 _WIDE_WHOLE_NUMBERS = {torch.bool: ("bool", bool), torch.uint64: ("uint64", int)}
 
@@ -37,8 +38,7 @@ class TracedAdapter(Adapter):
         # A plain comparison would tie a graph with dynamic shapes to its answer.
         if statically_known_true(math.prod(plan.shape) * x.element_size() > MAX_SIZE):
             check_size(plan.result_shape, x.element_size())
-        counts = job.counts and torch.from_numpy(job.counts.values.copy())
-        arguments = x, job.constant, counts, *operators.encode(plan)
+        arguments = x, job.constant, counts_of(job), *operators.encode(plan)
         if out is None:
             return operators.gather(*arguments)
         _, array = out
