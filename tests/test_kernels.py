@@ -1,5 +1,7 @@
 """Configure then run, and windows."""
 
+import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -145,3 +147,35 @@ def test_split():
 def test_invalid_windows(bounds):
     with pytest.raises(ValueError, match="axis 0"):
         Window([bounds])
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "attrs"),
+    [
+        ("Fill", {"dims": [], "value": 1.5}, {}),
+        ("Fill", {}, {"shape": (), "value": 1.5}),
+        ("BroadcastTo", {"input": 1.5, "shape": ()}, {}),
+        ("Repeat", {"input": np.ones((2, 0)), "repeats": []}, {"axis": 1}),
+        ("Pad", {"input": np.ones(()), "paddings": []}, {}),
+        ("Pad", {"input": np.ones(2, ">i4"), "paddings": [[1, 0]], "constant_value": 7}, {}),
+    ],
+)
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda k: pickle.loads(pickle.dumps(k))]
+)
+def test_copies_of_a_kernel_are_like_it(name, inputs, attrs, clone):
+    kernel = kernels.configure(name, inputs, attrs)
+    kernel.label = "the caller's own"
+    twice = clone(clone(kernel))
+    assert twice.run().tolist() == kernel.run().tolist()
+    assert twice.label == kernel.label
+
+
+def test_a_copy_keeps_the_sizes_that_were_configured():
+    sizes = [2]
+    made = [
+        kernels.configure("Fill", {"dims": sizes, "value": 1}),
+        kernels.configure("Fill", {}, {"shape": sizes, "value": 1}),
+    ]
+    sizes[0] = 3
+    assert [copy.copy(kernel).run().tolist() for kernel in made] == [[1, 1], [1, 1]]

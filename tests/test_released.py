@@ -110,7 +110,6 @@ def negate(call):
 
 @pytest.fixture
 def callables(restored_registry):
-    kernels.register("Negate", "cpu", negate)
     return pickle.loads((SAMPLES / "callables.pickle").read_bytes())
 
 
@@ -143,7 +142,9 @@ KERNEL_RESULTS = {
 
 def test_released_kernels_run_and_can_be_pickled_again(callables):
     released = callables["kernels"]
-    for loaded in (released, pickle.loads(pickle.dumps(released))):
+    again = pickle.loads(pickle.dumps(released))
+    kernels.register("Negate", "cpu", negate)  # only now, as a worker's own set-up might
+    for loaded in (released, again):
         results = {}
         for key, kernel in loaded.items():
             inputs = {"input": np.array([5, 6], np.int8)} if key == "from a spec" else {}

@@ -1,6 +1,5 @@
 """Kernels for authors of runtimes: a registry, configure then run, and windows."""
 
-import copyreg
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +16,7 @@ from .._run.registry import (
     unregister,
     unregister_backend,
 )
+from . import _pickling as _pickling
 from ._builtin import PlanKernel
 from ._custom import CustomKernel
 from ._kernel import Kernel
@@ -88,11 +88,5 @@ def run(
     return named(name, configure(name, inputs, attrs, backend)._run, None, None, {}, backend)
 
 
-def _pickled(kernel: Kernel) -> tuple[Any, ...]:
-    return configure, (kernel.name, *kernel._configuration(), kernel.backend)
-
-
-copyreg.pickle(PlanKernel, _pickled)
-copyreg.pickle(CustomKernel, _pickled)
 for _name in __all__:  # so that pickles name no private module
     globals()[_name].__module__ = __name__

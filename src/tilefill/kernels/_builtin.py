@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._libraries.numpy import NumpyAdapter, run_plain
-from .._plan import Map, rules
+from .._plan import rules
 from .._run import registry
-from .._run.execute import copy_job, create, write
+from .._run.execute import create, write
 from .._run.job import Job
 from .._values.memory import making_room
 from .._values.views import View, window_of
 from ._kernel import Kernel, Run, Tensors
-from ._operations import OPERATIONS, SHAPE_INPUTS, Inputs, index_tensor
+from ._operations import OPERATIONS, SIZE_RANKS, Inputs, index_tensor
 from ._spec import TensorSpec, spec_of
 
 
@@ -23,12 +23,14 @@ class PlanKernel(Kernel):
         self._operation = operation = OPERATIONS[name](inputs, attrs)
         self._adapter, self._recipe = operation.adapter, (rules.given, (operation.plan,))
         self.output = spec_of(operation.adapter, operation.plan.shape)
-        sizes = [key for key in inputs if key in SHAPE_INPUTS]
-        self._sizes = {key: index_tensor(inputs, key, (0, 1, 2)).copy() for key in sizes}
-        tensors = {key: tensor for key, tensor in inputs.items() if key not in sizes}
+        self._sizes = {key: index_tensor(inputs, key).copy() for key in inputs if key in SIZE_RANKS}
+        tensors = {key: tensor for key, tensor in inputs.items() if key not in SIZE_RANKS}
         if operation.constant is not None:
             tensors.pop("constant_value", None)
         super().__init__(name, tensors, attrs, backend)
+        if "shape" in attrs:  # as with the other sizes, the caller's list may change later
+            attrs = {**attrs, "shape": self.output.shape}
+        self._configuration = {**inputs, **self._sizes}, dict(attrs)
 
         # For the fast path: the operands as far as they are known now, and the source's spec.
         self._source_key = "value" if name == "Fill" else "input"
@@ -57,7 +59,7 @@ class PlanKernel(Kernel):
 
     def _tensors(self, inputs: Inputs) -> Tensors:
         for key in inputs.keys() & self._sizes.keys():
-            if not np.array_equal(index_tensor(inputs, key, (0, 1, 2)), self._sizes[key]):
+            if not np.array_equal(index_tensor(inputs, key), self._sizes[key]):
                 raise ValueError(f"{key} differs from the configured one; configure it again")
         tensors = super()._tensors({key: inputs[key] for key in inputs if key not in self._sizes})
         if self._flattens and not isinstance(tensors["input"][1], TensorSpec):
@@ -77,19 +79,6 @@ class PlanKernel(Kernel):
         elif 0 not in run.window.shape:
             recipe = rules.given, (plan.window(run.window.bounds),)
             write(replace(job, recipe=recipe), window_of(out, run.window.bounds))
-
-    def _configuration(self) -> tuple[Inputs, Inputs]:
-        plan, adapter, value, constant, _ = self._operation
-        inputs, maps = self._inputs | self._sizes, [axis.map for axis in plan.axes]
-        if self.name == "Fill" and not inputs:
-            inputs = {"dims": list(plan.shape), "value": create(copy_job(value, adapter))}
-        if isinstance(constant, np.ndarray):
-            inputs["constant_value"] = create(copy_job(constant, adapter))
-        if self.name == "MirrorPad":
-            return inputs, {"mode": "reflect" if Map.REFLECT in maps else "symmetric"}
-        if self.name == "Repeat" and len(maps) > 1:  # with one axis, flattening is the same
-            return inputs, {"axis": [kind is Map.IDENTITY for kind in maps].index(False)}
-        return inputs, {}
 
 
 def _as_array(tensor: Any) -> Any:

@@ -15,14 +15,18 @@ from ._spec import TensorSpec, adapt_input, spec_of
 
 class CustomKernel(Kernel):
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
-        backend, spec, like = backend or registry.selected.get(), None, None
+        backend, spec, like, device = backend or registry.selected.get(), None, None, None
         if inputs:
             first, tensor = adapt_input(next(iter(inputs.values())))
             spec = spec_of(first, tensor.shape)
-            like = None if isinstance(tensor, TensorSpec) else tensor
-        device = registry.started(backend or "cpu").device if like is None else first.device_type
-        _, kernel = registry.find(name, backend, device)
-        spec = kernel.infer(inputs, attrs) if kernel.infer else spec
+            if not isinstance(tensor, TensorSpec):
+                like, device = tensor, first.device_type
+        if hasattr(self, "output"):  # it is being unpickled
+            spec = self.output
+        else:
+            device = device or registry.started(backend or "cpu").device
+            _, kernel = registry.find(name, backend, device)
+            spec = kernel.infer(inputs, attrs) if kernel.infer else spec
         if not isinstance(spec, TensorSpec):
             advice = "register the kernel with an infer= that returns a TensorSpec"
             raise TypeError(f"the output's spec is unknown; {advice}")

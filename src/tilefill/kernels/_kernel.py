@@ -38,14 +38,17 @@ class Kernel:
     output: TensorSpec
     window: Window  # the whole output
     _adapter: Adapter  # of the output
+    _configuration: tuple[Inputs, Inputs]  # the inputs and attrs that make this kernel again
 
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
         """A subclass first sets `_adapter` and `output`, and leaves only tensors in `inputs`."""
         self.name, self._inputs, self._attrs = name, dict(inputs), dict(attrs)
+        self._configuration = self._inputs, self._attrs
         self.window = Window((0, size) for size in self.output.shape)
         self._specs = {key: (own, tuple(x.shape)) for key, (own, x) in _adapted(inputs).items()}
-        chosen, _ = registry.find(name, *self._choice(backend or registry.selected.get()))
-        self.backend, self._device = chosen.name, chosen.device
+        if not hasattr(self, "backend"):  # an unpickled kernel has one
+            chosen, _ = registry.find(name, *self._choice(backend or registry.selected.get()))
+            self.backend, self._device = chosen.name, chosen.device
 
     def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
         """Writes the output, and returns the tensor that holds it.
@@ -140,15 +143,6 @@ class Kernel:
     def _write(self, run: Run, out: View | None) -> Any:
         """Into the view of the whole output, or into a new tensor that it returns."""
         raise NotImplementedError
-
-    def _configuration(self) -> tuple[Inputs, Inputs]:
-        """Inputs and attrs from which `configure` makes this kernel again."""
-        return self._inputs, self._attrs
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Version 0.1 pickled the attributes. `_configuration` reads only those that it had."""
-        self.__dict__.update(state)
-        type(self).__init__(self, self.name, *self._configuration(), self.backend)
 
     def __repr__(self) -> str:
         return f"<{self.name} kernel on {self.backend}: {self.output}>"

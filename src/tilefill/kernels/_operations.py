@@ -17,6 +17,8 @@ from .._values.reading import is_array, refuse_unread_collection
 from ._spec import TensorSpec, adapt_input
 
 Inputs = Mapping[str, Any]
+# The inputs that decide the output's shape, and the ranks that each may have.
+SIZE_RANKS = {"dims": (1,), "multiples": (1,), "shape": (1,), "paddings": (2,), "repeats": (0, 1)}
 
 
 class Operation(NamedTuple):
@@ -37,9 +39,9 @@ def expect(
         raise ValueError(f"{problems[0]}; the {what}s are: {', '.join(known) or 'none'}")
 
 
-def index_tensor(inputs: Inputs, name: str, ranks: tuple[int, ...] = (1,)) -> NDArray[Any]:
+def index_tensor(inputs: Inputs, name: str) -> NDArray[Any]:
     """An input that decides the output's shape, so its values are needed now."""
-    given = inputs[name]
+    given, ranks = inputs[name], SIZE_RANKS[name]
     if isinstance(given, TensorSpec):
         raise TypeError(f"{name} decides the output's shape; pass its values, not a TensorSpec")
     if name != "repeats":
@@ -141,7 +143,7 @@ def _broadcast_to(inputs: Inputs, attrs: Inputs) -> Operation:
 
 
 def _paddings(inputs: Inputs, rank: int) -> rules.Widths:
-    paddings = index_tensor(inputs, "paddings", (2,))
+    paddings = index_tensor(inputs, "paddings")
     if paddings.shape != (rank, 2):
         advice = f"give one row for each of the {rank} axes: ({rank}, 2)"
         raise ValueError(f"paddings has shape {paddings.shape}; {advice}")
@@ -182,7 +184,7 @@ def _mirror_pad(inputs: Inputs, attrs: Inputs) -> Operation:
 
 def _repeat(inputs: Inputs, attrs: Inputs) -> Operation:
     adapter, shape = _input(inputs)
-    repeats, axis = index_tensor(inputs, "repeats", (0, 1)), attrs.get("axis")
+    repeats, axis = index_tensor(inputs, "repeats"), attrs.get("axis")
     shape, axis = ((math.prod(shape),), 0) if axis is None else (shape, integer(axis, "axes"))
     if repeats.size == 1:
         return Operation(rules.repeat(shape, (repeats.item(),), (axis,)), adapter)
@@ -216,4 +218,3 @@ OPERATIONS: dict[str, Callable[[Inputs, Inputs], Operation]] = {
     "MirrorPad": _with_names(_mirror_pad, ("input", "paddings"), attrs=("mode",)),
     "Repeat": _with_names(_repeat, ("input", "repeats"), optional_attrs=("axis",)),
 }
-SHAPE_INPUTS = ("dims", "multiples", "shape", "paddings", "repeats")
