@@ -39,6 +39,7 @@ def another_dtype_keeps_only_the_library(floats: Floats, tensor: Tensor) -> None
     assert_type(tilefill.zeros_like(floats, np.int8), NDArray[Any])
     assert_type(tilefill.full_like(tensor, 1, torch.int8), Tensor)
     assert_type(tilefill.zeros(2, like=floats), NDArray[Any])
+    assert_type(tilefill.zeros(2, np.int8, like=floats, device="cpu"), NDArray[Any])
     assert_type(tilefill.ones(2, np.int8, like=tensor), Tensor)
     assert_type(tilefill.full(2, 1, like=tensor, device="cpu"), Tensor)
     assert_type(tilefill.pad_batch([floats], dtype=np.int8), NDArray[Any])
@@ -54,7 +55,8 @@ def the_default_is_numpy() -> None:
     assert_type(tilefill.pad_batch([[1], [2, 3]]), NDArray[Any])
 
 
-def what_only_the_values_decide_is_left_open(wanted: bool) -> None:
+def what_only_the_values_decide_is_left_open(wanted: bool, quantized: QuantizedArray) -> None:
+    assert_type(tilefill.full(2, quantized), Any)
     assert_type(tilefill.zeros(2, torch.int8), Any)
     assert_type(tilefill.zeros(2, np.int8, quantization=Quantization(0.5, 0)), Any)
     assert_type(tilefill.pad_batch([[1]], dtype=torch.int8), Any)
@@ -77,6 +79,12 @@ def a_mask_makes_a_pair(floats: Floats, tensor: Tensor) -> None:
     assert_type(tilefill.pad_batch([tensor], return_mask=True), tuple[Tensor, Tensor])
     assert_type(tilefill.pad_batch([floats], return_mask=True, out=tensor), tuple[Tensor, Any])
     assert_type(tilefill.pad_batch([[1]], dtype=torch.int8, return_mask=True), tuple[Any, Any])
+
+
+def wrappers_take_ordinary_calls(tensor: Tensor) -> None:
+    torch.compile(tilefill.tile)(tensor, 2)
+    torch.compile(tilefill.pad)(tensor, 1, "edge")
+    torch.compile(tilefill.full)(2, 1.5)
 
 
 def kernels_are_typed(floats: Floats) -> None:

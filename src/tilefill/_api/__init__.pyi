@@ -1,5 +1,6 @@
 # What a type checker sees of the array functions. It is a stub so that importing costs nothing for
-# it. Arrays are described by their methods, and each function's overloads go from narrow to wide.
+# it. Arrays are described by their methods. Each function's usual call comes first, since a
+# wrapper such as a compiler takes only the first overload.
 # mypy: disable-error-code="overload-overlap"
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -43,6 +44,7 @@ Rows = Integers | Sequence[Integers]
 Widths = Rows | Mapping[int, Any]
 DType = DTypeLike | None
 Mode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+Host = Literal["cpu"] | None
 Side = Literal["left", "right"]
 Items = Iterable[Any] | HasShape
 
@@ -62,7 +64,7 @@ class Options(TypedDict, Generic[T], total=False):
     side: Side
     multiple_of: Integers
     shape: Integers | Sequence[SupportsIndex | None] | None
-    truncate: bool | Literal["right"]
+    truncate: bool | np.bool | Literal["right"]
 
 class Masked(Options[T]):
     return_mask: Literal[True]
@@ -72,7 +74,12 @@ class Unmasked(Options[T], total=False):
 
 @overload
 def full(
-    shape: Integers, fill_value: Any, dtype: DType = None, *, like: NumpyInput | None = None
+    shape: Integers,
+    fill_value: NumpyInput | Reshapes[Any],
+    dtype: DType = None,
+    *,
+    like: NumpyInput | None = None,
+    device: Host = None,
 ) -> AnyNumpy: ...
 @overload
 def full(
@@ -81,13 +88,17 @@ def full(
 @overload
 def full(shape: Integers, fill_value: Any, dtype: Any = None, **options: Unpack[Home]) -> Any: ...
 @overload
-def zeros(shape: Integers, dtype: DType = None, *, like: NumpyInput | None = None) -> AnyNumpy: ...
+def zeros(
+    shape: Integers, dtype: DType = None, *, like: NumpyInput | None = None, device: Host = None
+) -> AnyNumpy: ...
 @overload
 def zeros(shape: Integers, dtype: Any = None, *, like: Reshapes[T], device: Any = None) -> T: ...
 @overload
 def zeros(shape: Integers, dtype: Any = None, **options: Unpack[Home]) -> Any: ...
 @overload
-def ones(shape: Integers, dtype: DType = None, *, like: NumpyInput | None = None) -> AnyNumpy: ...
+def ones(
+    shape: Integers, dtype: DType = None, *, like: NumpyInput | None = None, device: Host = None
+) -> AnyNumpy: ...
 @overload
 def ones(shape: Integers, dtype: Any = None, *, like: Reshapes[T], device: Any = None) -> T: ...
 @overload
@@ -117,19 +128,17 @@ def ones_like(x: Reshapes[T], dtype: object) -> T: ...
 @overload
 def ones_like(x: object, dtype: Any = None) -> Any: ...
 @overload
-def tile(x: object, reps: Integers, *, out: Out) -> Out: ...
-@overload
 def tile(x: Array[T], reps: Integers, *, out: None = None) -> T: ...
 @overload
 def tile(x: object, reps: Integers, *, out: None = None) -> AnyNumpy: ...
 @overload
-def expand(x: object, shape: Integers, *, out: Out) -> Out: ...
+def tile(x: object, reps: Integers, *, out: Out) -> Out: ...
 @overload
 def expand(x: Array[T], shape: Integers, *, out: None = None) -> T: ...
 @overload
 def expand(x: object, shape: Integers, *, out: None = None) -> AnyNumpy: ...
 @overload
-def repeat(x: object, repeats: Rows, axis: Integers | None = None, *, out: Out) -> Out: ...
+def expand(x: object, shape: Integers, *, out: Out) -> Out: ...
 @overload
 def repeat(x: Array[T], repeats: Rows, axis: Integers | None = None, *, out: None = None) -> T: ...
 @overload
@@ -137,9 +146,7 @@ def repeat(
     x: object, repeats: Rows, axis: Integers | None = None, *, out: None = None
 ) -> AnyNumpy: ...
 @overload
-def pad(
-    x: object, pad_width: Widths, mode: Mode = ..., *, out: Out, **values: Unpack[Values]
-) -> Out: ...
+def repeat(x: object, repeats: Rows, axis: Integers | None = None, *, out: Out) -> Out: ...
 @overload
 def pad(
     x: Array[T], pad_width: Widths, mode: Mode = ..., *, out: None = None, **values: Unpack[Values]
@@ -149,13 +156,17 @@ def pad(
     x: object, pad_width: Widths, mode: Mode = ..., *, out: None = None, **values: Unpack[Values]
 ) -> AnyNumpy: ...
 @overload
-def pad_batch(
-    items: Items, value: object = 0, *, out: Out, **options: Unpack[Masked[Any]]
-) -> tuple[Out, Any]: ...
+def pad(
+    x: object, pad_width: Widths, mode: Mode = ..., *, out: Out, **values: Unpack[Values]
+) -> Out: ...
 @overload
 def pad_batch(
-    items: Items, value: object = 0, *, out: Out, **options: Unpack[Unmasked[Any]]
-) -> Out: ...
+    items: Iterable[Array[T]], value: object = 0, **options: Unpack[Unmasked[None]]
+) -> T: ...
+@overload
+def pad_batch(
+    items: Iterable[NumpyInput], value: object = 0, **options: Unpack[Unmasked[DType]]
+) -> AnyNumpy: ...
 @overload
 def pad_batch(
     items: Iterable[NumpyInput], value: object = 0, **options: Unpack[Masked[DType]]
@@ -166,12 +177,12 @@ def pad_batch(
 ) -> tuple[T, T]: ...
 @overload
 def pad_batch(
-    items: Iterable[Array[T]], value: object = 0, **options: Unpack[Unmasked[None]]
-) -> T: ...
+    items: Items, value: object = 0, *, out: Out, **options: Unpack[Masked[Any]]
+) -> tuple[Out, Any]: ...
 @overload
 def pad_batch(
-    items: Iterable[NumpyInput], value: object = 0, **options: Unpack[Unmasked[DType]]
-) -> AnyNumpy: ...
+    items: Items, value: object = 0, *, out: Out, **options: Unpack[Unmasked[Any]]
+) -> Out: ...
 @overload
 def pad_batch(
     items: Items, value: object = 0, *, out: Any = None, **options: Unpack[Masked[Any]]
