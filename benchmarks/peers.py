@@ -14,15 +14,13 @@ from benchmarks.workloads import Workload
 Peer = Callable[[Workload], Contender | None]
 
 
-def _with_numpy_api(
-    xp: ModuleType, workload: Workload, **repeat_options: object
-) -> Callable[[Any], Any]:
+def _with_numpy_api(xp: ModuleType, workload: Workload) -> Callable[[Any], Any]:
     """A function of the input, for NumPy, CuPy, dpnp or jax.numpy."""
     arguments = workload.arguments
 
     def repeat(x: Any) -> Any:
         for axis in reversed(arguments[1]):  # the slow inner pass goes first, on the smaller array
-            x = xp.repeat(x, arguments[0], axis, **repeat_options)
+            x = xp.repeat(x, arguments[0], axis)
         return x
 
     def pad(x: Any) -> Any:

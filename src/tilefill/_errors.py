@@ -23,7 +23,8 @@ class BackendUnavailableError(ValueError):
 
 def add_name(error: Exception, name: str) -> None:
     if len(error.args) == 1 and isinstance(error.args[0], str):
-        error.args = (f"{name}: {error.args[0]}",)
+        if not error.args[0].startswith(f"{name}()"):  # as Python's own about arguments do
+            error.args = (f"{name}: {error.args[0]}",)
     else:
         error.add_note(f"in {name}")
 

@@ -67,8 +67,8 @@ def pad_batch(
     fixed, multiples = _fixed_sizes(shape), _multiples(multiple_of)
     per_axis = multiples if fixed is None else fixed
     rank = len(per_axis) if isinstance(per_axis, tuple) else None
-    home, _ = (None, None) if out is None else adapt_target(out)
-    adapter, table, tracked = read_items(each_item(items), Wanted(dtype, home, rank))
+    target, _ = (None, None) if out is None else adapt_target(out)
+    adapter, table, tracked = read_items(each_item(items), Wanted(dtype, target, rank))
 
     batch = Batch.of(table)
     if fixed is not None and not len(table):  # only `shape` can tell the rank
@@ -77,11 +77,11 @@ def pad_batch(
     if return_mask and len(shape) == 1:
         raise ValueError("scalar items have no axis to mask; leave return_mask away")
     check_size(shape, adapter.dtype.itemsize)
-    if home is not None:
-        check_target(home, adapter, any_device=table.on_host)
+    if target is not None:
+        check_target(target, adapter, any_device=table.on_host)
         check_out_shape(tuple(out.shape), shape)
 
-    home, constant = home or adapter, operand(value, adapter)
+    home, constant = target or adapter, operand(value, adapter)
     mask = _mask(table, shape[:2], side, home) if return_mask else None
     job = _job(_placed(batch, shape, side), shape, constant, adapter if tracked else home)
     job = replace(job, tracked=tracked) if tracked else job

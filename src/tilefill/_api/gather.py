@@ -40,7 +40,7 @@ def _adapted(recipe: rules.Recipe, x: Any, out: Any, value: Any, counts: Any) ->
     adapter, x = adapt(x)
     constant = None if value is _NO_VALUE else operand(value, adapter)
     target = None if out is None else adapt_target(out)
-    if target is not None:
+    if target is not None and not adapter.is_lazy:  # which refuses any out
         check_target(target[0], adapter)
     return execute(gather_job(recipe, adapter, x, constant, counts), target)
 

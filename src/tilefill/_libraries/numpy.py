@@ -43,5 +43,5 @@ def _prepare(recipe: Recipe, source: Any, constant: Any, out: Any, backend: str 
 
 # The one fast path: run_plain(recipe, source, constant, counts, out, backend). If the operands are
 # plain NumPy arrays and their launch is native, it returns what `execute` would, and makes a job
-# only when the cache has no launch yet. Otherwise it returns None.
+# only when the cache has no launch yet. Otherwise, as for a source of None, it returns None.
 run_plain = functools.partial(native.run_plain, registry, _prepare)
