@@ -10,20 +10,25 @@ find_package(Threads REQUIRED)
 # The core knows nothing of Python, so that it can be tested under sanitizers and emulators.
 set(native ${CMAKE_CURRENT_SOURCE_DIR}/src/native)
 file(GLOB core_sources CONFIGURE_DEPENDS ${native}/core/*.cpp)
-add_library(core STATIC ${core_sources} ${native}/isa/select.cpp ${native}/isa/portable.cpp)
+add_library(core STATIC ${core_sources} ${native}/isa/select.cpp ${native}/isa/portable.cpp
+            ${native}/convert/converter.cpp ${native}/convert/ranges.cpp
+            ${native}/convert/portable.cpp)
 target_include_directories(core PUBLIC ${native})
 target_link_libraries(core PUBLIC Threads::Threads)
 # Vectorised copies of small structs stall behind the kernels' stores; see copy_of in row_kernels.h.
 target_compile_options(core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-Wall -Wextra -fno-tree-slp-vectorize>)
+# A conversion rounds after every step, as NumPy does.
+target_compile_options(core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-ffp-contract=off>)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(core PRIVATE TILEFILL_X86_64)
-  target_sources(core PRIVATE ${native}/isa/sse2.cpp ${native}/isa/avx2.cpp)
-  set_source_files_properties(${native}/isa/avx2.cpp PROPERTIES
-                              COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/arch:AVX2,-mavx2>)
+  target_sources(core PRIVATE ${native}/isa/sse2.cpp ${native}/isa/avx2.cpp
+                 ${native}/convert/sse2.cpp ${native}/convert/avx2.cpp)
+  set_source_files_properties(${native}/isa/avx2.cpp ${native}/convert/avx2.cpp PROPERTIES
+                              COMPILE_OPTIONS "$<IF:$<BOOL:${MSVC}>,/arch:AVX2,-mavx2;-mf16c>")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   target_compile_definitions(core PRIVATE TILEFILL_ARM64)
-  target_sources(core PRIVATE ${native}/isa/neon.cpp)
+  target_sources(core PRIVATE ${native}/isa/neon.cpp ${native}/convert/neon.cpp)
 endif()
 
 if(SKBUILD)

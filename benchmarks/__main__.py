@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 
-from benchmarks import cases, chart, devices, lazy, sweep, table
+from benchmarks import cases, chart, devices, jobs, lazy, sweep, table
 
 # Libraries read these variables as they load, so each suite gets a process of its own.
 REGIMES = {
@@ -11,7 +11,9 @@ REGIMES = {
     "fresh": {"TILEFILL_CACHE_BYTES": "0"},
     "one-thread": {"OMP_NUM_THREADS": "1"},
 }
+ONE_THREAD = REGIMES["one-thread"]
 DEFAULT = {
+    "jobs": jobs.run,
     **{regime: lambda regime=regime: table.run(regime) for regime in REGIMES},
     "small": cases.small,
     "layouts": cases.layouts,
@@ -43,10 +45,11 @@ def main() -> None:
     if arguments.in_process:
         return SUITES[arguments.in_process]()
     for suite in arguments.suites or DEFAULT:
+        settings = ONE_THREAD if suite == "jobs" else REGIMES.get(suite, {})
         subprocess.run(
             [sys.executable, "-m", "benchmarks", "--in-process", suite],
-            env=os.environ | REGIMES.get(suite, {}),
-            preexec_fn=one_core if suite == "one-thread" else None,
+            env=os.environ | settings,
+            preexec_fn=one_core if settings is ONE_THREAD else None,
             check=True,
         )
 

@@ -215,7 +215,7 @@ def test_items_may_lie_inside_out():
         *[
             ([[1]], {name: value}, TypeError, f"{name} must be True or False")
             for name in ("truncate", "return_mask")
-            for value in ("left", "False", np.int64, 512, [True])
+            for value in ("top", "False", np.int64, 512, [True])
         ],
     ],
 )

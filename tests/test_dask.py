@@ -29,9 +29,11 @@ def chunkings(draw, length):
 def test_equals_numpy_under_any_chunking(make_call):
     def check(draw):
         dtype = np.dtype(draw(st.sampled_from(["u1", ">f4", "c16", object])))
-        x = draw(arrays(HOST, draw(shapes(dtype, draw(st.integers(0, 3)), 1500)), dtype), "x").array
-        call = draw(make_call(HOST, x), "call")
-        chunks, expected = draw(st.tuples(*map(chunkings, x.shape)), "chunks"), call.expected
+        x = draw(
+            arrays(HOST, draw(shapes(dtype, draw(st.integers(0, 3)), 1500)), dtype), label="x"
+        ).array
+        call = draw(make_call(HOST, x), label="call")
+        chunks, expected = draw(st.tuples(*map(chunkings, x.shape)), label="chunks"), call.expected
         size = math.prod(filter(None, expected.shape))
         limit = max(size // draw(st.sampled_from([1, 5, 40])), 1) * dtype.itemsize
         with dask.config.set({"array.chunk-size": limit}):

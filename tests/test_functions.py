@@ -102,7 +102,7 @@ def test_a_leading_axis_past_65535(engine):
         (lambda: tilefill.repeat(X, 2, 2), np.exceptions.AxisError, "repeat: axis 2"),
         (lambda: tilefill.repeat(X, 2, (0, -2)), ValueError, "twice"),
         (lambda: tilefill.expand(X, (2, 6)), ValueError, "expand: cannot broadcast"),
-        (lambda: tilefill.pad([1, 2, 3, 4], (-3, 2), "reflect"), ValueError, "negative widths"),
+        (lambda: tilefill.pad([1, 2, 3, 4], (-3, -2), "reflect"), ValueError, "crop more than"),
         (lambda: tilefill.pad(X, 1, "mean"), ValueError, "pad: mode 'mean'"),
         (lambda: tilefill.pad(X, 1.5), TypeError, "whole numbers"),
         (lambda: tilefill.pad(X, (1, 1, 2, 2)), ValueError, r"\(before, after\)"),

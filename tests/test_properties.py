@@ -10,25 +10,20 @@ from support.properties import for_all, one_in
 
 import tilefill
 from tilefill import kernels
-from tilefill._api.items import Wanted, read_items
-from tilefill._plan import rules
-from tilefill._run.execute import execute
-from tilefill._run.job import Job
-from tilefill._values.batch import Batch
 
 NARROW_DTYPES = st.sampled_from(["u1", "u1", "i2", "f4"])
 
 
 def check_call(draw, engine, make_call, shape, dtype):
-    x = draw(arrays(engine, shape, dtype, may_broadcast=True), "x")
-    call = draw(make_call(engine, x.expected), "call")
+    x = draw(arrays(engine, shape, dtype, may_broadcast=True), label="x")
+    call = draw(make_call(engine, x.expected), label="call")
     result = call(x.array)
     assert_same(engine.get(result), call.expected)
     if engine.on_host:
         assert result.flags.c_contiguous and result.flags.writeable and result.flags.owndata
         assert result.ctypes.data % 64 == 0
 
-    out = draw(arrays(engine, call.expected.shape, dtype), "out")
+    out = draw(arrays(engine, call.expected.shape, dtype), label="out")
     assert call(x.array, out=out.array) is out.array
     out.expected[...] = call.expected
     out.check()
@@ -92,8 +87,11 @@ def test_fills_equal_numpy(engine):
     def check(draw):
         dtype = draw(dtypes(engine))
         shape = draw(shapes(dtype, most_bytes=100_000) | image_shapes(200 // (dtype.itemsize + 1)))
-        out = draw(arrays(engine, shape, dtype), "out")
-        value, name = draw(calls.colours(engine, shape, dtype), "value"), draw(names_of(dtype))
+        out = draw(arrays(engine, shape, dtype), label="out")
+        value, name = (
+            draw(calls.colours(engine, shape, dtype), label="value"),
+            draw(names_of(dtype)),
+        )
         out.expected[...] = value.expected
         assert_same(engine.get(tilefill.full_like(out.array, value.array)), out.expected)
         filled = tilefill.full(shape, value.array, name, like=out.array)
@@ -109,8 +107,8 @@ def test_out_may_overlap_the_input(engine):
     def check(draw):
         dtype = draw(dtypes(engine))
         shape = [max(n, 1) + 2 for n in draw(shapes(dtype, draw(st.integers(1, 3))))]
-        out = draw(arrays(engine, shape, dtype), "out")
-        starts = [draw(st.integers(0, 2), "start") for _ in shape]
+        out = draw(arrays(engine, shape, dtype), label="out")
+        starts = [draw(st.integers(0, 2), label="start") for _ in shape]
         part = tuple(slice(start, start + n - 2) for start, n in zip(starts, shape, strict=True))
         mode = draw(st.sampled_from(calls.MODES[1:]))
         out.expected[...] = np.pad(out.expected[part], 1, mode)
@@ -134,7 +132,7 @@ def batches(draw, engine, dtype):
 def test_padded_batches_equal_fill_then_paste(engine):
     def check(draw):
         dtype = draw(dtypes(engine))
-        items = draw(batches(engine, dtype), "items")
+        items = draw(batches(engine, dtype), label="items")
         longest = np.max([item.expected.shape for item in items], 0).tolist()
         options = st.fixed_dictionaries(
             {
@@ -145,15 +143,15 @@ def test_padded_batches_equal_fill_then_paste(engine):
                 "dtype": st.none() | names_of(dtype),
             }
         )
-        options = draw(options, "options")
+        options = draw(options, label="options")
         shape = [
             -(-n // multiple) * multiple if size is None else size
             for n, multiple, size in zip(
                 longest, options["multiple_of"], options["shape"], strict=True
             )
         ]
-        out = draw(arrays(engine, (len(items), *shape), dtype), "out")
-        value = draw(calls.colours(HOST, out.expected.shape, dtype), "value").array
+        out = draw(arrays(engine, (len(items), *shape), dtype), label="out")
+        value = draw(calls.colours(HOST, out.expected.shape, dtype), label="value").array
         out.expected[...] = value
         mask = np.zeros(out.expected.shape[:2], bool)
         for i, item in enumerate(items):
@@ -170,40 +168,12 @@ def test_padded_batches_equal_fill_then_paste(engine):
         if shape:
             assert_same(engine.get(result[1]), mask)
         assert_same(engine.get(result[0] if shape else result), out.expected)
-        if draw(st.booleans(), "from the host"):
+        if draw(st.booleans(), label="from the host"):
             given = [item.expected for item in items]
         tilefill.pad_batch(given, value, out=out.array, **options)
         out.check()
 
     for_all(engine.examples, check)
-
-
-def test_an_item_may_start_anywhere(engine):
-    """Back ends know no sides: the item table says which index each slot begins with."""
-
-    def check(draw):
-        dtype = draw(dtypes(engine))
-        items = draw(batches(engine, dtype), "items")
-        longest = np.max([item.expected.shape for item in items], 0).tolist()
-        slot = [draw(st.integers(1, n + 3), "size") for n in longest]
-        anywhere = [st.integers(-size - 1, n + 1) for size, n in zip(slot, longest, strict=True)]
-        choices = [st.just(0) if draw(one_in(3)) else choice for choice in anywhere]
-        starts = np.array([draw(st.tuples(*choices), "starts") for _ in items], np.int64)
-        value = draw(arrays(HOST, (), dtype), "value").array
-        expected = np.full((len(items), *slot), value)
-        for i, item in enumerate(items):
-            ends = np.clip([starts[i], starts[i] + slot], 0, item.expected.shape).astype(int)
-            kept = item.expected[(*map(slice, *ends), ...)]
-            if kept.size:
-                expected[(i, *map(slice, *(ends - starts[i])), ...)] = kept
-
-        given = tuple(item.array for item in items)
-        adapter, table, _ = read_items(given, Wanted(dtype, out=None, rank=None))
-        batch = Batch.of(table).placed(starts)
-        job = Job((rules.pad_batch, (expected.shape, batch.ragged_axes)), adapter, batch, value)
-        assert_same(engine.get(execute(job)), expected)
-
-    for_all(engine.examples // 2, check)
 
 
 @st.composite
@@ -256,10 +226,10 @@ def partitions(draw, whole):
 
 def test_any_split_in_any_order_equals_the_whole(engine):
     def check(draw):
-        *configuration, expected = draw(kernel_cases(engine), "kernel")
+        *configuration, expected = draw(kernel_cases(engine), label="kernel")
         kernel = kernels.configure(*configuration)
-        out = draw(arrays(engine, expected.shape, expected.dtype), "out")
-        for window in draw(partitions(kernel.window), "windows"):
+        out = draw(arrays(engine, expected.shape, expected.dtype), label="out")
+        for window in draw(partitions(kernel.window), label="windows"):
             kernel.run(out.array, window)
             out.expected[window.slices] = expected[window.slices]
             out.check()

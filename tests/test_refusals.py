@@ -98,7 +98,7 @@ BAD_SHAPES = {
         "out of range",
     ),
     "a negative width": (
-        lambda x: tilefill.pad(x, (1, -1)),
+        lambda x: tilefill.pad(x, (1, -99)),
         ("Pad", {"paddings": [[1, -1]] * 2}),
         ValueError,
         "negative",

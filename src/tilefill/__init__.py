@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from . import _moved as _moved
 from ._api import (
+    copy,
     expand,
     fill,
     full,
@@ -13,6 +14,7 @@ from ._api import (
     ones_like,
     pad,
     pad_batch,
+    pad_to,
     repeat,
     tile,
     zeros,
@@ -42,6 +44,7 @@ __all__ = [
     "Quantization",
     "QuantizedArray",
     "cache_info",
+    "copy",
     "empty_cache",
     "expand",
     "fill",
@@ -53,6 +56,7 @@ __all__ = [
     "ones_like",
     "pad",
     "pad_batch",
+    "pad_to",
     "repeat",
     "set_num_threads",
     "tile",

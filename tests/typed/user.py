@@ -97,6 +97,6 @@ def mistakes_are_found(floats: Floats) -> None:
     """Strict mypy also reports an ignore that is not needed."""
     tilefill.pad(floats, 1, "replicate")  # type: ignore[call-overload]
     tilefill.pad(floats, 1, colour=3)  # type: ignore[call-overload]
-    tilefill.pad_batch([floats], side="front")  # type: ignore[call-overload]
+    tilefill.pad_batch([floats], side="front")  # type: ignore[arg-type]
     tilefill.tile(floats, 1.5)  # type: ignore[call-overload]
     tilefill.fill([1], 0)  # type: ignore[type-var]

@@ -39,6 +39,8 @@ struct Loop {
   Size constant_stride;
   Size before;  // byte offsets of the constants for the two sides
   Size after;
+  Size factor_stride = 0;  // in a conversion's table of scales
+  Size item_axis = 0;      // under Ragged: the axis of an item that it reads
 
   // Positions after which the map repeats itself, or 0.
   Size period() const {
@@ -66,8 +68,8 @@ struct Counts {
   void seek(CountCursor& cursor, Size position) const;
 };
 
-// The items of a padded batch. The Ragged loop at level k takes its length, source stride and start
-// from axis k - 1 of the current item.
+// The items of a padded batch. A Ragged loop takes its length, source stride and start from the
+// current item.
 struct Items {
   Size count = 0;
   Size rank = 0;

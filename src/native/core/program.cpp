@@ -56,6 +56,29 @@ void check(const Loop& loop, bool is_first) {
   }
 }
 
+void check(const Conversion& conversion, const std::vector<Loop>& loops, Size itemsize) {
+  for (Type type : {conversion.source, conversion.result})
+    require(type >= Type::Bool && type <= Type::F64, "unknown type");
+  require(itemsize == kSizeOf[int(conversion.result)], "an item is not one number");
+  require(!conversion.computes || conversion.result >= Type::F16, "arithmetic without a float");
+  for (const Loop& loop : loops) {
+    require(loop.map != Map::Repeat && loop.map != Map::Counts, "repeats are not converted");
+    require(conversion.computes || loop.factor_stride == 0, "a stride without factors");
+  }
+}
+
+// Whether the last two loops turn pixels of a few channels into planes, or back.
+bool regroups_pixels(const std::vector<Loop>& loops, Size unit) {
+  if (loops.size() < 2 || unit > 8 || (unit & (unit - 1))) return false;
+  const Loop &rows = loops[loops.size() - 2], &last = loops.back();
+  if (last.map != Map::Identity || last.out_stride != unit) return false;
+  if (last.size <= 4)
+    return rows.source_stride == unit && last.source_stride != 0 &&
+           rows.out_stride == last.size * unit;
+  return rows.map == Map::Identity && rows.size <= 4 && std::llabs(rows.source_stride) == unit &&
+         last.source_stride == rows.size * unit;
+}
+
 }  // namespace
 
 void Extent::add_axis(Size length, Size stride) {
@@ -64,20 +87,32 @@ void Extent::add_axis(Size length, Size stride) {
   side = sum(side, product(length - 1, stride));
 }
 
-Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offsets)
-    : loops(std::move(given)), itemsize(item), constant_size(constant), offsets(offsets) {
+Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offsets,
+                 std::optional<Conversion> conversion)
+    : loops(std::move(given)),
+      itemsize(item),
+      constant_size(constant),
+      offsets(offsets),
+      conversion(conversion) {
   require(itemsize > 0 && loops.size() < kMaxLoops, "bad item size or rank");
   require(constant_size == 0 || (constant_size > 0 && itemsize % constant_size == 0),
           "bad constant size");
+  if (conversion) check(*conversion, loops, itemsize);
+  const Size source_size = conversion ? kSizeOf[int(conversion->source)] : itemsize;
   out_extent = {offsets.out, sum(offsets.out, itemsize)};
-  source_extent = {offsets.source, sum(offsets.source, itemsize)};
+  source_extent = {offsets.source, sum(offsets.source, source_size)};
+  if (conversion) {
+    factor_extent = {offsets.factors, sum(offsets.factors, kSizeOf[int(conversion->working())])};
+    factor_extent.add_axis(3, conversion->factor_plane);
+  }
   constant_extent = {offsets.constant, sum(offsets.constant, constant_size)};
   Size furthest_side = 0;
   bool reads_source = true;
   for (const Loop& loop : loops) {
     check(loop, &loop == loops.data());
     require(!pads(loop) || constant_size > 0, "padding without a constant");
-    require(loop.map != Map::Ragged || (&loop - 1)->map >= Map::Items, "ragged loop without items");
+    require(loop.map != Map::Ragged || loops[0].map == Map::Items, "ragged loop without items");
+    factor_extent.add_axis(loop.size, loop.factor_stride);
     out_extent.add_axis(loop.size, loop.out_stride);
     constant_extent.add_axis(loop.size, loop.constant_stride);
     furthest_side = std::max({furthest_side, loop.before, loop.after});
@@ -87,7 +122,7 @@ Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offs
   constant_extent.high = sum(constant_extent.high, furthest_side);
   if (!reads_source) source_extent = {};
 
-  const Size unit = constant_size ? constant_size : 1;
+  const Size unit = conversion ? itemsize : constant_size ? constant_size : 1;
   if (loops.empty() || loops.back().map == Map::Items ||
       (itemsize > kWidestItem && itemsize > unit)) {
     loops.push_back(
@@ -107,27 +142,34 @@ Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offs
   bytes = inner.bytes;
 
   const Size last_stride = std::llabs(loops.back().source_stride);
-  if (loops.size() > 1) {
+  const bool regroups =
+      regroups_pixels(loops, source_size) || (conversion && loops.back().size <= 4);
+  if (loops.size() > 1 && !regroups) {
     const Size row_stride = std::llabs(loops[loops.size() - 2].source_stride);
     transposes = row_stride != 0 && row_stride < last_stride && last_stride > kCacheLine;
   }
-  gathers = itemsize < 16 && last_stride != 0 && loops.back().source_stride != itemsize;
-  if (reads_source) shuffle = ShuffleTable::build(*this);
+  gathers = itemsize < 16 && last_stride != 0 && loops.back().source_stride != source_size;
+  if (reads_source && !conversion && !regroups) shuffle = ShuffleTable::build(*this);
 }
 
 void Program::check_tables(const Counts* counts, const Items* items) const {
   require((loops[0].map == Map::Items) == (items != nullptr), "items do not match the loops");
   Size ragged_axes = 0;
+  uint64_t read_axes = 0;  // a bit for each
   for (const Loop& loop : loops) {
     if (loop.map == Map::Counts) {
       require(counts && counts->length == loop.length && last_position(loop) < counts->total,
               "wrong counts");
     }
-    ragged_axes += loop.map == Map::Ragged;
+    if (loop.map != Map::Ragged) continue;
+    require(loop.item_axis >= 0 && loop.item_axis < 63, "no such axis");
+    read_axes |= uint64_t(1) << loop.item_axis;
+    ++ragged_axes;
   }
   if (!items) return;
   require(items->count == loops[0].size && ragged_axes <= items->rank,
           "wrong number of items or axes");
+  require(read_axes == (uint64_t(1) << ragged_axes) - 1, "the ragged axes are not the first");
   for (Size item = 0; item < items->count; ++item) {
     const Size* lengths = items->lengths(item);
     if (std::count(lengths, lengths + ragged_axes, 0)) continue;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "convert/converter.h"
 #include "core/loops.h"
 #include "core/shuffle.h"
 
@@ -25,10 +26,11 @@ struct Operands {
   const Byte* constant;
   const Counts* counts;
   const Items* items;
+  const Byte* factors = nullptr;
 };
 
 struct Offsets {
-  Size out, source, constant;
+  Size out, source, constant, factors = 0;
 };
 
 struct Schedule {
@@ -47,7 +49,8 @@ struct Level {
 
 struct Program {
   // Throws std::invalid_argument or std::overflow_error for loops that make no sense.
-  Program(std::vector<Loop> loops, Size itemsize, Size constant_size, Offsets offsets);
+  Program(std::vector<Loop> loops, Size itemsize, Size constant_size, Offsets offsets,
+          std::optional<Conversion> conversion = {});
 
   // Throws std::invalid_argument unless the tables are the ones that the loops expect.
   void check_tables(const Counts* counts, const Items* items) const;
@@ -55,11 +58,12 @@ struct Program {
 
   std::vector<Loop> loops;
   std::vector<Level> levels;
-  Size itemsize;
+  Size itemsize;       // in the output
   Size constant_size;  // the constant repeats with this period within an item; 0 without padding
   Offsets offsets;
+  std::optional<Conversion> conversion;  // an item is then one number
   Size bytes = 0;
-  Extent out_extent, source_extent, constant_extent;
+  Extent out_extent, source_extent, constant_extent, factor_extent;
   bool transposes = false;  // the last loop but one walks the source more closely than the last
   bool gathers = false;     // the last loop reads small scattered items
   std::optional<ShuffleTable> shuffle;

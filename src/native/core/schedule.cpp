@@ -11,6 +11,8 @@ namespace {
 constexpr Size kTasksPerThread = 8;
 constexpr Size kLongestTask = 2 << 20;
 constexpr Size kStageBytes = 8192;
+// A conversion streams far shorter rows itself, since its arithmetic then overlaps the writing.
+constexpr Size kLongConvertedRow = 1024;
 
 // Gathers short rows in the first-level cache and streams them out as whole lines. Streaming part
 // of a line is slower than not streaming at all.
@@ -46,6 +48,15 @@ class Stage {
   alignas(kCacheLine) Byte buffer_[kStageBytes + 2 * kCacheLine];
 };
 
+template <class Body>
+void with_writer(const Program& program, const Operands& operands, const Kernels& kernels,
+                 const Shuffle* shuffle, bool stream, Body body) {
+  if (!program.conversion)
+    return body(Writer(program, operands, kernels, shuffle, nullptr, stream));
+  Converter converter(*program.conversion, kernels, stream);
+  body(Writer(program, operands, kernels, shuffle, &converter, stream));
+}
+
 // The output as a sequence of slices, each one index of loop `level`.
 struct Tasks {
   const Program& program;
@@ -69,8 +80,9 @@ struct Tasks {
   }
 
   void run(Size task) const {
-    Writer writer(program, operands, kernels, shuffle, stream && !staged);
-    staged ? run_staged(task, writer) : run_direct(task, writer);
+    with_writer(program, operands, kernels, shuffle, stream && !staged, [&](Writer&& writer) {
+      staged ? run_staged(task, writer) : run_direct(task, writer);
+    });
     if (stream) kernels.fence();
   }
 
@@ -96,8 +108,16 @@ struct Tasks {
   }
 };
 
-bool has_long_rows(const Program& program) {
+// Whether the kernels can stream the rows themselves.
+bool has_long_rows(const Program& program, const Kernels& kernels) {
   const Loop& loop = program.loops.back();
+  if (const auto& conversion = program.conversion) {
+    const size_t rank = program.loops.size();
+    const bool joins_rows = loop.size < Converter::kShortRow && rank > 1;
+    const Size row = loop.size * (joins_rows ? program.loops[rank - 2].size : 1);
+    return kernels.converters->streams[int(conversion->source)][int(conversion->result)] &&
+           row * program.itemsize >= kLongConvertedRow;
+  }
   if (program.itemsize > kStageBytes) return true;
   if (program.gathers || loop.map == Map::Counts || loop.map == Map::Repeat) return false;
   return (loop.map == Map::Ragged ? loop.size : loop.length) * program.itemsize >= 4 * kStageBytes;
@@ -110,6 +130,7 @@ void Program::run(const Operands& given, const Schedule& schedule) const noexcep
   operands.out += offsets.out;
   if (operands.source) operands.source += offsets.source;
   if (operands.constant) operands.constant += offsets.constant;
+  if (operands.factors) operands.factors += offsets.factors;
 
   Byte constants[ShuffleTable::kMaxBytes];
   Shuffle bound;
@@ -118,8 +139,9 @@ void Program::run(const Operands& given, const Schedule& schedule) const noexcep
   const Shuffle* shuffle_or_null = shuffles ? &bound : nullptr;
 
   if (schedule.threads == 1 && !schedule.stream) {
-    Writer writer(*this, operands, *schedule.kernels, shuffle_or_null, false);
-    return writer.write(0, 0, loops[0].size, {operands.out, operands.source, operands.constant, 0});
+    return with_writer(
+        *this, operands, *schedule.kernels, shuffle_or_null, false,
+        [&](Writer&& writer) { writer.write(0, 0, loops[0].size, writer.locate(0, 0)); });
   }
 
   const int last = int(loops.size()) - 1;
@@ -128,7 +150,7 @@ void Program::run(const Operands& given, const Schedule& schedule) const noexcep
   };
   const int threads = threads_for(schedule.thread_bytes);
   const bool stream = schedule.stream && !transposes;
-  const bool staged = stream && levels[0].dense && !has_long_rows(*this);
+  const bool staged = stream && levels[0].dense && !has_long_rows(*this, *schedule.kernels);
   const Size task_bytes = std::clamp<Size>(bytes / threads / kTasksPerThread, 1, kLongestTask);
   int level = 0;
   while (level < last - transposes && levels[level].bytes > (staged ? kStageBytes : task_bytes))

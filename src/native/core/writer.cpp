@@ -9,11 +9,12 @@ constexpr Size kRowBlockBytes = 16384;
 }  // namespace
 
 Writer::Writer(const Program& program, const Operands& operands, const Kernels& kernels,
-               const Shuffle* shuffle, bool stream)
+               const Shuffle* shuffle, Converter* converter, bool stream)
     : program_(program),
       operands_(operands),
       kernels_(kernels),
       shuffle_(shuffle),
+      converter_(converter),
       stream_(stream),
       last_(int(program.loops.size()) - 1),
       loops_(program.loops.data()) {
@@ -29,7 +30,7 @@ Writer::Cursor Writer::locate(int level, Size row) {
     indices[outer] = row % loops_[outer].size;
     row /= loops_[outer].size;
   }
-  Cursor at{operands_.out, operands_.source, operands_.constant, 0};
+  Cursor at{operands_.out, operands_.source, operands_.constant, 0, operands_.factors};
   for (int outer = 0; outer < level; ++outer) {
     const Size i = indices[outer];
     const Run run = run_at(loops_[outer], i, i + 1, operands_.counts, counts_cursor_);
@@ -44,19 +45,23 @@ inline Writer::Cursor Writer::enter(int level, const Cursor& at, Byte* out, Size
                                     const Run& run) {
   const Loop& loop = loops_[level];
   const Byte* constant = at.constant + i * loop.constant_stride;
+  const Byte* factors = at.factors + i * loop.factor_stride;
   if (loop.map == Map::Items) {
     const Items& items = *operands_.items;
-    for (int axis = 0; axis < last_ && item_loops_[axis + 1].map == Map::Ragged; ++axis) {
-      Loop& fitted = item_loops_[axis + 1];
+    for (int inner = 1; inner <= last_; ++inner) {
+      Loop& fitted = item_loops_[inner];
+      if (fitted.map != Map::Ragged) continue;
+      const Size axis = fitted.item_axis;
       fitted.length = items.lengths(i)[axis];
       fitted.source_stride = items.strides(i)[axis];
       fitted.start = items.starts(i)[axis];
     }
     const auto* item = reinterpret_cast<const Byte*>(items.address(i));
-    return {out, item ? item + program_.offsets.source : nullptr, constant, 0};
+    return {out, item ? item + program_.offsets.source : nullptr, constant, 0, factors};
   }
-  if (run.padding) return {out, nullptr, constant, run.side};
-  return {out, at.source ? at.source + run.index * loop.source_stride : nullptr, constant, at.side};
+  if (run.padding) return {out, nullptr, constant, run.side, factors};
+  return {out, at.source ? at.source + run.index * loop.source_stride : nullptr, constant, at.side,
+          factors};
 }
 
 void Writer::spread(Byte* out, const Byte* source, Size unit, Size copies) const {
@@ -93,7 +98,7 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
       if (loop.map == Map::Repeat) return write_repeats(first, end, at);
       if (loop.map == Map::Counts) return write_counts(first, end, at);
     }
-    return write_rows(first, end, at, {1, 0, 0, 0});
+    return write_rows(first, end, at, kOneRow);
   }
   for (Size i = first; i < end;) {
     Run run = run_at(loop, i, end, operands_.counts, counts_cursor_);
@@ -102,7 +107,7 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
     if (shuffles && inside.source && run.slope == 1 && run.size >= shuffle_->groups) {
       kernels_.write_shuffled(*shuffle_, inside.out, inside.source, run.size);
     } else if (level == last_) {
-      write_rows(i, i + run.size, {inside.out, at.source, at.constant, at.side}, {1, 0, 0, 0});
+      write_rows(i, i + run.size, at.at_out(inside.out), kOneRow);
     } else {
       write_run(level, run, inside);
     }
@@ -122,33 +127,34 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
   if (run.size == 1) return write(level + 1, 0, inner_size, at);
 
   const Rows rows{run.size, loop.out_stride, at.source ? run.slope * loop.source_stride : 0,
-                  loop.constant_stride};
+                  loop.constant_stride, loop.factor_stride};
   const bool is_costly = program_.gathers || (facts.bytes <= kMaxPattern / 2 && run.size >= 8);
-  if (rows.source == 0 && rows.constant == 0 && facts.dense && is_costly) {
+  if (rows.source == 0 && rows.constant == 0 && rows.factors == 0 && facts.dense && is_costly) {
     // Every index gives the same bytes, and copying them is cheaper than making them again.
     write(level + 1, 0, inner_size, at);
     return spread(at.out + facts.bytes, at.out, facts.bytes, run.size - 1);
   }
 
-  if (level + 1 == last_ && at.source && try_bordered_rows(at, rows)) return;
+  if (level + 1 == last_ && at.source && !converter_ && try_bordered_rows(at, rows)) return;
 
   const bool by_blocks = level + 1 == last_ && !has_many_runs();
   const Loop& last = loops_[last_];
   const Size interior = last.step == 1 ? std::clamp<Size>(-last.start, 0, last.size) : 0;
   Size block = 1;
   if (by_blocks) {
-    const bool is_one_run = last.map == Map::Identity && (facts.bytes > 128 || rows.count < 128);
+    const bool is_one_run =
+        last.map == Map::Identity && (facts.bytes > 128 || rows.count < 128 || converter_);
     block = is_one_run ? run.size : std::max<Size>(1, kRowBlockBytes / facts.bytes);
     if (program_.transposes) block = std::max<Size>(block, kTransposedRows);
   }
   for (Size i = 0; i < run.size; i += block) {
     const Cursor row{at.out + i * rows.out, at.source + i * rows.source,
-                     at.constant + i * rows.constant, at.side};
+                     at.constant + i * rows.constant, at.side, at.factors + i * rows.factors};
     if (by_blocks) {
       // The interior goes first: it walks memory in order, and brings in the borders' lines.
-      const Rows some{std::min(block, run.size - i), rows.out, rows.source, rows.constant};
-      write_rows(interior, inner_size,
-                 {row.out + interior * last.out_stride, row.source, row.constant, row.side}, some);
+      const Rows some{std::min(block, run.size - i), rows.out, rows.source, rows.constant,
+                      rows.factors};
+      write_rows(interior, inner_size, row.at_out(row.out + interior * last.out_stride), some);
       write_rows(0, interior, row, some);
     } else {
       write(level + 1, 0, inner_size, row);
@@ -182,9 +188,12 @@ void Writer::write_rows(Size first, Size end, const Cursor& at, const Rows& rows
     const Run run = run_at(loop, i, end, operands_.counts, counts_cursor_);
     const Cursor inside = enter(last_, at, at.out + (i - first) * loop.out_stride, i, run);
     if (inside.source) {
-      kernels_.write_block({inside.out, inside.source, rows.count, rows.out, rows.source, run.size,
-                            loop.out_stride, run.slope * loop.source_stride, program_.itemsize},
-                           stream_);
+      const Block block{
+          inside.out,       inside.source, rows.count,      rows.out,
+          rows.source,      run.size,      loop.out_stride, run.slope * loop.source_stride,
+          program_.itemsize};
+      converter_ ? converter_->write(block, {inside.factors, rows.factors, loop.factor_stride})
+                 : kernels_.write_block(block, stream_);
     } else {
       write_padding(inside, inside.constant + inside.side, run.size, rows);
     }
@@ -215,15 +224,14 @@ void Writer::write_repeats(Size first, Size end, const Cursor& at) {
   const Size unit = program_.itemsize, position = loop.start + first;
   const Size head = std::min(end - first, (loop.copies - position % loop.copies) % loop.copies);
   const Size groups = (end - first - head) / loop.copies, tail = head + groups * loop.copies;
-  write_rows(first, first + head, at, {1, 0, 0, 0});
+  write_rows(first, first + head, at, kOneRow);
   if (groups) {
     const Byte* source = at.source + (position + head) / loop.copies * loop.source_stride;
     kernels_.write_block({at.out + head * unit, source, groups, loop.copies * unit,
                           loop.source_stride, loop.copies, unit, 0, unit},
                          stream_);
   }
-  write_rows(first + tail, end, {at.out + tail * unit, at.source, at.constant, at.side},
-             {1, 0, 0, 0});
+  write_rows(first + tail, end, at.at_out(at.out + tail * unit), kOneRow);
 }
 
 void Writer::write_counts(Size first, Size end, const Cursor& at) {

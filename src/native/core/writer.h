@@ -15,11 +15,14 @@ class Writer {
     const Byte* source;  // null inside padding
     const Byte* constant;
     Size side;  // inside padding: the offset of its constant
+    const Byte* factors;
+
+    Cursor at_out(Byte* other) const { return {other, source, constant, side, factors}; }
   };
 
-  // `shuffle` may be null.
+  // `shuffle` may be null, and `converter` is unless the program has a conversion.
   Writer(const Program& program, const Operands& operands, const Kernels& kernels,
-         const Shuffle* shuffle, bool stream);
+         const Shuffle* shuffle, Converter* converter, bool stream);
 
   // Index 0 of loop `level`, at the `row`-th combination of the indices of the loops outside it.
   Cursor locate(int level, Size row);
@@ -30,8 +33,9 @@ class Writer {
  private:
   // Rows that the last loop writes together, with the distance between them in each operand.
   struct Rows {
-    Size count, out, source, constant;
+    Size count, out, source, constant, factors;
   };
+  static constexpr Rows kOneRow{1, 0, 0, 0, 0};
 
   Cursor enter(int level, const Cursor& at, Byte* out, Size i, const Run& run);
   void write_run(int level, const Run& run, const Cursor& at);
@@ -48,6 +52,7 @@ class Writer {
   const Operands& operands_;
   const Kernels& kernels_;
   const Shuffle* shuffle_;
+  Converter* converter_;
   const bool stream_;
   const int last_;
   const Loop* loops_;

@@ -22,9 +22,15 @@ struct Avx2 : X86Lanes {
   }
   static Vector shuffle(Vector bytes, Vector mask) { return _mm256_shuffle_epi8(bytes, mask); }
   static Vector merge(Vector a, Vector b) { return _mm256_or_si256(a, b); }
+  static Lane shuffle(Lane bytes, Lane mask) { return _mm_shuffle_epi8(bytes, mask); }
+  static Lane merge(Lane a, Lane b) { return _mm_or_si128(a, b); }
 
   static Vector load_lanes(const Byte* source, const Size* offsets) {
     return _mm256_set_m128i(load_lane(source + offsets[1]), load_lane(source + offsets[0]));
+  }
+  static void store_lanes(Byte* out, const Size* offsets, Vector vector) {
+    store_lane(out + offsets[0], _mm256_castsi256_si128(vector));
+    store_lane(out + offsets[1], _mm256_extracti128_si256(vector, 1));
   }
 
   template <Size N>
@@ -39,6 +45,7 @@ struct Avx2 : X86Lanes {
 
 }  // namespace
 
-extern const Kernels kAvx2 = RowKernels<Avx2>::table("avx2");
+extern const Converters kAvx2Converters;
+extern const Kernels kAvx2 = RowKernels<Avx2>::table("avx2", &kAvx2Converters);
 
 }  // namespace tilefill

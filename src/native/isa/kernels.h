@@ -42,8 +42,11 @@ struct Shuffle {
 constexpr Size kCacheLine = 64;
 constexpr Size kMaxPattern = 1024;
 
+struct Converters;
+
 struct Kernels {
   const char* name;
+  const Converters* converters;  // the only ones that know of types; see convert/kernels.h
   // Any block. With `stream`, long rows bypass the cache.
   void (*write_block)(const Block& block, bool stream);
   // One-column rows of more than 32 bytes, with up to 16 bytes of a constant `before` and `after`

@@ -23,6 +23,9 @@ struct Neon {
   static Vector load_lanes(const Byte* source, const Size* offsets) {
     return load(source + *offsets);
   }
+  static void store_lanes(Byte* out, const Size* offsets, Vector vector) {
+    store(out + *offsets, vector);
+  }
   static Vector pair(uint64_t low, uint64_t high) {
     return vcombine_u8(vcreate_u8(low), vcreate_u8(high));
   }
@@ -58,6 +61,7 @@ struct Neon {
 
 }  // namespace
 
-extern const Kernels kNeon = RowKernels<Neon>::table("neon");
+extern const Converters kNeonConverters;
+extern const Kernels kNeon = RowKernels<Neon>::table("neon", &kNeonConverters);
 
 }  // namespace tilefill

@@ -37,6 +37,7 @@ struct Portable {
 
 }  // namespace
 
-extern const Kernels kPortable = RowKernels<Portable>::table("portable");
+extern const Converters kPortableConverters;
+extern const Kernels kPortable = RowKernels<Portable>::table("portable", &kPortableConverters);
 
 }  // namespace tilefill

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "isa/kernels.h"
+#include "isa/pixel_kernels.h"
 
 namespace tilefill {
 namespace {
@@ -349,6 +350,11 @@ struct RowKernels {
       b.unit *= b.columns;
       b.columns = 1;
     }
+    if (b.columns == 1 && b.out_pitch == b.unit) {  // rows that touch are the columns of one row
+      b = b.source_pitch == b.unit
+              ? Block{b.out, b.source, 1, 0, 0, 1, 0, 0, b.rows * b.unit}
+              : Block{b.out, b.source, 1, 0, 0, b.rows, b.unit, b.source_pitch, b.unit};
+    }
     if (b.columns > 1 && b.out_step == b.unit && b.source_step == 0) {
       const Size bytes = b.columns * b.unit;
       if (bytes >= kLongRow && b.unit <= kMaxPattern && b.columns >= 16) {
@@ -363,6 +369,9 @@ struct RowKernels {
     if (stream && b.unit >= kLongRow) {
       return for_each_unit(
           b, [unit = b.unit](Byte* out, const Byte* source) { stream_row(out, source, unit); });
+    }
+    if constexpr (V::kShuffles) {
+      if (PixelKernels<V>::try_write(b)) return;
     }
     if (b.rows > 1 && b.columns > 1) {
       if (try_transpose(b)) return;
@@ -513,9 +522,9 @@ struct RowKernels {
     });
   }
 
-  static constexpr Kernels table(const char* name) {
-    Kernels kernels{name,         write_block, write_bordered, write_pattern,
-                    write_counts, nullptr,     stream_lines,   V::fence};
+  static constexpr Kernels table(const char* name, const Converters* converters) {
+    Kernels kernels{name,         converters, write_block,  write_bordered, write_pattern,
+                    write_counts, nullptr,    stream_lines, V::fence};
     if constexpr (V::kShuffles) kernels.write_shuffled = write_shuffled;
     return kernels;
   }

@@ -35,6 +35,7 @@ struct Sse2 : X86Lanes {
 
 }  // namespace
 
-extern const Kernels kSse2 = RowKernels<Sse2>::table("sse2");
+extern const Converters kSse2Converters;
+extern const Kernels kSse2 = RowKernels<Sse2>::table("sse2", &kSse2Converters);
 
 }  // namespace tilefill

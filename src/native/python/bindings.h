@@ -95,7 +95,7 @@ nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool
 nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool zeroed);
 nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner);
 void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
-                 nb::handle counts);
+                 nb::handle counts, nb::handle factors);
 
 void bind_arrays(nb::module_& module);
 void bind_tensors(nb::module_& module);

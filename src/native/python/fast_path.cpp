@@ -96,7 +96,7 @@ nb::object run_plain(nb::handle registry, nb::handle prepare, nb::handle recipe,
     const nb::handle dtype = reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(source)));
     result = new_array_from_tuple(nb::cast<nb::tuple>(shape), dtype, is_zeroed.is(Py_True));
   }
-  if (program) run_program(*program, result, source, constant, counts);
+  if (program) run_program(*program, result, source, constant, counts, nb::none());
   return result;
 }
 

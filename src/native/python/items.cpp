@@ -1,6 +1,7 @@
 // The table of a padded batch's items, read from arrays, buffers or tensors.
 #include <cstring>
 
+#include "convert/ranges.h"
 #include "python/bindings.h"
 
 namespace tilefill {
@@ -98,7 +99,8 @@ OwnedItems read_slices(nb::handle vector, nb::handle lengths, bool back_to_back)
   return owned;
 }
 
-OwnedItems read_device_table(nb::handle table, nb::handle dtype, nb::handle owner) {
+// `owner` must keep alive all the memory that the rows describe.
+OwnedItems read_table(nb::handle table, nb::handle dtype, nb::handle owner, bool on_host) {
   PyArrayObject* array = as_array(table);
   const Size* values = int64_data(array, 2);
   OwnedItems owned = start_table(owner, dtype, PyArray_DIM(array, 0), PyArray_DIM(array, 1) / 2);
@@ -108,7 +110,7 @@ OwnedItems read_device_table(nb::handle table, nb::handle dtype, nb::handle owne
     const Size* lengths = values + 1;
     add_row(owned.items, reinterpret_cast<void*>(*values), lengths, lengths + owned.items.rank);
   }
-  owned.on_host = false;
+  owned.on_host = on_host;
   return owned;
 }
 
@@ -125,6 +127,30 @@ OwnedItems placed(const OwnedItems& owned, nb::handle starts) {
     Size* row = items.table.data() + (items.starts(item) - items.table.data());
     for (Size axis = 0; axis < items.rank; ++axis)
       row[axis] = std::clamp(*start++, -kFurthest, kFurthest);
+  }
+  return result;
+}
+
+// Items that lie where these do on `axes`, and have the array `one` for every element.
+OwnedItems marks(const OwnedItems& owned, nb::handle one, const nb::tuple& axes) {
+  PyArrayObject* array = as_array(one);
+  if (PyArray_SIZE(array) != 1) throw nb::value_error("expected one element");
+  const Items& items = owned.items;
+  const Size rank = axes.size();
+  OwnedItems result =
+      start_table(one, reinterpret_cast<PyObject*>(PyArray_DESCR(array)), items.count, rank);
+  std::vector<Size>& table = result.items.table;
+  const Size width = result.items.width();
+  table.resize(items.count * width);
+  for (Size item = 0; item < items.count; ++item)
+    table[item * width] = reinterpret_cast<Size>(PyArray_DATA(array));
+  for (Size i = 0; i < rank; ++i) {
+    const Size axis = nb::cast<Size>(axes[i]);
+    if (axis < 0 || axis >= items.rank) throw nb::value_error("no such axis");
+    for (Size item = 0; item < items.count; ++item) {
+      table[item * width + 1 + i] = items.lengths(item)[axis];
+      table[item * width + 1 + 2 * rank + i] = items.starts(item)[axis];
+    }
   }
   return result;
 }
@@ -196,6 +222,15 @@ bool touches(const OwnedItems& owned, Size low, Size high) {
   return false;
 }
 
+bool fit(const OwnedItems& owned, int source, int result) {
+  const bool is_integer = result >= int(Type::I8) && result <= int(Type::U64);
+  if (!owned.on_host || !is_integer || source < 0 || source >= kTypes ||
+      kSizeOf[source] != owned.items.itemsize) {
+    throw nb::value_error("expected the type of host items, and an integer type");
+  }
+  return surely_fit(owned.items, Type(source), Type(result));
+}
+
 }  // namespace
 
 void bind_items(nb::module_& module) {
@@ -204,13 +239,14 @@ void bind_items(nb::module_& module) {
       .def_static("from_buffers", read_buffers)
       .def_static("from_tensors", read_tensors)
       .def_static("from_slices", read_slices)
-      .def_static("from_device_table", read_device_table)
+      .def_static("from_table", read_table)
       .def_ro("dtype", &OwnedItems::dtype)
       .def_ro("on_host", &OwnedItems::on_host)
       .def("__len__", [](const OwnedItems& owned) { return owned.items.count; })
       .def("__getitem__", item_at)
       .def("survey", survey)
       .def("placed", placed)
+      .def("marks", marks)
       .def("table",
            [](const OwnedItems& self) { return columns(self, 0, 1 + 2 * self.items.rank); })
       .def("lengths", [](const OwnedItems& self) { return columns(self, 1, self.items.rank); })
@@ -218,7 +254,8 @@ void bind_items(nb::module_& module) {
            [](const OwnedItems& self) {
              return columns(self, 1 + 2 * self.items.rank, self.items.rank);
            })
-      .def("touches", touches);
+      .def("touches", touches)
+      .def("surely_fit", fit);
 
   nb::class_<OwnedCounts>(module, "Counts")
       .def("__init__",

@@ -32,19 +32,30 @@ Size integer_at(const nb::tuple& values, size_t index) {
   return value;
 }
 
+std::optional<Conversion> conversion_from(nb::handle given) {
+  if (given.is_none()) return {};
+  const auto fields = nb::cast<nb::tuple>(given);
+  if (fields.size() != 5) throw nb::value_error("a conversion has 5 fields");
+  const auto at = [&](size_t index) { return integer_at(fields, index); };
+  const auto type = [&](size_t index) { return Type(std::clamp<Size>(at(index), -1, kTypes)); };
+  return Conversion{type(0), type(1), at(2) != 0, at(3) != 0, at(4)};
+}
+
 void make_program(Program* self, const nb::tuple& loops, Size itemsize, Size constant_size,
-                  Size out_offset, Size source_offset, Size constant_offset) {
+                  Size out_offset, Size source_offset, Size constant_offset, Size factor_offset,
+                  nb::handle conversion) {
   std::vector<Loop> parsed;
   parsed.reserve(loops.size() + 1);
   for (nb::handle loop : loops) {
     const auto fields = nb::cast<nb::tuple>(loop);
-    if (fields.size() != 11) throw nb::value_error("a loop has 11 fields");
+    if (fields.size() != 13) throw nb::value_error("a loop has 13 fields");
     const auto at = [&](size_t index) { return integer_at(fields, index); };
     parsed.push_back({Map(std::clamp<Size>(at(0), -1, 99)), at(1), at(2), at(3), at(4), at(5),
-                      at(6), at(7), at(8), at(9), at(10)});
+                      at(6), at(7), at(8), at(9), at(10), at(11), at(12)});
   }
   new (self) Program(std::move(parsed), itemsize, constant_size,
-                     {out_offset, source_offset, constant_offset});
+                     {out_offset, source_offset, constant_offset, factor_offset},
+                     conversion_from(conversion));
 }
 
 Byte* bytes_within(nb::handle object, const Extent& needed) {
@@ -73,7 +84,7 @@ void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
 }  // namespace
 
 void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
-                 nb::handle counts) {
+                 nb::handle counts, nb::handle factors) {
   Operands operands{bytes_within(out, program.out_extent), nullptr, nullptr, nullptr, nullptr};
   if (!PyArray_ISWRITEABLE(as_array(out)))
     throw nb::value_error("out is read-only; pass a writable array");
@@ -87,6 +98,8 @@ void run_program(const Program& program, nb::handle out, nb::handle source, nb::
   }
   if (program.constant_size) operands.constant = bytes_within(constant, program.constant_extent);
   if (!counts.is_none()) operands.counts = &nb::cast<const OwnedCounts&>(counts).counts;
+  if (program.conversion && program.conversion->computes)
+    operands.factors = bytes_within(factors, program.factor_extent);
   program.check_tables(operands.counts, operands.items);
 
   Schedule schedule{settings.kernels, 1, settings.thread_bytes, false};
@@ -106,8 +119,10 @@ void run_program(const Program& program, nb::handle out, nb::handle source, nb::
 
 void bind_programs(nb::module_& module) {
   nb::class_<Program>(module, "Program")
-      .def("__init__", make_program)
-      .def("__call__", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+      .def("__init__", make_program, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg(), nb::arg("factor_offset") = 0, nb::arg("conversion").none() = nb::none())
+      .def("__call__", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg("factors").none() = nb::none());
   module.def("instruction_sets", instruction_sets);
   module.def("tune", tune);
   module.def("tuning", [] {

@@ -2,4 +2,5 @@
 
 from .batch import pad_batch  # noqa: F401
 from .create import fill, full, full_like, ones, ones_like, zeros, zeros_like  # noqa: F401
-from .gather import expand, pad, repeat, tile  # noqa: F401
+from .gather import expand, repeat, tile  # noqa: F401
+from .padding import copy, pad, pad_to  # noqa: F401

@@ -45,31 +45,54 @@ Widths = Rows | Mapping[int, Any]
 DType = DTypeLike | None
 Mode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 Host = Literal["cpu"] | None
-Side = Literal["left", "right"]
+Side = Literal["left", "right", "center"]
+Cut = bool | np.bool | Side
+Order = Literal["C", "F", "K"]
+Sizes = Integers | Sequence[SupportsIndex | None] | None
 Items = Iterable[Any] | HasShape
 
 class Home(TypedDict, total=False):
     like: object
     device: object
     quantization: Quantization | None
+    order: Order
 
-class Values(TypedDict, total=False):
+class Arithmetic(TypedDict, total=False):
+    scale: object
+    mean: object
+    std: object
+    order: Order
+
+class Converting(Arithmetic, Generic[T], total=False):
+    """With a `dtype` of type T."""
+
+    dtype: T
+
+class Values(Converting[T], total=False):
     constant_values: object
     value: object
 
-class Options(TypedDict, Generic[T], total=False):
-    """Those of pad_batch, with a `dtype` of type T."""
-
-    dtype: T
-    side: Side
+class Placing(Converting[T], total=False):
+    axis: Integers | None
+    side: Side | Sequence[Side]
     multiple_of: Integers
-    shape: Integers | Sequence[SupportsIndex | None] | None
-    truncate: bool | np.bool | Literal["right"]
+    truncate: Cut | Sequence[Cut]
+
+class Slot(Placing[T], total=False):
+    value: object
+
+class Options(Placing[T], total=False):
+    shape: Sizes
+    at: Rows | None
 
 class Masked(Options[T]):
     return_mask: Literal[True]
 
+class AnyMask(Masked[T], total=False):
+    mask_dtype: object
+
 class Unmasked(Options[T], total=False):
+    mask_dtype: object
     return_mask: Literal[False]
 
 @overload
@@ -80,53 +103,76 @@ def full(
     *,
     like: NumpyInput | None = None,
     device: Host = None,
+    order: Order = ...,
 ) -> AnyNumpy: ...
 @overload
 def full(
-    shape: Integers, fill_value: Any, dtype: Any = None, *, like: Reshapes[T], device: Any = None
+    shape: Integers,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    like: Reshapes[T],
+    device: Any = None,
+    order: Order = ...,
 ) -> T: ...
 @overload
 def full(shape: Integers, fill_value: Any, dtype: Any = None, **options: Unpack[Home]) -> Any: ...
 @overload
 def zeros(
-    shape: Integers, dtype: DType = None, *, like: NumpyInput | None = None, device: Host = None
+    shape: Integers,
+    dtype: DType = None,
+    *,
+    like: NumpyInput | None = None,
+    device: Host = None,
+    order: Order = ...,
 ) -> AnyNumpy: ...
 @overload
-def zeros(shape: Integers, dtype: Any = None, *, like: Reshapes[T], device: Any = None) -> T: ...
+def zeros(
+    shape: Integers, dtype: Any = None, *, like: Reshapes[T], device: Any = None, order: Order = ...
+) -> T: ...
 @overload
 def zeros(shape: Integers, dtype: Any = None, **options: Unpack[Home]) -> Any: ...
 @overload
 def ones(
-    shape: Integers, dtype: DType = None, *, like: NumpyInput | None = None, device: Host = None
+    shape: Integers,
+    dtype: DType = None,
+    *,
+    like: NumpyInput | None = None,
+    device: Host = None,
+    order: Order = ...,
 ) -> AnyNumpy: ...
 @overload
-def ones(shape: Integers, dtype: Any = None, *, like: Reshapes[T], device: Any = None) -> T: ...
+def ones(
+    shape: Integers, dtype: Any = None, *, like: Reshapes[T], device: Any = None, order: Order = ...
+) -> T: ...
 @overload
 def ones(shape: Integers, dtype: Any = None, **options: Unpack[Home]) -> Any: ...
 @overload
-def full_like(x: Array[T], fill_value: Any, dtype: None = None) -> T: ...
+def full_like(x: Array[T], fill_value: Any, dtype: None = None, *, order: Order = ...) -> T: ...
 @overload
-def full_like(x: NumpyInput, fill_value: Any, dtype: Any = None) -> AnyNumpy: ...
+def full_like(
+    x: NumpyInput, fill_value: Any, dtype: Any = None, *, order: Order = ...
+) -> AnyNumpy: ...
 @overload
-def full_like(x: Reshapes[T], fill_value: Any, dtype: object) -> T: ...
+def full_like(x: Reshapes[T], fill_value: Any, dtype: object, *, order: Order = ...) -> T: ...
 @overload
-def full_like(x: object, fill_value: Any, dtype: Any = None) -> Any: ...
+def full_like(x: object, fill_value: Any, dtype: Any = None, *, order: Order = ...) -> Any: ...
 @overload
-def zeros_like(x: Array[T], dtype: None = None) -> T: ...
+def zeros_like(x: Array[T], dtype: None = None, *, order: Order = ...) -> T: ...
 @overload
-def zeros_like(x: NumpyInput, dtype: Any = None) -> AnyNumpy: ...
+def zeros_like(x: NumpyInput, dtype: Any = None, *, order: Order = ...) -> AnyNumpy: ...
 @overload
-def zeros_like(x: Reshapes[T], dtype: object) -> T: ...
+def zeros_like(x: Reshapes[T], dtype: object, *, order: Order = ...) -> T: ...
 @overload
-def zeros_like(x: object, dtype: Any = None) -> Any: ...
+def zeros_like(x: object, dtype: Any = None, *, order: Order = ...) -> Any: ...
 @overload
-def ones_like(x: Array[T], dtype: None = None) -> T: ...
+def ones_like(x: Array[T], dtype: None = None, *, order: Order = ...) -> T: ...
 @overload
-def ones_like(x: NumpyInput, dtype: Any = None) -> AnyNumpy: ...
+def ones_like(x: NumpyInput, dtype: Any = None, *, order: Order = ...) -> AnyNumpy: ...
 @overload
-def ones_like(x: Reshapes[T], dtype: object) -> T: ...
+def ones_like(x: Reshapes[T], dtype: object, *, order: Order = ...) -> T: ...
 @overload
-def ones_like(x: object, dtype: Any = None) -> Any: ...
+def ones_like(x: object, dtype: Any = None, *, order: Order = ...) -> Any: ...
 @overload
 def tile(x: Array[T], reps: Integers, *, out: None = None) -> T: ...
 @overload
@@ -148,16 +194,124 @@ def repeat(
 @overload
 def repeat(x: object, repeats: Rows, axis: Integers | None = None, *, out: Out) -> Out: ...
 @overload
+def copy(
+    x: Array[T], dtype: None = None, *, out: None = None, **options: Unpack[Arithmetic]
+) -> T: ...
+@overload
+def copy(
+    x: NumpyInput, dtype: DType = None, *, out: None = None, **options: Unpack[Arithmetic]
+) -> AnyNumpy: ...
+@overload
+def copy(
+    x: NumpyInput, dtype: Any = None, *, out: None = None, **options: Unpack[Arithmetic]
+) -> Any: ...
+@overload
+def copy(
+    x: Reshapes[T], dtype: Any = None, *, out: None = None, **options: Unpack[Arithmetic]
+) -> T: ...
+@overload
+def copy(
+    x: object, dtype: DType = None, *, out: None = None, **options: Unpack[Arithmetic]
+) -> AnyNumpy: ...
+@overload
+def copy(x: object, dtype: Any = None, *, out: Out, **options: Unpack[Arithmetic]) -> Out: ...
+@overload
 def pad(
-    x: Array[T], pad_width: Widths, mode: Mode = ..., *, out: None = None, **values: Unpack[Values]
+    x: Array[T],
+    pad_width: Widths,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Values[None]],
 ) -> T: ...
 @overload
 def pad(
-    x: object, pad_width: Widths, mode: Mode = ..., *, out: None = None, **values: Unpack[Values]
+    x: NumpyInput,
+    pad_width: Widths,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Values[DType]],
 ) -> AnyNumpy: ...
 @overload
 def pad(
-    x: object, pad_width: Widths, mode: Mode = ..., *, out: Out, **values: Unpack[Values]
+    x: NumpyInput,
+    pad_width: Widths,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Values[Any]],
+) -> Any: ...
+@overload
+def pad(
+    x: Reshapes[T],
+    pad_width: Widths,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Values[Any]],
+) -> T: ...
+@overload
+def pad(
+    x: object,
+    pad_width: Widths,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Values[DType]],
+) -> AnyNumpy: ...
+@overload
+def pad(
+    x: object, pad_width: Widths, mode: Mode = ..., *, out: Out, **options: Unpack[Values[Any]]
+) -> Out: ...
+@overload
+def pad_to(
+    x: Array[T],
+    shape: Sizes = None,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Slot[None]],
+) -> T: ...
+@overload
+def pad_to(
+    x: NumpyInput,
+    shape: Sizes = None,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Slot[DType]],
+) -> AnyNumpy: ...
+@overload
+def pad_to(
+    x: NumpyInput,
+    shape: Sizes = None,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Slot[Any]],
+) -> Any: ...
+@overload
+def pad_to(
+    x: Reshapes[T],
+    shape: Sizes = None,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Slot[Any]],
+) -> T: ...
+@overload
+def pad_to(
+    x: object,
+    shape: Sizes = None,
+    mode: Mode = ...,
+    *,
+    out: None = None,
+    **options: Unpack[Slot[DType]],
+) -> AnyNumpy: ...
+@overload
+def pad_to(
+    x: object, shape: Sizes = None, mode: Mode = ..., *, out: Out, **options: Unpack[Slot[Any]]
 ) -> Out: ...
 @overload
 def pad_batch(
@@ -173,11 +327,11 @@ def pad_batch(
 ) -> tuple[AnyNumpy, NDArray[np.bool]]: ...
 @overload
 def pad_batch(
-    items: Iterable[Reshapes[T]], value: object = 0, **options: Unpack[Masked[None]]
+    items: Iterable[Reshapes[T]], value: object = 0, **options: Unpack[AnyMask[None]]
 ) -> tuple[T, T]: ...
 @overload
 def pad_batch(
-    items: Items, value: object = 0, *, out: Out, **options: Unpack[Masked[Any]]
+    items: Items, value: object = 0, *, out: Out, **options: Unpack[AnyMask[Any]]
 ) -> tuple[Out, Any]: ...
 @overload
 def pad_batch(
@@ -185,7 +339,7 @@ def pad_batch(
 ) -> Out: ...
 @overload
 def pad_batch(
-    items: Items, value: object = 0, *, out: Any = None, **options: Unpack[Masked[Any]]
+    items: Items, value: object = 0, *, out: Any = None, **options: Unpack[AnyMask[Any]]
 ) -> tuple[Any, Any]: ...
 @overload
 def pad_batch(
@@ -193,6 +347,7 @@ def pad_batch(
     value: object = 0,
     *,
     return_mask: bool = False,
+    mask_dtype: object = ...,
     out: Any = None,
     **options: Unpack[Options[Any]],
 ) -> Any: ...

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from .._libraries import never_traced
 from .._libraries.lookup import adapt, is_library_array
 from .._plan import Shape
-from .._plan.layout import MAX_AXES
+from .._plan.layout import MAX_AXES, Layout, memory_order
 from .._plan.rules import PAD_MODES, Widths, normalize_axis
+from .._run.adapter import Adapter
 from .._tilefill_native import Counts
 from .._values.casting import cast
 from .._values.memory import making_room
@@ -128,6 +129,28 @@ def check_pad_mode(mode: Any) -> None:
             f"mode {reprlib.repr(mode)} is not supported; "
             f"use one of {', '.join(PAD_MODES)}, or np.pad for modes that compute values"
         )
+
+
+def check_order(order: Any) -> None:
+    if not isinstance(order, str) or order not in ("C", "F", "K"):
+        raise ValueError(f"order must be 'C', 'F' or 'K', got {reprlib.repr(order)}")
+
+
+def axis_order(order: Any, result: Adapter, rank: int, model: Layout | None = None) -> Shape | None:
+    """A job's order. "K" follows `model`."""
+    check_order(order)
+    if order == "C" or not result.has_strides:
+        return None
+    if order == "K" and model is None:
+        raise ValueError(
+            "order='K' needs an array to follow; pass 'C' or 'F', or use a _like function"
+        )
+    natural = tuple(range(rank))
+    axes = (
+        natural[::-1] if order == "F" or model is None else memory_order(model.shape, model.strides)
+    )
+    axes += natural[len(axes) :]  # those of a subarray dtype
+    return None if axes == natural else axes
 
 
 @never_traced

@@ -1,28 +1,31 @@
 """pad_batch."""
 
+import reprlib
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._libraries.creation import with_dtype
 from .._libraries.lookup import adapt_target
 from .._libraries.operands import operand
 from .._libraries.quantized import stored_adapter
 from .._plan import Shape, rules
-from .._plan.layout import check_size
+from .._plan.layout import MAX_AXES, MAX_SIZE, check_size, memory_order
 from .._run.adapter import Adapter
 from .._run.checks import check_out_shape, check_target
 from .._run.execute import copy_job, create, execute
 from .._run.job import Job
-from .._tilefill_native import Items as Table
 from .._values.batch import Batch
+from .._values.casting import cast
 from .._values.memory import making_room
 from .._values.views import View
-from .arguments import flag, integer, integers, unwrapped
+from .arguments import axis_order, check_order, flag, host_values, integer, integers, unwrapped
+from .converting import Asked
 from .items import Wanted, each_item, read_items
+from .placement import Placement, named_axes, on_axes, read_cut, read_side, read_size
 from .public import public
-
-_FALSE = np.array(False)
 
 
 @public
@@ -31,118 +34,227 @@ def pad_batch(
     value: Any = 0,
     *,
     dtype: Any = None,
-    side: str = "right",
+    scale: Any = None,
+    mean: Any = None,
+    std: Any = None,
+    axis: Any = None,
+    side: Any = "right",
     multiple_of: Any = 1,
     shape: Any = None,
     truncate: Any = False,
+    at: Any = None,
     return_mask: bool = False,
+    mask_dtype: Any = bool,
+    order: str = "C",
     out: Any = None,
 ) -> Any:
-    """Stacks items that differ in length, and pads each to the same shape.
+    """Stacks items that differ in length, pads each to the same shape, and converts them.
 
     Args:
-        items: Arrays of one library, or nested lists, of one rank. They may differ on any axes.
-        value: The padding: a scalar, or a colour that broadcasts over the trailing axes.
+        items: Arrays of one library, or nested lists, of one rank.
+        value: The padding, in the result's units: a scalar, or a colour that broadcasts over the
+            trailing axes.
         dtype: Casts the items. Without it, arrays must agree, and lists follow them or `out`.
-        side: Where the padding goes, "right" or "left", on every axis.
-        multiple_of: Rounds up the size of the items' first axis, or of each axis.
-        shape: Fixes the size of each axis of an item. None stands for the longest.
-        truncate: Keeps the leading part of an item that is longer than `shape`.
-        return_mask: Returns (batch, mask). The mask is True along each item's first axis.
+        scale, mean, std: As in `copy`. They broadcast against an item.
+        axis: The axes of an item on which items may differ. `side`, `multiple_of`, `shape` and
+            `truncate` then have an entry for each, or one for all. None allows any axis.
+        side: Where the padding goes: "right", "left" or "center".
+        multiple_of: Rounds sizes up. Without `axis`, one number is for the items' first axis.
+        shape: Fixes sizes; None stands for the longest. Without `axis`, it has every axis.
+        truncate: Where a long item is cut: True or "right", "left" or "center". False raises.
+        at: Instead of `side` and `truncate`: for each item and named axis, the index in its slot
+            of its first element. What falls outside the slot is cut. It needs `shape`.
+        return_mask: Returns (batch, mask). The mask is True where an item lies, and has the batch
+            axis and the named axes, or without `axis` the items' first.
+        mask_dtype: That of the mask.
+        order: As in `copy`. Under "K" the batch axis stays outermost.
         out: An array of the batch's shape and dtype, to write into and return.
 
     Raises:
-        TypeError: The items mix dtypes or libraries, or one is no array or list of numbers.
-        ValueError: The items mix ranks or devices, one is too long, or `out` has another shape.
+        TypeError: The items mix dtypes or libraries, one is no array or list of numbers, or
+            arithmetic is asked for with a dtype that is no float.
+        ValueError: The items mix ranks or devices, differ on an axis that is not named, or one is
+            too long; `at` or `out` has the wrong shape; or a factor is wrong, as in `copy`.
         OverflowError: `value` or an element does not fit the dtype, or the batch is too large.
 
     >>> batch, mask = tilefill.pad_batch([[1, 2, 3], [4]], -1, side="left", return_mask=True)
     >>> batch.tolist(), mask.tolist()
     ([[1, 2, 3], [-1, -1, 4]], [[True, True, True], [False, False, True]])
+    >>> tilefill.pad_batch([[2, 4, 6], [8]], std=2, shape=3, at=[-1, 1]).tolist()
+    [[2.0, 3.0, 0.0], [0.0, 4.0, 0.0]]
     """
-    if not isinstance(side, str) or side not in ("left", "right"):
-        raise ValueError(f"side must be 'left' or 'right', got {side!r}")
-    truncate = (isinstance(truncate, str) and truncate == "right") or flag(truncate, "truncate")
-    return_mask = flag(return_mask, "return_mask")
-    fixed, multiples = _fixed_sizes(shape), _multiples(multiple_of)
-    per_axis = multiples if fixed is None else fixed
-    rank = len(per_axis) if isinstance(per_axis, tuple) else None
+    return_mask, asked = flag(return_mask, "return_mask"), Asked(dtype, scale, mean, std)
+    check_order(order)
     target, _ = (None, None) if out is None else adapt_target(out)
-    adapter, table, tracked = read_items(each_item(items), Wanted(dtype, target, rank))
+    rank = _rank_given(shape, multiple_of) if axis is None else None
+    reading = read_items(each_item(items), Wanted(asked, target, rank))
+    adapter, batch = reading.result, Batch.of(reading.table)
+    if not len(batch.items):
+        batch = _without_items(batch, axis, shape)
 
-    batch = Batch.of(table)
-    if fixed is not None and not len(table):  # only `shape` can tell the rank
-        batch = batch._replace(shape=(0,) * (1 + len(fixed)), strides=(0,) * (1 + len(fixed)))
-    shape = (len(table), *_slot_shape(batch, multiples, fixed, truncate))
-    if return_mask and len(shape) == 1:
+    longest = batch.shape[1:]
+    if axis is None:
+        axes, placement = None, _on_every_axis(len(longest), shape, multiple_of, side, truncate)
+    else:
+        axes = named_axes(axis, len(longest))
+        placement = on_axes(axes, len(longest), shape, multiple_of, side, truncate)
+        _check_other_axes(batch, axes)
+    slot = placement.slot(longest)
+    size = (len(batch.items), *slot)
+    check_size(size, adapter.dtype.itemsize)
+    if at is None:
+        batch = _aligned(batch, slot, placement)
+    elif shape is None or placement.moves:
+        raise ValueError("at needs shape, and takes the place of side and truncate; mend the call")
+    else:
+        batch = _moved_to(batch, at, tuple(range(len(slot))) if axes is None else axes)
+    if return_mask and not slot:
         raise ValueError("scalar items have no axis to mask; leave return_mask away")
-    check_size(shape, adapter.dtype.itemsize)
     if target is not None:
-        check_target(target, adapter, any_device=table.on_host)
-        check_out_shape(tuple(out.shape), shape)
+        check_target(target, adapter, any_device=batch.items.on_host)
+        check_out_shape(tuple(out.shape), size)
 
     home, constant = target or adapter, operand(value, adapter)
-    mask = _mask(table, shape[:2], side, home) if return_mask else None
-    job = _job(_placed(batch, shape, side), shape, constant, adapter if tracked else home)
-    job = replace(job, tracked=tracked) if tracked else job
-    result = execute(job, None if out is None else (home, out))
+    job = Job(
+        (rules.pad_batch, (size, batch.ragged_axes)),
+        adapter if reading.tracked else home,
+        batch,
+        constant,
+        tracked=reading.tracked,
+        conversion=asked.conversion(
+            reading.source, adapter, longest, lambda i: _is_kept(batch, slot, i)
+        ),
+        order=None if order == "C" else _axis_order(order, batch, adapter),
+    )
+    mask = (
+        _mask(batch, slot, (0,) if axes is None else axes, mask_dtype, home)
+        if return_mask
+        else None
+    )
+    result = execute(_on_its_device(job), None if out is None else (home, out))
     return (result, mask) if return_mask else result
 
 
-def _fixed_sizes(shape: Any) -> tuple[int | None, ...] | None:
-    if shape is None:
-        return None
-    shape = unwrapped(shape, "sizes")
-    sizes = shape if isinstance(shape, (tuple, list)) else (shape,)
-    return tuple(None if size is None else integer(size, "sizes") for size in sizes)
-
-
-def _multiples(multiple_of: Any) -> int | Shape:
-    """One for the first axis, or one for each."""
+def _rank_given(shape: Any, multiple_of: Any) -> int | None:
+    if shape is not None:
+        return len(_sizes(shape))
     multiples = unwrapped(multiple_of, "multiples")
-    return (integers if isinstance(multiples, (tuple, list)) else integer)(multiples, "multiples")
+    return len(multiples) if isinstance(multiples, (tuple, list)) else None
 
 
-def _slot_shape(
-    batch: Batch, multiple_of: int | Shape, fixed: tuple[int | None, ...] | None, truncate: bool
-) -> Shape:
-    longest = batch.shape[1:]
-    if fixed is None and multiple_of == 1:
-        return longest
-    rank = len(longest)
-    multiples = multiple_of if isinstance(multiple_of, tuple) else (multiple_of, *[1] * rank)[:rank]
-    shape = rules.batch_item_shape(longest, multiples, (None,) * rank if fixed is None else fixed)
-    if not truncate and any(length > size for length, size in zip(longest, shape, strict=True)):
-        lengths = batch.items.lengths()
-        index = int((lengths > shape).any(axis=1).argmax())
+def _sizes(shape: Any) -> tuple[int | None, ...]:
+    shape = unwrapped(shape, "sizes")
+    return tuple(map(read_size, shape if isinstance(shape, (tuple, list)) else (shape,)))
+
+
+def _without_items(batch: Batch, axis: Any, shape: Any) -> Batch:
+    """Only the other arguments can tell the rank."""
+    if axis is not None:
+        rank = max([max(each + 1, -each) for each in integers(axis, "axes")], default=0)
+    else:
+        rank = len(batch.shape) - 1 if shape is None else len(_sizes(shape))
+    return Batch.empty(min(rank, MAX_AXES), batch.dtype)
+
+
+def _on_every_axis(rank: int, shape: Any, multiple_of: Any, side: Any, truncate: Any) -> Placement:
+    multiples = unwrapped(multiple_of, "multiples")
+    if not isinstance(multiples, (tuple, list)):
+        multiples = (integer(multiples, "multiples"), *[1] * rank)[:rank]
+    sizes = (None,) * rank if shape is None else _sizes(shape)
+    padding, cuts = (read_side(side),) * rank, (read_cut(truncate),) * rank
+    return Placement(sizes, integers(multiples, "multiples"), padding, cuts)
+
+
+def _check_other_axes(batch: Batch, axes: Shape) -> None:
+    others = [i for i in range(batch.ragged_axes) if i not in axes]
+    if not others:
+        return
+    lengths = batch.items.lengths()
+    if (lengths[:, others] == lengths[0, others]).all():
+        return
+    counted = np.flatnonzero(lengths.any(axis=1))  # `[]` suits any shape
+    differs = (lengths[counted][:, others] != lengths[counted[0], others]).any(axis=1)
+    if differs.any():
+        index, first = counted[differs.argmax()], counted[0]
         raise ValueError(
-            f"item {index} has shape {tuple(lengths[index].tolist())}, which does not fit {shape}; "
-            "pass a larger shape or truncate=True"
+            f"item {index} has shape {tuple(lengths[index].tolist())} but item {first} has "
+            f"{tuple(lengths[first].tolist())}, and only the axes {axes} may differ; "
+            "name the other axis too, or make the items agree"
         )
-    return shape
 
 
-def _placed(batch: Batch, shape: Shape, side: str) -> Batch:
+def _aligned(batch: Batch, slot: Shape, placement: Placement) -> Batch:
     """Everything after this knows only where each item starts."""
-    if side == "right" or 0 in shape:
-        return batch
-    return batch.placed(np.minimum(batch.items.lengths() - np.array(shape[1:], np.int64), 0))
+    if slot != batch.shape[1:]:
+        limits = placement.limits(slot)
+        if any(length > limit for length, limit in zip(batch.shape[1:], limits, strict=True)):
+            lengths = batch.items.lengths()
+            index = int((lengths > limits).any(axis=1).argmax())
+            raise ValueError(
+                f"item {index} has shape {tuple(lengths[index].tolist())}, "
+                f"which does not fit {slot}; pass a larger shape or truncate=True"
+            )
+    return batch.placed(placement.starts(batch.items.lengths(), slot)) if placement.moves else batch
 
 
-def _job(batch: Batch, shape: Shape, constant: View, home: Adapter) -> Job:
-    job = Job((rules.pad_batch, (shape, batch.ragged_axes)), home, batch, constant)
-    if home.device_type == "cpu" or not batch.items.on_host:
+def _moved_to(batch: Batch, at: Any, axes: Shape) -> Batch:
+    count, given = len(batch.items), host_values(at)
+    if given.size and given.dtype.kind not in "iu":
+        raise TypeError(f"at must be whole numbers of 64 bits at most, got {reprlib.repr(at)}")
+    is_one_each = given.shape == (count,) and (len(axes) == 1 or not count)
+    if given.shape != (count, len(axes)) and not is_one_each:
+        raise ValueError(
+            f"at has shape {given.shape}, but there are {count} items and {len(axes)} axes to "
+            f"place them on; give it the shape {(count, len(axes))}, or name the axes with axis="
+        )
+    starts: NDArray[np.int64] = np.zeros((count, len(batch.shape) - 1), np.int64)
+    positions = cast(given, starts.dtype).reshape(count, len(axes))
+    starts[:, axes] = -np.maximum(positions, -MAX_SIZE)
+    return batch.placed(starts)
+
+
+def _is_kept(batch: Batch, slot: Shape, axis: int) -> bool:
+    if slot[axis] != batch.shape[axis + 1]:
+        return False
+    if axis >= batch.ragged_axes:
+        return True
+    lengths = batch.items.lengths()
+    is_changed = (lengths[:, axis] != slot[axis]) | (batch.items.starts()[:, axis] != 0)
+    return not is_changed.any() or not lengths[is_changed].all(axis=1).any()  # but for empty items
+
+
+def _axis_order(order: str, batch: Batch, result: Adapter) -> Shape | None:
+    if order != "K" or not len(batch.items):
+        return axis_order("C" if order == "K" else order, result, len(batch.shape))
+    # The largest item has the fewest axes of length 1, whose strides say nothing.
+    lengths, rank = batch.items.lengths(), len(batch.shape) - 1
+    row = batch.items.table()[lengths.prod(axis=1).argmax()].tolist()
+    own = memory_order(tuple(row[1 : 1 + rank]), tuple(row[1 + rank :]))
+    return (0, *[axis + 1 for axis in own]) if result.has_strides else None
+
+
+def _on_its_device(job: Job) -> Job:
+    """For host items, one pass on the host and one transfer beat a transfer for each item."""
+    assert isinstance(job.source, Batch)
+    if job.result.device_type == "cpu" or not job.source.items.on_host:
         return job
-    # Host items for a device: one pass on the host and one transfer beat a transfer for each item.
-    if not isinstance(constant, np.ndarray):
+    if not isinstance(job.constant, np.ndarray):
         raise ValueError("the items are on the host but the value is on a device; pass a number")
-    return copy_job(create(replace(job, result=Adapter(batch.dtype), backend="cpu")), home)
+    staged = create(replace(job, result=Adapter(job.result.dtype), backend="cpu", order=None))
+    return replace(copy_job(staged, job.result), order=job.order)
 
 
 @making_room
-def _mask(table: Table, shape: Shape, side: str, home: Adapter) -> Any:
-    """The mask is itself a padded batch, of runs of True."""
-    lengths = np.minimum(table.lengths()[:, 0], shape[1])
-    runs = Batch.of(Table.from_slices(np.ones(shape[1], bool), lengths, False))
-    adapter = stored_adapter(home).variant(bool)
-    return create(_job(_placed(runs, shape, side), shape, _FALSE, adapter))
+def _mask(batch: Batch, slot: Shape, axes: Shape, dtype: Any, home: Adapter) -> Any:
+    """The mask is itself a padded batch, whose items are all ones."""
+    adapter = with_dtype(stored_adapter(home), bool if dtype is None else dtype)
+    if adapter.dtype.kind in "OSUTmM" or adapter.dtype.type is np.void:
+        raise TypeError(
+            f"mask_dtype must hold numbers, got {adapter.describe()}; try bool or int64"
+        )
+    axes = tuple(sorted(axes))
+    marks, size = batch.marks(adapter.one(), axes), (len(batch.items), *[slot[i] for i in axes])
+    zero: View = adapter.zero()
+    return create(
+        _on_its_device(Job((rules.pad_batch, (size, marks.ragged_axes)), adapter, marks, zero))
+    )

@@ -1,6 +1,6 @@
 """The array functions that write one value, or one colour, everywhere."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from .._run.execute import execute
 from .._run.job import Job
 from .._values.quantization import Quantization
 from .._values.reading import read
-from .arguments import integers
+from .._values.views import View
+from .arguments import axis_order, check_order, integers
 from .public import public, traceable
 
 _NUMBER_DTYPES: dict[Any, np.dtype[Any]] = {
@@ -45,25 +46,43 @@ def _completed(adapter: Adapter, shape: Shape, value: Any = "") -> tuple[Adapter
     return adapter, shape
 
 
-def _like(x: Any, dtype: Any) -> tuple[Adapter, Shape]:
-    adapter, x = adapt(x)
-    return adapter if dtype is None else adapter.variant(dtype), tuple(x.shape)
+class _New(NamedTuple):
+    """The array that is asked for."""
+
+    adapter: Adapter
+    shape: Shape
+    order: Any
+    model: View | None = None  # for the order "K"
 
 
-def _filled(adapter: Adapter, shape: Shape, value: Any) -> Any:
-    adapter, shape = _completed(adapter, shape, value)
-    return execute(Job((rules.fill, (shape,)), adapter, operand(value, adapter)))
+def _like(x: Any, dtype: Any, order: Any) -> _New:
+    own, x = adapt(x)
+    check_order(order)
+    model = own.view(x) if order == "K" and own.has_strides else None
+    return _New(own if dtype is None else own.variant(dtype), tuple(x.shape), order, model)
 
 
-def _zeros(adapter: Adapter, shape: Shape, kernel: str = "Fill") -> Any:
-    adapter, shape = _completed(adapter, shape)
+def _created(new: _New, recipe: rules.Recipe, adapter: Adapter, value: View) -> Any:
+    _, (shape, *_) = recipe
+    return execute(
+        Job(recipe, adapter, value, order=axis_order(new.order, adapter, len(shape), new.model))
+    )
+
+
+def _filled(new: _New, value: Any) -> Any:
+    adapter, shape = _completed(new.adapter, new.shape, value)
+    return _created(new, (rules.fill, (shape,)), adapter, operand(value, adapter))
+
+
+def _zeros(new: _New, kernel: str = "Fill") -> Any:
+    adapter, shape = _completed(new.adapter, new.shape)
     rule = rules.fill if adapter.quantization else rules.zeros
-    return execute(Job((rule, (shape, kernel)), adapter, adapter.zero()))
+    return _created(new, (rule, (shape, kernel)), adapter, adapter.zero())
 
 
-def _ones(adapter: Adapter, shape: Shape, kernel: str = "Fill") -> Any:
-    adapter, shape = _completed(adapter, shape)
-    return execute(Job((rules.fill, (shape, kernel)), adapter, adapter.one()))
+def _ones(new: _New, kernel: str = "Fill") -> Any:
+    adapter, shape = _completed(new.adapter, new.shape)
+    return _created(new, (rules.fill, (shape, kernel)), adapter, adapter.one())
 
 
 @traceable
@@ -75,6 +94,7 @@ def full(
     like: Any = None,
     device: Any = None,
     quantization: Quantization | None = None,
+    order: str = "C",
 ) -> Any:
     """A new array of `fill_value`.
 
@@ -85,6 +105,7 @@ def full(
         like: An array whose library and device the result gets, instead of NumPy's.
         device: Another device of that library.
         quantization: Makes the result quantized, with `dtype` for its storage. The value is real.
+        order: "C" or "F".
 
     Raises:
         ValueError: A size is negative, the colour does not broadcast, or the device is unknown.
@@ -96,20 +117,23 @@ def full(
     [[255, 128, 0], [255, 128, 0]]
     """
     shape = integers(shape, "sizes")
-    if like is None and device is None and quantization is None:
+    if like is device is quantization is None and type(order) is str and order == "C":
         scalar = _plain_scalar(fill_value, type(fill_value) if dtype is None else dtype)
         if (result := run_plain((rules.fill, (shape,)), scalar)) is not None:
             return result
-    return _full(shape, fill_value, dtype, like, device, quantization)
+    return _full(shape, fill_value, dtype, like, device, quantization, order)
 
 
 @never_traced
-def _full(shape: Shape, value: Any, dtype: Any, like: Any, device: Any, quantization: Any) -> Any:
+def _full(
+    shape: Shape, value: Any, dtype: Any, like: Any, device: Any, quantization: Any, order: Any
+) -> Any:
     if inferred := dtype is None:
         own, _ = adapt_value(value)
         dtype = np.float32 if own.quantization and like is not None else own.element
         quantization = quantization or (own.quantization if like is None else None)
-    return _filled(adapter_for(dtype, like, device, quantization, inferred=inferred), shape, value)
+    adapter = adapter_for(dtype, like, device, quantization, inferred=inferred)
+    return _filled(_New(adapter, shape, order), value)
 
 
 @public
@@ -120,21 +144,23 @@ def zeros(
     like: Any = None,
     device: Any = None,
     quantization: Quantization | None = None,
+    order: str = "C",
 ) -> Any:
     """A new array of zeros. On the host its pages cost nothing until they are used.
 
-    `shape`, `like`, `device`, `quantization` and the errors are those of `full`. `dtype` is
-    float64 by default.
+    `shape`, `like`, `device`, `quantization`, `order` and the errors are those of `full`.
+    `dtype` is float64 by default.
 
     >>> tilefill.zeros((1, 2), np.int8).tolist()
     [[0, 0]]
     """
     shape, wanted = integers(shape, "sizes"), float if dtype is None else dtype
-    if like is None and device is None and quantization is None:
+    if like is device is quantization is None and type(order) is str and order == "C":
         result = run_plain((rules.zeros, (shape, "Fill")), _plain_scalar(0, wanted))
         if result is not None:
             return result
-    return _zeros(adapter_for(wanted, like, device, quantization, inferred=dtype is None), shape)
+    adapter = adapter_for(wanted, like, device, quantization, inferred=dtype is None)
+    return _zeros(_New(adapter, shape, order))
 
 
 @public
@@ -145,49 +171,52 @@ def ones(
     like: Any = None,
     device: Any = None,
     quantization: Quantization | None = None,
+    order: str = "C",
 ) -> Any:
     """A new array of ones.
 
-    `shape`, `like`, `device`, `quantization` and the errors are those of `full`. `dtype` is
-    float64 by default.
+    `shape`, `like`, `device`, `quantization`, `order` and the errors are those of `full`.
+    `dtype` is float64 by default.
 
     >>> tilefill.ones(2).tolist()
     [1.0, 1.0]
     """
     shape, wanted = integers(shape, "sizes"), float if dtype is None else dtype
-    return _ones(adapter_for(wanted, like, device, quantization, inferred=dtype is None), shape)
+    adapter = adapter_for(wanted, like, device, quantization, inferred=dtype is None)
+    return _ones(_New(adapter, shape, order))
 
 
 @public
-def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
+def full_like(x: Any, fill_value: Any, dtype: Any = None, *, order: str = "C") -> Any:
     """A new array of `fill_value` with the shape, library, device and by default `dtype` of `x`.
 
     The value and the errors are those of `full`. TypeError also means that `x` is no array.
+    `order` is "C", "F", or "K" for the order that the axes of `x` have in memory.
 
     >>> tilefill.full_like([1, 2], 2.75).tolist()
     [2, 2]
     """
-    return _filled(*_like(x, dtype), fill_value)
+    return _filled(_like(x, dtype, order), fill_value)
 
 
 @public
-def zeros_like(x: Any, dtype: Any = None) -> Any:
-    """`full_like` with zeros, and so with its `x`, `dtype` and errors.
+def zeros_like(x: Any, dtype: Any = None, *, order: str = "C") -> Any:
+    """`full_like` with zeros, and so with its `x`, `dtype`, `order` and errors.
 
     >>> tilefill.zeros_like([1, 2], bool).tolist()
     [False, False]
     """
-    return _zeros(*_like(x, dtype), "ZerosLike")
+    return _zeros(_like(x, dtype, order), "ZerosLike")
 
 
 @public
-def ones_like(x: Any, dtype: Any = None) -> Any:
-    """`full_like` with ones, and so with its `x`, `dtype` and errors.
+def ones_like(x: Any, dtype: Any = None, *, order: str = "C") -> Any:
+    """`full_like` with ones, and so with its `x`, `dtype`, `order` and errors.
 
     >>> tilefill.ones_like([0.5, 2.5]).tolist()
     [1.0, 1.0]
     """
-    return _ones(*_like(x, dtype), "OnesLike")
+    return _ones(_like(x, dtype, order), "OnesLike")
 
 
 @public

@@ -12,22 +12,25 @@ from .._libraries.creation import adapter_for, with_dtype
 from .._libraries.lookup import adapt, is_library_array
 from .._libraries.operands import converted
 from .._run.adapter import Adapter
+from .._values.conversion import working_dtype
 from .._values.memory import making_room
 from .._values.reading import is_array
 from .._values.views import DeviceArray, View
+from .converting import Asked, why_not_convertible
 from .item_dtypes import Arrays, is_bytes_for, result_adapter
 
 
 class Wanted(NamedTuple):
     """What the other arguments of the call say about its items."""
 
-    dtype: Any
+    asked: Asked
     out: Adapter | None  # lists take its dtype
     rank: int | None  # for when all the items are empty
 
 
 class Reading(NamedTuple):
-    adapter: Adapter  # of the result
+    result: Adapter
+    source: Adapter  # of the elements in the table
     table: native.Items
     tracked: tuple[Any, ...] = ()  # as in a Job
 
@@ -68,10 +71,18 @@ def _read_flat_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
     if (items and wanted.rank not in (None, 1)) or not (lists := native.read_lists(items)):
         return None
     vector, lengths = lists
-    dtype = vector.dtype if wanted.dtype is None else wanted.dtype
-    adapter = with_dtype(wanted.out, wanted.dtype) if wanted.out else adapter_for(dtype)
+    asked, out, _ = wanted
+    if asked.computes:
+        own = adapter_for(vector.dtype)
+        return Reading(
+            asked.result_for(own, out), own, native.Items.from_slices(vector, lengths, True)
+        )
+    dtype = vector.dtype if asked.dtype is None else asked.dtype
+    adapter = with_dtype(out, asked.dtype) if out else adapter_for(dtype)
     try:
-        return Reading(adapter, native.Items.from_slices(adapter.cast(vector), lengths, True))
+        return Reading(
+            adapter, adapter, native.Items.from_slices(adapter.cast(vector), lengths, True)
+        )
     except (ValueError, TypeError, OverflowError):
         if not items:
             raise
@@ -80,31 +91,48 @@ def _read_flat_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
 
 def _read_matching_arrays(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
     first, model = at_item(0, adapt, items[0])
-    adapter = with_dtype(first, wanted.dtype)
-    if not adapter.holds_same_elements(first) or wanted.rank not in (None, len(model.shape)):
+    adapter = wanted.asked.result_for(first, wanted.out)
+    if not _is_read_as_it_is(first, adapter) or wanted.rank not in (None, len(model.shape)):
         return None
-    if wanted.out is not None and not wanted.out.holds_same_elements(first):
+    if wanted.out is not None and not wanted.out.holds_same_elements(adapter):
         return None  # which is no error if they are all empty
     if type(items[0]) is array.array:
         table = native.Items.from_buffers(items, first.dtype)
     else:
         table = first.read_items(items)
-    return None if table is None else Reading(adapter, table)
+    return None if table is None else Reading(adapter, first, table)
+
+
+def _is_read_as_it_is(own: Adapter, result: Adapter) -> bool:
+    """Whether the job can take these elements, and convert them if need be."""
+    return own.holds_same_elements(result) or not why_not_convertible(own, result)
 
 
 def _read_one_by_one(items: tuple[Any, ...], wanted: Wanted) -> Reading:
-    arrays, rows = _arrays_and_rows(items, wanted.dtype)
-    adapter = result_adapter(arrays, rows, wanted.dtype, wanted.out)
-    tracked = _needing_gradients(arrays, len(items), adapter)
-    views = _of_one_rank(_stored_items(arrays, rows, adapter, bool(tracked)), wanted.rank)
+    asked, out, rank = wanted
+    arrays, rows = _arrays_and_rows(items, asked.dtype_with(out))
+    result = source = result_adapter(arrays, rows, asked.dtype_with(out), out)
+    if asked.computes:
+        result = asked.result_for(result, out)
+        source = result.variant(working_dtype(result))
+    if (shared := _shared_elements(arrays, rows)) and _is_read_as_it_is(shared, result):
+        source = shared
+    tracked = _needing_gradients(arrays, len(items), result)
+    views = _of_one_rank(_stored_items(arrays, rows, source, bool(tracked)), rank)
     # Autograd must see the items become the result in one job, so they cannot be staged.
-    if any(isinstance(view, DeviceArray) for view in views) or (
-        tracked and adapter.device != "cpu"
-    ):
-        return Reading(adapter, _device_table(views, adapter), tracked)
+    if any(isinstance(view, DeviceArray) for view in views) or (tracked and result.device != "cpu"):
+        return Reading(result, source, _device_table(views, source), tracked)
     table = native.Items.from_arrays(tuple(views))
     assert table is not None  # they have one dtype and rank by now
-    return Reading(adapter, table, tracked)
+    return Reading(result, source, table, tracked)
+
+
+def _shared_elements(arrays: Arrays, rows: dict[int, Any]) -> Adapter | None:
+    """Those of all the items that have any, if they are arrays that agree."""
+    filled = [own for own, x in arrays.values() if 0 not in x.shape]
+    if not filled or any(type(row) not in (list, tuple) or row for row in rows.values()):
+        return None
+    return filled[0] if all(map(filled[0].holds_same_elements, filled)) else None
 
 
 def _arrays_and_rows(items: tuple[Any, ...], dtype: Any) -> tuple[Arrays, dict[int, Any]]:
@@ -181,4 +209,4 @@ def _of_one_rank(views: list[View], rank: int | None) -> list[View]:
 def _device_table(views: list[View], adapter: Adapter) -> native.Items:
     uploaded = [view if isinstance(view, DeviceArray) else adapter.upload(view) for view in views]
     rows = np.array([(view.address, *view.shape, *view.strides) for view in uploaded], np.int64)
-    return native.Items.from_device_table(rows, adapter.dtype, [view.owner for view in uploaded])
+    return native.Items.from_table(rows, adapter.dtype, [view.owner for view in uploaded], False)

@@ -1,9 +1,14 @@
-"""The built-in back ends. Each has `prepare(plan, strides)`, which returns a Launch."""
+"""The built-in back ends. Each has `prepare(plan, strides, conversion)`, which returns a Launch."""
 
 from collections.abc import Callable
 from typing import Any
 
+from .._plan import Plan
+from .._plan.lowering import Strides
 from .._tilefill_native import Counts
+from .._values.conversion import Conversion
 
-# launch(out, source, constant, counts) writes `out`. The source is a view or a Batch.
-Launch = Callable[[Any, Any, Any, Counts | None], None]
+# launch(out, source, constant, counts, conversion) writes `out`. The source is a view or a Batch.
+# The conversion has the key of the one that was prepared for, but may have other factors.
+Launch = Callable[[Any, Any, Any, Counts | None, Any], None]
+Prepare = Callable[[Plan, Strides, Conversion | None], Launch]

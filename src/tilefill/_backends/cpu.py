@@ -3,23 +3,45 @@
 from typing import Any
 
 from .. import _tilefill_native as native
-from .._plan.lowering import Loops, Strides, lower, may_reorder, straight
+from .._plan.lowering import Loops, Strides, lower, straight, with_factors
 from .._plan.maps import IDENTITY, Plan
-from . import Launch
+from .._values.conversion import NATIVE_TYPES, Conversion
+from . import Launch, grouped, numpy
 
 _CACHE_LINE = 64
 _LARGE = 64 << 10  # below this, the kernels see the whole repeated block and copy it themselves
 
 
-def prepare(plan: Plan, strides: Strides) -> Launch:
+def prepare(plan: Plan, strides: Strides, conversion: Conversion | None) -> Launch:
+    if conversion is not None:
+        return _prepare_converting(plan, strides, conversion)
     lowered = lower(plan, strides)
     loops = lowered.loops
     if plan.is_batch:
         run = native.Program(*lowered)
-        return lambda out, batch, constant, counts: run(out, batch.items, constant, counts)
+        return lambda out, batch, constant, *_: run(out, batch.items, constant, None)
     if len(loops) > 1 and loops[-1].source_stride not in (0, lowered.itemsize):
         return _prepare_scattered(plan, lowered)
     return native.Program(*lowered)
+
+
+def _prepare_converting(plan: Plan, strides: Strides, conversion: Conversion) -> Launch:
+    types, factors, is_batch = conversion.native_types, conversion.factors, plan.is_batch
+    if types is None:
+        return (
+            grouped.prepare(plan, strides, prepare)
+            if is_batch
+            else numpy.prepare(plan, strides, conversion)
+        )
+    lowered = lower(plan, with_factors(strides, plan, factors))
+    plane = 0 if factors is None else factors.strides[0]
+    fields = *map(NATIVE_TYPES.index, types), factors is not None, conversion.steps.divides, plane
+    run = native.Program(*_for_tiling(plan, lowered, conversion.source.dtype.itemsize), fields)
+
+    def launch(out: Any, source: Any, constant: Any, counts: Any, given: Conversion) -> None:
+        run(out, source.items if is_batch else source, constant, None, given.factors)
+
+    return launch
 
 
 def _prepare_scattered(plan: Plan, lowered: Loops) -> Launch:
@@ -36,18 +58,22 @@ def _prepare_scattered(plan: Plan, lowered: Loops) -> Launch:
     others = Loops((straight(first.size - 1, step, 0),), block, 0, start + step, start)
     write_others = native.Program(*others)
 
-    def launch(out: Any, source: Any, constant: Any, counts: native.Counts | None) -> None:
-        write_first(out, source, constant, counts)
+    def launch(out: Any, source: Any, constant: Any, counts: native.Counts | None, _: None) -> None:
+        write_first(out, source, constant, counts, None)
         write_others(out, out, None, None)
 
     return launch
 
 
 def _transposing(plan: Plan, lowered: Loops) -> Launch:
-    """Puts the loop that reads neighbours next to the one that writes them, for tiling."""
+    return native.Program(*_for_tiling(plan, lowered, lowered.itemsize))
+
+
+def _for_tiling(plan: Plan, lowered: Loops, source_size: int) -> Loops:
+    """Puts the loop that reads neighbours next to the one that writes them."""
+    if len(lowered.loops) < 2 or plan.sided or plan.is_batch:
+        return lowered
     *outer, last = lowered.loops
-    reads_far_apart = abs(last.source_stride) > _CACHE_LINE > lowered.itemsize and last.size >= 8
-    if reads_far_apart and may_reorder(plan):
-        outer.sort(key=lambda loop: loop.source_stride == lowered.itemsize and loop.size >= 8)
-        lowered = lowered._replace(loops=(*outer, last))
-    return native.Program(*lowered)
+    if abs(last.source_stride) > _CACHE_LINE > source_size and last.size >= 8:
+        outer.sort(key=lambda loop: loop.source_stride == source_size and loop.size >= 8)
+    return lowered._replace(loops=(*outer, last))

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._errors import at_item
 from .._plan.lowering import Strides
 from .._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
 from .._tilefill_native import Counts
 from .._values.batch import Batch
+from .._values.conversion import Conversion
 from .._values.memory import making_room
 from .._values.views import sliced
 from . import Launch
 
 _MOST_RUNS = 8
+PART = 1 << 15  # elements that are converted at once, so that the temporaries stay in the cache
 
 
 class _Piece(NamedTuple):
@@ -27,22 +30,23 @@ class _Piece(NamedTuple):
     source_shape: tuple[int, ...]
 
 
-def prepare(plan: Plan, strides: Strides) -> Launch:
+def prepare(plan: Plan, strides: Strides, conversion: Conversion | None) -> Launch:
     return functools.partial(_write_batch if plan.is_batch else _write, plan)
 
 
 @making_room
 def _write(
-    plan: Plan, out: NDArray[Any], source: NDArray[Any], constant: Any, counts: Counts | None
+    plan: Plan,
+    out: NDArray[Any],
+    source: NDArray[Any],
+    constant: Any,
+    counts: Counts | None,
+    conversion: Conversion | None,
 ) -> None:
-    if out.dtype.names is not None and not out.dtype.hasobject:
-        # Assigning records would skip the padding between their fields.
-        raw = f"V{out.itemsize}"
-        out, source = out.view(raw), source.view(raw)
-        constant = None if constant is None else constant.view(raw)
+    out, source = as_bytes(out), source if conversion else as_bytes(source)
     out, source, axes = out.reshape(plan.shape), source.reshape(plan.source_shape), plan.axes
     if constant is not None:
-        out, axes = _write_borders(plan, out, constant)
+        out, axes = _write_borders(plan, out, as_bytes(constant))
     if out.size == 0:
         return
     pieces = [_pieces(axis) for axis in axes]
@@ -50,13 +54,19 @@ def _write(
         if pieces[i]:
             continue
         indices = _indices(axis, counts)
-        if all(_is_whole(other) for other in axes[:i] + axes[i + 1 :]):
+        if not conversion and all(_is_whole(other) for other in axes[:i] + axes[i + 1 :]):
             source.take(indices, i, out, "clip")
             return
         source = source.take(indices, i)
         pieces[i] = _pieces(Axis(IDENTITY, axis.size, axis.size))
     for box in itertools.product(*pieces):
-        _write_box(out, source, box)
+        _write_box(out, source, box, conversion)
+
+
+def as_bytes(array: NDArray[Any]) -> NDArray[Any]:
+    """Assigning records would skip the padding between their fields."""
+    is_record = array.dtype.names is not None and not array.dtype.hasobject
+    return array.view(f"V{array.itemsize}") if is_record else array
 
 
 def _write_borders(
@@ -65,7 +75,7 @@ def _write_borders(
     """Peels the constant borders off, last axis first, and returns the interior."""
     axes = list(plan.axes)
     values = (
-        np.broadcast_to(constant, (len(axes), 2)) if plan.sided else _stretched(constant, out.shape)
+        np.broadcast_to(constant, (len(axes), 2)) if plan.sided else stretched(constant, out.shape)
     )
     for i in reversed(range(len(axes))):
         if axes[i].map is not CONSTANT:
@@ -79,9 +89,14 @@ def _write_borders(
     return out, tuple(axes)
 
 
-def _stretched(constant: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+def stretched(constant: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     trailing = constant.shape[max(constant.ndim - len(shape), 0) :]
     return np.broadcast_to(constant.reshape(trailing), shape)
+
+
+def stretched_factors(conversion: Conversion, shape: tuple[int, ...]) -> list[NDArray[Any]]:
+    factors = () if conversion.factors is None else conversion.factors
+    return [np.broadcast_to(factor, shape) for factor in factors]
 
 
 def _is_whole(axis: Axis) -> bool:
@@ -119,7 +134,9 @@ def _pieces(axis: Axis) -> list[_Piece]:
     return pieces if done == size else []
 
 
-def _write_box(out: NDArray[Any], source: NDArray[Any], box: tuple[_Piece, ...]) -> None:
+def _write_box(
+    out: NDArray[Any], source: NDArray[Any], box: tuple[_Piece, ...], conversion: Conversion | None
+) -> None:
     # Axes of length 1 are dropped, so that splitting the others stays within NumPy's rank limit.
     pairs = [
         pair
@@ -128,9 +145,14 @@ def _write_box(out: NDArray[Any], source: NDArray[Any], box: tuple[_Piece, ...])
         if pair[0] > 1
     ]
     sizes, lengths = [size for size, _ in pairs], [length for _, length in pairs]
-    out = sliced(out, [piece.out for piece in box]).reshape(sizes)
+    factors = stretched_factors(conversion, out.shape) if conversion else []
+    out, *factors = [
+        sliced(a, [piece.out for piece in box]).reshape(sizes) for a in (out, *factors)
+    ]
     source = sliced(source, [piece.source for piece in box]).reshape(lengths)
-    if len(pairs) > 1 and out.shape[-1] <= 4:
+    if conversion:
+        _convert(conversion, out, np.broadcast_to(source, sizes), *factors)
+    elif len(pairs) > 1 and out.shape[-1] <= 4:
         # NumPy's inner loop is the last axis, and it is slow to start.
         for i in range(out.shape[-1]):
             out[..., i] = source[..., i % source.shape[-1]]
@@ -138,12 +160,28 @@ def _write_box(out: NDArray[Any], source: NDArray[Any], box: tuple[_Piece, ...])
         out[...] = source
 
 
+def _convert(conversion: Conversion, out: NDArray[Any], *operands: NDArray[Any]) -> None:
+    """The operands are the source and any factors, all of the shape of `out`."""
+    if out.size <= PART:
+        source, *factors = operands
+        out[...] = as_bytes(conversion.apply(source, factors))
+        return
+    rows = PART * len(out) // out.size
+    for part in [slice(i, i + rows) for i in range(0, len(out), rows)] if rows else range(len(out)):
+        _convert(conversion, out[part], *[operand[part] for operand in operands])
+
+
 def _write_batch(
-    plan: Plan, out: NDArray[Any], batch: Batch, constant: NDArray[Any], counts: None
+    plan: Plan,
+    out: NDArray[Any],
+    batch: Batch,
+    constant: NDArray[Any],
+    counts: None,
+    conversion: Conversion | None,
 ) -> None:
-    values, starts = _stretched(constant, out.shape), batch.items.starts().tolist()
+    values, starts = stretched(constant, out.shape), batch.items.starts().tolist()
     for i, item in enumerate(batch.items):
         slot = out[i, ...]
         bounds = zip(slot.shape, item.shape, starts[i], strict=True)
         axes = tuple(Axis(CONSTANT, size, length, start) for size, length, start in bounds)
-        _write(Plan("Pad", axes), slot, item, values[i, ...], None)
+        at_item(i, _write, Plan("Pad", axes), slot, item, values[i, ...], None, conversion)

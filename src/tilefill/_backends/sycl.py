@@ -35,7 +35,10 @@ def _kernel(variant: Variant, context: Any, device: Any) -> Any:
         getattr(dpctl.program, "create_kernel_bundle_from_source", None)
         or dpctl.program.create_program_from_source
     )
-    return build(dpctl.SyclQueue(context, device), generate(variant)).get_sycl_kernel(KERNEL_NAME)
+    divides = variant.numbers is not None and variant.numbers.divides
+    options = "-cl-fp32-correctly-rounded-divide-sqrt" if divides else ""
+    program = build(dpctl.SyclQueue(context, device), generate(variant), options)
+    return program.get_sycl_kernel(KERNEL_NAME)
 
 
 def _submit(queue: Any, work: Submission) -> None:

@@ -10,6 +10,7 @@ from .base import numpy_dtype, require_plain_bytes
 
 class JaxAdapter(Adapter):
     library = "JAX"
+    has_strides = False
 
     def __init__(self, dtype: np.dtype[Any], device: Any) -> None:
         """With no device, results are uncommitted, as their inputs were."""

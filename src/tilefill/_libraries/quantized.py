@@ -85,6 +85,7 @@ class QuantizedAdapter(Adapter):
         self.stored, self.quantization = stored, quantization
         self.library, self.dtype = stored.library, stored.dtype
         self.device_type, self.device = stored.device_type, stored.device
+        self.has_strides = stored.has_strides
 
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
         stored = self.stored.variant(None if inferred else dtype, device)
@@ -108,11 +109,14 @@ class QuantizedAdapter(Adapter):
     def finish(self, handle: Any) -> QuantizedArray:
         return QuantizedArray(self.stored.finish(handle), self.quantization)
 
+    def permuted(self, array: QuantizedArray, axes: Shape) -> QuantizedArray:
+        return array._with_data(self.stored.permuted(array.data, axes))
+
     def cast(self, value: Any) -> NDArray[Any]:
         return quantize(value, self.quantization, self.dtype)
 
     def to_numpy(self, array: QuantizedArray) -> NDArray[Any]:
-        return dequantize(self.stored.to_numpy(array.data), self.quantization)
+        return self.values(self.stored.to_numpy(array.data))
 
     def flatten(self, array: QuantizedArray) -> QuantizedArray:
         return array._with_data(self.stored.flatten(array.data))

@@ -38,6 +38,24 @@ def contiguous_strides(shape: Shape, stride: int) -> Shape:
     return tuple(strides[::-1])
 
 
+def ordered_strides(shape: Shape, itemsize: int, order: Shape) -> Shape:
+    """Those of a gapless array whose axes lie in `order`, outermost first."""
+    strides = contiguous_strides(tuple([shape[axis] for axis in order]), itemsize)
+    return tuple([strides[order.index(axis)] for axis in range(len(shape))])
+
+
+def memory_order(shape: Shape, strides: Shape) -> Shape:
+    """An array's axes, outermost first. A broadcast axis keeps its place, as it lies nowhere."""
+    steps = [
+        abs(stride) for size, stride in zip(shape, strides, strict=True) if size > 1 and stride
+    ]
+    placed = [axis for axis, stride in enumerate(strides) if stride]
+    if steps == sorted(steps, reverse=True):  # whatever the strides of axes with one element say
+        return tuple(range(len(shape)))
+    by_stride = iter(sorted(placed, key=lambda axis: (-abs(strides[axis]), shape[axis] == 1)))
+    return tuple([next(by_stride) if stride else axis for axis, stride in enumerate(strides)])
+
+
 def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
     """The strides of a value that is stretched over the trailing axes of `target`."""
     extra = len(shape) - len(target)

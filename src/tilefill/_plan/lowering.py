@@ -1,5 +1,6 @@
 """Turns a plan and the strides of its operands into the fewest loops over the widest items."""
 
+import math
 from typing import NamedTuple
 
 from .layout import Layout, broadcast_strides
@@ -14,6 +15,8 @@ class Strides(NamedTuple):
     source: Shape
     constant: Shape
     sides: Shape = (0, 0)  # of a sided constant, from axis to axis and from side to side
+    # With a conversion, those of its factors. Each number then stays an item of its own.
+    factors: Shape | None = None
 
 
 class Loop(NamedTuple):
@@ -30,6 +33,8 @@ class Loop(NamedTuple):
     constant_stride: int
     before: int  # byte offsets of the constants for the two sides
     after: int
+    factor_stride: int = 0
+    item_axis: int = 0  # under RAGGED: the axis of an item that it reads
 
 
 class Loops(NamedTuple):
@@ -39,6 +44,7 @@ class Loops(NamedTuple):
     out_offset: int = 0
     source_offset: int = 0
     constant_offset: int = 0
+    factor_offset: int = 0
 
 
 def strides_of(
@@ -63,13 +69,20 @@ def constant_strides(plan: Plan, constant: Layout) -> Shape:
     return broadcast_strides(shape, constant.strides, (rank, 2) if plan.sided else plan.shape)
 
 
-def straight(size: int, out_stride: int, source_stride: int, constant_stride: int = 0) -> Loop:
-    return Loop(IDENTITY, size, size, 0, 1, 1, out_stride, source_stride, constant_stride, 0, 0)
+def with_factors(strides: Strides, plan: Plan, factors: Layout | None) -> Strides:
+    """For a conversion, whose `factors` are three stacked arrays, if it has any."""
+    shape, own = ((), ()) if factors is None else (factors.shape[1:], factors.strides[1:])
+    return strides._replace(factors=broadcast_strides(shape, own, plan.shape))
+
+
+def straight(size: int, out: int, source: int, constant: int = 0, factor: int = 0) -> Loop:
+    """From its size and strides."""
+    return Loop(IDENTITY, size, size, 0, 1, 1, out, source, constant, 0, 0, factor)
 
 
 def lower(plan: Plan, strides: Strides) -> Loops:
     """The plan must have at least one element."""
-    out_offset = constant_offset = 0
+    out_offset = constant_offset = factor_offset = 0
     if plan.sided:  # start from the lowest address, so that no side's offset is negative
         per_axis, per_side = strides.sides
         constant_offset = min(0, (len(plan.axes) - 1) * per_axis) + min(0, per_side)
@@ -82,13 +95,14 @@ def lower(plan: Plan, strides: Strides) -> Loops:
             out_offset += (loop.size - 1) * out
             source_offset += (loop.size - 1) * source
             constant_offset += (loop.size - 1) * constant
-            loops[i] = straight(loop.size, -out, -source, -constant)
-    if may_reorder(plan):  # write in memory order
-        loops.sort(key=lambda loop: -abs(loop.out_stride))
+            factor_offset += (loop.size - 1) * loop.factor_stride
+            loops[i] = straight(loop.size, -out, -source, -constant, -loop.factor_stride)
+    if not plan.sided:  # where the order of the loops decides the corners
+        loops.sort(key=_place_in_memory)
 
     # Inner loops that copy neighbours to neighbours become part of the item.
     itemsize = constant_size = strides.itemsize
-    while loops and (last := loops[-1]).map is IDENTITY:
+    while loops and (last := loops[-1]).map is IDENTITY and strides.factors is None:
         if last.out_stride != itemsize or last.source_stride != itemsize:
             break
         if last.constant_stride:
@@ -98,13 +112,13 @@ def lower(plan: Plan, strides: Strides) -> Loops:
         itemsize *= last.size
         loops.pop()
     constant_size = constant_size if pads else 0
-    return Loops(_merge(loops), itemsize, constant_size, out_offset, source_offset, constant_offset)
+    offsets = out_offset, source_offset, constant_offset, factor_offset
+    return Loops(_merge(loops), itemsize, constant_size, *offsets)
 
 
-def may_reorder(plan: Plan) -> bool:
-    """The order of the loops decides a sided constant's corners, and which axis of an item a
-    RAGGED loop reads."""
-    return not plan.sided and not plan.is_batch
+def _place_in_memory(loop: Loop) -> float:
+    """Outermost first. The items come before all, since the other loops depend on them."""
+    return -math.inf if loop.map is ITEMS else -abs(loop.out_stride)
 
 
 def _split_axes(plan: Plan, strides: Strides, first_side: int) -> tuple[list[Loop], int, bool]:
@@ -114,13 +128,16 @@ def _split_axes(plan: Plan, strides: Strides, first_side: int) -> tuple[list[Loo
     for i, axis in enumerate(plan.axes):
         kind, size, length, start, step, copies = axis
         out, source, constant = strides.out[i], strides.source[i], strides.constant[i]
+        factor = strides.factors[i] if strides.factors else 0  # only where nothing is padded
         if kind is ITEMS or kind is RAGGED:
             pads = True
-            loops.append(Loop(kind, size, length, 0, 1, 1, out, 0, constant, 0, 0))
+            loops.append(
+                Loop(kind, size, length, 0, 1, 1, out, 0, constant, 0, 0, factor, max(i - 1, 0))
+            )
         elif kind is not REPEAT and kind is not COUNTS and 0 <= start < length - (size - 1) * step:
             source_offset += start * source
             if size > 1:
-                loops.append(straight(size, out, source * step, constant))
+                loops.append(straight(size, out, source * step, constant, factor))
         elif kind is CONSTANT:
             pads = True
             per_axis, per_side = strides.sides
@@ -158,8 +175,14 @@ def _merge(loops: list[Loop]) -> tuple[Loop, ...]:
             and outer.out_stride == size * inner.out_stride
             and outer.source_stride == size * inner.source_stride
             and outer.constant_stride == size * inner.constant_stride
+            and outer.factor_stride == size * inner.factor_stride
         ):
-            strides = inner.out_stride, inner.source_stride, inner.constant_stride
+            strides = (
+                inner.out_stride,
+                inner.source_stride,
+                inner.constant_stride,
+                inner.factor_stride,
+            )
             merged[-1] = straight(outer.size * size, *strides)
         else:
             merged.append(inner)

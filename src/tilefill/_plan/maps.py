@@ -143,6 +143,11 @@ class Plan(NamedTuple):
     def is_batch(self) -> bool:
         return bool(self.axes) and self.axes[0].map is ITEMS
 
+    @property
+    def crops(self) -> bool:
+        """For a pad, whether it leaves out an end of the source."""
+        return any(axis.start > 0 or axis.start + axis.size < axis.length for axis in self.axes)
+
     def window(self, bounds: tuple[tuple[int, int, int], ...]) -> Plan:
         """The plan for one (start, end, step) on each axis."""
         axes = tuple(axis.window(*bound) for axis, bound in zip(self.axes, bounds, strict=True))

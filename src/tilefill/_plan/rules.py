@@ -69,6 +69,10 @@ def expand(source: Shape, shape: Shape) -> Plan:
     return _wrapped("BroadcastTo", lengths, shape)
 
 
+def copy(source: Shape) -> Plan:
+    return expand(source, source)
+
+
 def tile(source: Shape, reps: Shape) -> Plan:
     _refuse_negative(reps, "repetitions")
     lengths, reps = _with_rank(source, len(reps)), _with_rank(reps, len(source))
@@ -101,7 +105,7 @@ def repeat_by_counts(source: Shape, axis: int, length: int, total: int) -> Plan:
 
 
 def pad(source: Shape, widths: Widths, mode: str, sided: bool = False) -> Plan:
-    """`widths` has one pair, or one for each axis."""
+    """`widths` has one pair, or one for each axis. A negative width crops."""
     if len(widths) == 1:
         widths *= len(source)
     if len(widths) != len(source):
@@ -112,9 +116,10 @@ def pad(source: Shape, widths: Widths, mode: str, sided: bool = False) -> Plan:
     kind, axes = PAD_MODES[mode], []
     for i, length in enumerate(source):
         before, after = widths[i]
-        if before < 0 or after < 0:
+        if before + length + after < 0:
             raise ValueError(
-                f"negative widths are not supported, got {widths[i]}; slice the array to crop it"
+                f"the negative widths {widths[i]} crop more than the {length} elements "
+                f"of axis {i}; crop less"
             )
         if length == 0 and kind is not CONSTANT and before + after > 0:
             raise ValueError(
@@ -124,12 +129,15 @@ def pad(source: Shape, widths: Widths, mode: str, sided: bool = False) -> Plan:
     return Plan("MirrorPad" if mode in ("reflect", "symmetric") else "Pad", tuple(axes), sided)
 
 
-def batch_item_shape(longest: Shape, multiples: Shape, fixed: tuple[int | None, ...]) -> Shape:
+def slot_shape(longest: Shape, multiples: Shape, fixed: tuple[int | None, ...]) -> Shape:
+    if fixed == (None,) * len(longest) and multiples == (1,) * len(longest):
+        return longest
     _refuse_negative(tuple(size or 0 for size in fixed), "sizes")
     if len(multiples) != len(longest) or len(fixed) != len(longest):
         name, given = ("shape", fixed) if len(fixed) != len(longest) else ("multiple_of", multiples)
         raise ValueError(
-            f"{name}={given} does not suit items with {len(longest)} axes; give one entry for each"
+            f"{name}={given} does not suit items with {len(longest)} axes; "
+            "give one entry for each, or name the axes with axis="
         )
     if math.prod(multiples) == 0 or min(multiples, default=1) < 0:
         raise ValueError(f"multiple_of must be 1 or more, got {multiples}")
@@ -151,3 +159,8 @@ def given(source: Shape, plan: Plan) -> Plan:
     if math.prod(source) != math.prod(plan.source_shape):
         raise ValueError(f"the plan is for a source of shape {plan.source_shape}, not {source}")
     return plan
+
+
+def traced(source: Shape, plan: Plan) -> Plan:
+    """`given`, for a plan that is a whole call and not a window of one."""
+    return given(source, plan)

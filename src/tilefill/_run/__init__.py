@@ -6,11 +6,13 @@ from types import ModuleType
 from .._backends import Launch, cpu, numpy
 from .._plan import Plan
 from .._plan.lowering import Strides
+from .._values.conversion import Conversion
 from . import registry
-from .calls import KERNELS, BuiltinKernel
+from .calls import BUILT_IN, KERNELS, BuiltinKernel
 
 
 def _add(name: str, kernel: BuiltinKernel) -> None:
+    BUILT_IN[name] = kernel
     for operation in KERNELS:
         registry.register(operation, name, kernel)
 
@@ -26,8 +28,8 @@ def _add_device(name: str) -> None:
         module.check_available()
         return module
 
-    def prepare(plan: Plan, strides: Strides) -> Launch:
-        launch: Launch = registry.started(name).context.prepare(plan, strides)
+    def prepare(plan: Plan, strides: Strides, conversion: Conversion | None) -> Launch:
+        launch: Launch = registry.started(name).context.prepare(plan, strides, conversion)
         return launch
 
     registry.register_backend(name, start, priority=10, device=name)

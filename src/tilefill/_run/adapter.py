@@ -11,7 +11,7 @@ from .. import _tilefill_native as native
 from .._plan import Shape
 from .._values.casting import cast
 from .._values.memory import making_room
-from .._values.quantization import Quantization
+from .._values.quantization import Quantization, dequantize
 from .._values.views import DeviceArray, View
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ class Adapter:
     device: Any = "cpu"  # equal for arrays that one kernel can use together
     quantization: Quantization | None = None
     is_lazy = False  # its arrays have no memory yet, so every job is recorded
+    has_strides = True  # otherwise its arrays have no order in memory to choose
     usual_float: np.dtype[Any] = np.dtype(np.float32)  # what the library makes of `[]`
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
@@ -76,6 +77,10 @@ class Adapter:
     def finish(self, handle: Any) -> Any:
         return handle
 
+    def permuted(self, array: Any, axes: Shape) -> Any:
+        """A view of a new array, with its axes in another order."""
+        return array.transpose(axes)
+
     def needs_gradient(self, array: Any) -> bool:
         return False
 
@@ -86,6 +91,10 @@ class Adapter:
     def cast(self, value: Any) -> NDArray[Any]:
         """Host values as they are stored."""
         return cast(value, self.dtype)
+
+    def values(self, stored: NDArray[Any]) -> NDArray[Any]:
+        """What stored elements on the host mean, in a dtype that NumPy has."""
+        return dequantize(stored, self.quantization) if self.quantization else stored
 
     def zero(self) -> NDArray[Any]:
         return self.cast(0) if self.quantization else np.zeros((), self.dtype)

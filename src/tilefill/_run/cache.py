@@ -5,13 +5,15 @@ from typing import NamedTuple
 from .. import _tilefill_native as native
 from .._backends import Launch
 from .._plan import Shape, rules
-from .._plan.layout import check_size, contiguous_strides
+from .._plan.layout import check_size, contiguous_strides, ordered_strides
 from .._plan.lowering import strides_of
 from .._values.views import View
 from . import registry
-from .calls import BuiltinKernel, as_launch
+from .calls import BuiltinKernel
 from .checks import check_out
+from .converting import checking
 from .job import Job
+from .registered import as_launch
 
 CACHE_SIZE = 1024
 
@@ -27,7 +29,10 @@ class Prepared(NamedTuple):
 def prepare(job: Job, out: View | None = None) -> Prepared:
     """Makes every check that depends on shapes and strides. Without `out`, the result is new."""
     device, backend = job.result.device_type, job.backend or registry.selected.get()
-    key = native.cache_key(job.recipe, device, backend, job.source, job.constant, out)
+    what: object = job.recipe
+    if job.conversion or job.order:
+        what = what, job.conversion and job.conversion.key, job.order
+    key = native.cache_key(what, device, backend, job.source, job.constant, out)
     cache = registry.derived
     prepared: Prepared | None = cache.get(key)
     if prepared is None:
@@ -39,21 +44,30 @@ def prepare(job: Job, out: View | None = None) -> Prepared:
 
 
 def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Prepared:
-    plan, dtype, (rule, _) = job.plan, job.source.dtype, job.recipe
+    plan, conversion, (rule, _) = job.plan, job.conversion, job.recipe
+    dtype = conversion.result.dtype if conversion else job.source.dtype
     shape, itemsize = plan.result_shape, dtype.itemsize
     check_size(shape, itemsize)
-    if out is None:
+    if out is None and job.order:
+        out_strides = ordered_strides(shape, itemsize, job.order)
+    elif out is None:
         out_strides = contiguous_strides(plan.shape if plan.flat else shape, itemsize)
     else:
         check_out(out, plan)
         out_strides = contiguous_strides(plan.shape, out.strides[0]) if plan.flat else out.strides
     strides = strides_of(plan, itemsize, out_strides, job.source, job.constant)
-    backend = registry.backend_for(backend, device, dtype)
+    backend = registry.backend_for(
+        backend, device, job.source.dtype if job.source.dtype.hasobject else dtype
+    )
     chosen, kernel = registry.find(plan.kernel, backend, device)
     if 0 in shape or itemsize == 0:
         return Prepared(shape, None)
     if not isinstance(kernel.func, BuiltinKernel):
-        return Prepared(shape, as_launch(kernel.func, plan, strides, chosen.context))
-    if rule is rules.zeros and device == "cpu":  # untouched pages cost nothing until they are used
+        launch = as_launch(kernel.func, job, strides, chosen.context)
+    elif (
+        rule is rules.zeros and device == "cpu"
+    ):  # untouched pages cost nothing until they are used
         return Prepared(shape, None, is_zeroed=True)
-    return Prepared(shape, kernel.func.prepare(plan, strides))
+    else:
+        launch = kernel.func.prepare(plan, strides, conversion)
+    return Prepared(shape, checking(launch) if conversion and conversion.may_fail else launch)

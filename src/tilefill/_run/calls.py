@@ -3,13 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .._backends import Launch
-from .._plan.lowering import Strides, strides_of
-from .._plan.maps import RAGGED, Plan
+from .._backends import Prepare
+from .._plan.lowering import strides_of
+from .._plan.maps import Plan
 from .._tilefill_native import Counts
-from .._values.batch import Batch
 
 VALUE_KERNELS = ("Fill", "ZerosLike", "OnesLike")
 KERNELS = (*VALUE_KERNELS, "Tile", "BroadcastTo", "Pad", "MirrorPad", "Repeat", "PadBatch")
@@ -30,7 +27,7 @@ class Call(NamedTuple):
 class BuiltinKernel:
     """A kernel function that can do its planning ahead of the call."""
 
-    def __init__(self, prepare: Callable[[Plan, Strides], Launch]) -> None:
+    def __init__(self, prepare: Prepare) -> None:
         self.prepare = prepare
 
     def __call__(self, call: Call) -> None:
@@ -43,36 +40,15 @@ class BuiltinKernel:
         constant = inputs.get("constant_value")
         counts = Counts(inputs["repeats"]) if "repeats" in inputs else None
         strides = strides_of(call.plan, source.dtype.itemsize, out.strides, source, constant)
-        self.prepare(call.plan, strides)(out, source, constant, counts)
+        self.prepare(call.plan, strides, None)(out, source, constant, counts, None)
 
 
-def as_launch(func: Callable[[Call], object], plan: Plan, strides: Strides, context: Any) -> Launch:
-    """For a kernel function that someone registered in place of a built-in one."""
-    source_name = "items" if plan.is_batch else "value" if plan.kernel in VALUE_KERNELS else "input"
-    shape, unflattened = plan.shape, plan._replace(flat=False)
-
-    def launch(out: Any, source: Any, constant: Any, counts: Counts | None) -> None:
-        inputs = {source_name: source}
-        if constant is not None:
-            inputs["constant_value"] = constant
-        if counts is not None:
-            inputs["repeats"] = counts.values
-        if plan.flat and isinstance(out, np.ndarray):
-            out = out.reshape(shape)
-        elif plan.flat:
-            out = out._replace(shape=shape, strides=strides.out)
-        shown = _showing_left_padding(plan, source) if plan.is_batch else unflattened
-        call_kernel(func, Call(plan.kernel, inputs, {}, out, shown, None, context))
-
-    return launch
+# By the name of their back end, whatever has been registered over them since.
+BUILT_IN: dict[str, BuiltinKernel] = {}
 
 
-def _showing_left_padding(plan: Plan, batch: Batch) -> Plan:
-    """Kernel functions written for version 0.1 do not read the items' starts. They pad in front
-    if a ragged axis starts at -1."""
-    start = -1 if batch.items.starts().min(initial=0) < 0 else 0
-    axes = [axis._replace(start=start) if axis.map is RAGGED else axis for axis in plan.axes]
-    return plan._replace(axes=tuple(axes))
+def built_in_for(device: str, in_numpy: bool) -> BuiltinKernel:
+    return BUILT_IN["numpy" if in_numpy else device]
 
 
 def call_kernel(func: Callable[[Call], object], call: Call) -> None:

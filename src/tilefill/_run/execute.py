@@ -7,7 +7,7 @@ from .._plan import rules
 from .._tilefill_native import Counts
 from .._values.batch import Batch
 from .._values.memory import making_room
-from .._values.views import View, address_range, may_overlap
+from .._values.views import View, address_range, may_overlap, permuted
 from .adapter import Adapter
 from .cache import prepare
 from .job import Job, Target
@@ -28,11 +28,20 @@ def execute(job: Job, out: Target | None = None) -> Any:
 
 
 def create(job: Job, as_view: bool = False) -> Any:
-    prepared = prepare(job)
-    handle, view = job.result.allocate(prepared.shape, prepared.is_zeroed)
-    if prepared.launch:
-        prepared.launch(view, job.source, job.constant, job.counts)
-    return view if as_view else job.result.finish(handle)
+    shape, launch, is_zeroed = prepare(job)
+    result, order = job.result, job.order
+    if order:  # the result is a gapless array, seen with its axes put back
+        shape, back = (
+            tuple([shape[axis] for axis in order]),
+            tuple(map(order.index, range(len(order)))),
+        )
+    handle, view = result.allocate(shape, is_zeroed)
+    view = permuted(view, back) if order else view
+    if launch:
+        launch(view, job.source, job.constant, job.counts, job.conversion)
+    if as_view:
+        return view
+    return result.permuted(result.finish(handle), back) if order else result.finish(handle)
 
 
 def write(job: Job, out: View) -> None:
@@ -41,7 +50,7 @@ def write(job: Job, out: View) -> None:
     if (apart := _apart_from(out, job)) is not job:
         job, prepared = apart, prepare(apart, out)
     if prepared.launch:
-        prepared.launch(out, job.source, job.constant, job.counts)
+        prepared.launch(out, job.source, job.constant, job.counts, job.conversion)
 
 
 def _apart_from(out: View, job: Job) -> Job:
@@ -55,12 +64,13 @@ def _apart_from(out: View, job: Job) -> Job:
         if source.items.touches(*address_range(out)):
             return copy_job(create(job, as_view=True), job.result, job.backend)
     elif may_overlap(out, source):
-        return replace(job, source=copy_of(source, job.result, job.backend))
+        own: Any = job.conversion.source if job.conversion else job.result
+        return replace(job, source=copy_of(source, own, job.backend))
     return job
 
 
 def copy_job(view: View, result: Adapter, backend: str | None = None) -> Job:
-    return Job((rules.expand, (view.shape,)), result, view, backend=backend)
+    return Job((rules.copy, ()), result, view, backend=backend)
 
 
 def copy_of(view: View, adapter: Adapter, backend: str | None = None) -> View:

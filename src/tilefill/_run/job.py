@@ -7,6 +7,7 @@ from .._plan import Plan, Shape
 from .._plan.rules import Recipe
 from .._tilefill_native import Counts
 from .._values.batch import Batch
+from .._values.conversion import Conversion
 from .._values.views import View
 from .adapter import Adapter
 
@@ -30,6 +31,8 @@ class Job:
     # it run. A batch has an entry for each item, which is None where that item is not tracked.
     tracked: tuple[Any, ...] = ()
     backend: str | None = None  # None leaves the choice to use_backend, and then to priority
+    conversion: Conversion | None = None
+    order: Shape | None = None  # of a new result's axes in memory, outermost first; None is C's
 
     @property
     def plan(self) -> Plan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,27 @@ class Batch(NamedTuple):
         longest, ragged_axes, strides = items.survey()
         return Batch(items, (len(items), *longest), (0, *strides), items.dtype, ragged_axes)
 
+    @staticmethod
+    def empty(rank: int, dtype: np.dtype[Any]) -> Batch:
+        return Batch.of(
+            native.Items.from_table(np.empty((0, 1 + 2 * rank), np.int64), dtype, (), True)
+        )
+
     def placed(self, starts: NDArray[np.int64]) -> Batch:
         """Index 0 of item i's slot shows the item's index `starts[i, axis]`. So a negative start
         pads in front, and a positive one cuts the item's beginning away."""
         return Batch.of(self.items.placed(starts))
+
+    def marks(self, one: NDArray[Any], axes: Shape) -> Batch:
+        """Host items of nothing but `one`, with the lengths and starts of these on `axes`."""
+        return Batch.of(self.items.marks(one, axes))
+
+    def groups(self, count: int) -> Iterator[Batch]:
+        """Batches of `count` items in turn. The last may have fewer."""
+        items = self.items
+        table, starts = items.table(), items.starts()
+        for first in range(0, len(items), count):
+            some = native.Items.from_table(
+                table[first : first + count], self.dtype, items, items.on_host
+            )
+            yield Batch.of(some.placed(starts[first : first + count]))

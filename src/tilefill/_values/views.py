@@ -40,8 +40,19 @@ def window_of(view: View, bounds: tuple[tuple[int, int, int], ...]) -> View:
     )
 
 
+def permuted(view: View, axes: Shape) -> View:
+    if isinstance(view, np.ndarray):
+        return view.transpose(axes)
+    shape, strides = (tuple([row[axis] for axis in axes]) for row in (view.shape, view.strides))
+    return view._replace(shape=shape, strides=strides)
+
+
+def address_of(view: View) -> int:
+    return view.ctypes.data if isinstance(view, np.ndarray) else view.address
+
+
 def address_range(view: View) -> tuple[int, int]:
-    address = view.ctypes.data if isinstance(view, np.ndarray) else view.address
+    address = address_of(view)
     low, high = extent(view.shape, view.strides, view.dtype.itemsize)
     return address + low, address + high
 

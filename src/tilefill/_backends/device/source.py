@@ -10,6 +10,7 @@ by multiplication, then counts on from there, and recomputes an outer axis only 
 from typing import NamedTuple
 
 from ..._plan import Map
+from .numbers import C_TYPES, Numbers, definitions
 
 KERNEL_NAME = "tilefill_write"
 INLINE_BYTES = 256
@@ -21,6 +22,7 @@ class Variant(NamedTuple):
     wide: bool  # 64-bit indices
     dense: bool  # the output is one gapless range
     inline: str  # "source" or "constant" if that operand is in the struct, else ""
+    numbers: Numbers | None = None  # with a conversion; a word is then one number of the result
 
     @property
     def words_per_piece(self) -> int:
@@ -30,10 +32,16 @@ class Variant(NamedTuple):
     def pads(self) -> bool:
         return Map.CONSTANT in self.maps or Map.RAGGED in self.maps
 
+    @property
+    def computes(self) -> bool:
+        return self.numbers is not None and self.numbers.computes
 
-# Every field is 64 bits wide. Addresses are in bytes; strides and offsets are in words.
-CALL_FIELDS = ("out", "source", "padding", "table", "source_low", "source_high", "head", "pieces")
-PLAN_FIELDS = ("total", "has_runs", "item_offset", "item_rank")
+
+# Every field is 64 bits wide. Addresses are in bytes; strides and offsets are in words, which
+# with a conversion are each operand's own numbers.
+_ADDRESSES = ("out", "source", "padding", "table", "factors")
+CALL_FIELDS = (*_ADDRESSES, "source_low", "source_high", "head", "pieces")
+PLAN_FIELDS = ("total", "has_runs", "item_offset", "item_rank", "factor_plane")
 _DIVISOR = ("divisor", "divisor_magic", "divisor_shift")
 _POSITION = ("start", "step", "length", "source_stride")
 _MAP_FIELDS = {
@@ -46,13 +54,14 @@ _MAP_FIELDS = {
     Map.SYMMETRIC: _POSITION + _DIVISOR,
     Map.WRAP: _POSITION + _DIVISOR,
     Map.ITEMS: (),
-    Map.RAGGED: (),
+    Map.RAGGED: ("item_axis",),
 }
 
 
 def loop_fields(variant: Variant, kind: Map) -> tuple[str, ...]:
     fields = ("size", "size_magic", "size_shift", *_MAP_FIELDS[kind])
-    return fields + ("out_stride",) * (not variant.dense) + ("constant_stride",) * variant.pads
+    fields += ("out_stride",) * (not variant.dense) + ("constant_stride",) * variant.pads
+    return fields + ("factor_stride",) * variant.computes
 
 
 _PRELUDE = """\
@@ -117,6 +126,7 @@ def generate(variant: Variant) -> str:
 typedef {index} Index;
 typedef {unsigned} Unsigned;
 typedef {_WORD_TYPES[variant.word]} Word;
+typedef {C_TYPES[variant.numbers.source] if variant.numbers else "Word"} Source;
 #define HIGH_PRODUCT HIGH_PRODUCT_{bits}
 #define P(field) ((Index)p.field)
 
@@ -126,6 +136,7 @@ typedef struct __attribute__((aligned(16))) {{
 }} Parameters;
 
 {_HELPERS}
+{definitions(variant.numbers) if variant.numbers else ""}
 KERNEL void {KERNEL_NAME}(BY_VALUE Parameters p) {{
   GLOBAL Word* const out = POINTER(Word, p.out);
   GLOBAL const i64* const table = POINTER(const i64, p.table);
@@ -147,7 +158,7 @@ class _Body:
         lines = [
             f"const Index first = (Index)piece * {words} - P(head);",
             "Index rest = first < 0 ? 0 : first;",
-            "GLOBAL const Word* source = POINTER(const Word, p.source);",
+            "GLOBAL const Source* source = POINTER(const Source, p.source);",
             "GLOBAL const i64* item = table;",
             "Index found = 0;",
         ]
@@ -204,12 +215,14 @@ class _Body:
         elif kind is Map.ITEMS:
             return [
                 f"item = table + i{k} * (1 + 3 * p.item_rank);",
-                "source = POINTER(const Word, item[0]) + p.item_offset;",
+                "source = POINTER(const Source, item[0]) + p.item_offset;",
                 f"s{k} = 0, side{k} = -1;",
             ]
         elif kind is Map.RAGGED:
             # An item's row holds its address, then its lengths, its strides and its starts.
-            length, stride, start = (f"(Index)item[{k} + {n} * p.item_rank]" for n in range(3))
+            length, stride, start = (
+                f"(Index)item[1 + p.item_axis{k} + {n} * p.item_rank]" for n in range(3)
+            )
             steps = [
                 f"Index at = {start} + i{k};",
                 f"const bool outside = at < 0 || at >= {length};",
@@ -246,6 +259,12 @@ class _Body:
     def _fetch(self) -> str:
         last, inline = self.last, self.variant.inline
         source = f"p.values[p.source + s{last}]" if inline == "source" else f"source[s{last}]"
+        if self.variant.numbers:
+            steps = [
+                f" + i{k} * P(factor_stride{k})" for k in range(last + 1)
+            ] * self.variant.computes
+            factors = f"POINTER(const Factor, p.factors){''.join(steps)}"
+            source = f"convert({source}, {factors}, P(factor_plane))"
         if not self.variant.pads:
             return source
         terms = [f"side{last}", *(f"i{k} * P(constant_stride{k})" for k in range(last + 1))]
@@ -267,7 +286,8 @@ class _Body:
         """Narrow words that are neighbours in the source are read four bytes at a time."""
         k, words, kind = self.last, self.variant.words_per_piece, self.maps[self.last]
         is_one_array = self.variant.inline != "source" and Map.ITEMS not in self.maps
-        if self.variant.word > 2 or not is_one_array or kind in (Map.REPEAT, Map.COUNTS):
+        is_narrow = self.variant.word <= 2 and not self.variant.numbers
+        if not is_narrow or not is_one_array or kind in (Map.REPEAT, Map.COUNTS):
             return []
         ahead = words - 1
         return [

@@ -15,6 +15,7 @@ from . import graph
 class DaskAdapter(Adapter):
     library = "Dask"
     is_lazy = True
+    has_strides = False
 
     def __init__(self, dtype: np.dtype[Any], chunks: graph.Chunks) -> None:
         """A new array of the shape that `chunks` add up to gets those chunks."""

@@ -23,6 +23,7 @@ from ..._run import registry
 from ..._run.execute import create
 from ..._run.job import Job
 from ..._run.resources import cache_info, single_threaded
+from ..._values.conversion import Conversion
 from ..._values.memory import making_room
 from ..._values.reading import as_array
 from ..._values.views import sliced
@@ -42,6 +43,7 @@ class _Window(NamedTuple):
     constant: NDArray[Any] | None
     backend: str | None
     is_scalar: bool = False  # the source has no axes
+    conversion: Conversion | None = None  # from `dtype`
 
     @never_traced
     def __call__(self, *chunks: NDArray[Any]) -> Any:
@@ -51,8 +53,18 @@ class _Window(NamedTuple):
         _fit_cache_to_worker()
         token = single_threaded.set(True)
         try:
-            source, result = self._join(plan, chunks), NumpyAdapter(self.dtype)
-            return create(Job(recipe, result, source, self.constant, counts, backend=self.backend))
+            source, conversion = self._join(plan, chunks), self.conversion
+            result = NumpyAdapter(conversion.result.dtype if conversion else self.dtype)
+            job = Job(
+                recipe,
+                result,
+                source,
+                self.constant,
+                counts,
+                backend=self.backend,
+                conversion=conversion,
+            )
+            return create(job)
         finally:
             single_threaded.reset(token)
 
@@ -123,6 +135,13 @@ def _part(value: NDArray[Any], cuts: tuple[Cut, ...]) -> NDArray[Any]:
     return sliced(value, [slice(None)] * (value.ndim - len(parts)) + parts)
 
 
+def _conversion_part(conversion: Conversion, cuts: tuple[Cut, ...]) -> Conversion:
+    source, result, steps, factors = conversion
+    if factors is not None:
+        factors = np.stack([_part(np.asarray(factor), cuts) for factor in factors])
+    return Conversion(NumpyAdapter(source.dtype), NumpyAdapter(result.dtype), steps, factors)
+
+
 def _array(
     name: str, cuts: list[list[Cut]], dtype: Any, task: Callable[..., Any], sources: list[Any]
 ) -> Any:
@@ -137,7 +156,8 @@ def _array(
 @making_room
 def gathered(job: Job) -> Any:
     plan, (x,), constant = job.plan, job.tracked, None
-    check_size(plan.result_shape, x.dtype.itemsize)
+    conversion, dtype = job.conversion, job.result.dtype
+    check_size(plan.result_shape, dtype.itemsize)
     if plan.flat:
         x = job.result.flatten(x) if x.ndim > 1 else x
         plan = rules.repeat(x.shape, (plan.axes[-1].copies,), (0,))
@@ -147,7 +167,7 @@ def gathered(job: Job) -> Any:
     added, is_scalar = len(plan.axes) - x.ndim, x.ndim == 0
     chunks = ((1,),) * added + x.chunks
     table = None if job.counts is None else job.counts.values
-    lengths = chunk_lengths(plan.axes, chunks, _budget(x.dtype))
+    lengths = chunk_lengths(plan.axes, chunks, _budget(dtype))
     cuts = [cut_axis(*row, table) for row in zip(plan.axes, chunks, lengths, strict=True)]
     backend, bare, source = registry.selected.get(), plan._replace(axes=()), x.name
 
@@ -156,11 +176,13 @@ def gathered(job: Job) -> Any:
         value = constant
         if value is not None and value.ndim and not plan.sided:
             value = _part(value, box)
-        window = _Window(bare, box, x.dtype, value, backend, is_scalar)
+        part = _conversion_part(conversion, box) if conversion else None
+        window = _Window(bare, box, x.dtype, value, backend, is_scalar, part)
         return Task(key, window, *[TaskRef((source, *number[added:])) for number in numbers])
 
-    token = tokenize(source, repr(plan), _as_stored(constant), table, lengths, backend)
-    return _array(f"tilefill-{plan.kernel.lower()}-{token}", cuts, x.dtype, task, [x])
+    converts = conversion and (repr(conversion.key), conversion.factors)
+    token = tokenize(source, repr(plan), _as_stored(constant), table, lengths, backend, converts)
+    return _array(f"tilefill-{plan.kernel.lower()}-{token}", cuts, dtype, task, [x])
 
 
 @making_room

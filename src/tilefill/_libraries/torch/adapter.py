@@ -103,6 +103,14 @@ class TorchAdapter(Adapter):
         tensor = new(shape, dtype=self.torch_dtype, device=self.torch_device)
         return tensor, self.view(tensor)
 
+    def permuted(self, tensor: torch.Tensor, axes: Shape) -> torch.Tensor:
+        return tensor.permute(axes).detach()  # autograd would not let a view be changed in place
+
+    def values(self, stored: NDArray[Any]) -> NDArray[Any]:
+        if self._is_in_numpy:
+            return super().values(stored)
+        return self.to_numpy(self.from_numpy(np.array(stored, order="C")))
+
     def from_numpy(self, array: NDArray[Any]) -> torch.Tensor:
         tensor = torch.from_numpy(array)
         return tensor if self._is_in_numpy else tensor.view(self.torch_dtype)

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Plan
+from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
 from ..._run.checks import check_out
 from ..._run.execute import create
 from ..._run.job import Job, Target
 from ..._values.batch import Batch
+from ..._values.conversion import Conversion
 from ..._values.views import DeviceArray
 from . import making_room_for_tensors
 
@@ -63,10 +64,32 @@ class _Gather(_Job):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, x = inputs
         ctx.plan, ctx.shape, ctx.counts = job.plan, x.shape, counts_of(job)
+        ctx.conversion, ctx.is_complex = job.conversion, x.is_complex()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
-        return None, scatter(gradients[0], ctx.plan, ctx.counts).reshape(ctx.shape)
+        gradient = scatter(_unconverted(gradients[0], ctx.conversion), ctx.plan, ctx.counts)
+        return None, (gradient if ctx.is_complex else gradient.real).reshape(ctx.shape)
+
+
+def _unconverted(gradient: Tensor, conversion: Conversion | None) -> Tensor:
+    """Back through the arithmetic. Autograd itself casts the gradient to the input's dtype."""
+    if conversion is None or conversion.factors is None:
+        return gradient
+    scale, _, std = torch.from_numpy(conversion.factors).to(gradient.device)
+    gradient = gradient.to(scale.dtype)
+    gradient = gradient / std if conversion.steps.divides else gradient
+    return gradient * scale if conversion.steps.multiplies else gradient
+
+
+def _uncropped(gradient: Tensor, i: int, axis: Axis) -> Tensor:
+    """Along a CONSTANT axis: without the padding, and with zeros for what was cut off."""
+    if axis.start <= 0 and axis.start + axis.size >= axis.length:
+        return gradient.narrow(i, -axis.start, axis.length)
+    first, end = axis.interior()
+    before = min(max(axis.start, 0), axis.length)
+    widths = [0, 0] * (gradient.ndim - 1 - i) + [before, axis.length - before - (end - first)]
+    return torch.nn.functional.pad(gradient.narrow(i, first, end - first), widths)
 
 
 def counts_of(job: Job) -> Tensor | None:
@@ -79,10 +102,11 @@ def scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
     dtype = gradient.dtype
     gradient = gradient.reshape(plan.shape)
     for i, axis in enumerate(plan.axes):
-        if axis.map is IDENTITY or (axis.map is not COUNTS and axis.size == axis.length):
+        is_whole = axis.size == axis.length and (axis.start == 0 or axis.size == 0)
+        if axis.map is IDENTITY or (axis.map is not COUNTS and is_whole):
             continue
         if axis.map is CONSTANT:
-            gradient = gradient.narrow(i, -axis.start, axis.length)
+            gradient = _uncropped(gradient, i, axis)
             continue
         # Sums over many copies would stall in half precision.
         gradient = gradient.float() if dtype.itemsize < 4 else gradient
@@ -106,21 +130,21 @@ class _PaddedBatch(_Job):
         job, *items = inputs
         table = job.source.items
         ctx.lengths, ctx.starts = table.lengths().tolist(), table.starts().tolist()
+        ctx.conversion = job.conversion
         ctx.items = [None if x is None else (x.shape, x.device, x.is_complex()) for x in items]
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        rows = zip(gradients[0].unbind(), ctx.lengths, ctx.starts, ctx.items, strict=True)
+        slots = _unconverted(gradients[0], ctx.conversion).unbind()
+        rows = zip(slots, ctx.lengths, ctx.starts, ctx.items, strict=True)
         return None, *[_item_gradient(*row) for row in rows]
 
 
 def _item_gradient(slot: Tensor, lengths: list[int], starts: list[int], item: Any) -> Tensor | None:
     if item is None:
         return None
-    # Negative widths crop the padding away, and positive ones stand in for what was cut off.
-    widths: list[int] = []
-    for size, length, start in zip(slot.shape, lengths, starts, strict=True):
-        widths[:0] = start, length - size - start
+    for i, (length, start) in enumerate(zip(lengths, starts, strict=True)):
+        slot = _uncropped(slot, i, Axis(CONSTANT, slot.shape[i], length, start))
     shape, device, is_complex = item
-    gradient = torch.nn.functional.pad(slot, widths).reshape(shape).to(device)
+    gradient = slot.reshape(shape).to(device)
     return gradient if is_complex else gradient.real

@@ -45,7 +45,7 @@ def gather(
         target, _ = adapt_target(out)
         check_target(target, adapter)
         check_out_strides(target.view(out))
-    recipe = rules.given, (_decode(kernel, axes, sided, flat),)
+    recipe = rules.traced, (_decode(kernel, axes, sided, flat),)
     value = None if constant is None else operand(constant, adapter)
     table = None if counts is None else Counts(counts.contiguous().numpy())
     result: Tensor = create(Job(recipe, adapter, adapter.view(x), value, table))

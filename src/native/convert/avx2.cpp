@@ -1,0 +1,101 @@
+// Also uses F16C, which every processor with AVX2 has.
+#include <immintrin.h>
+
+#include "convert/row_kernels.h"
+
+namespace tilefill {
+namespace {
+
+struct Avx2Floats {
+  using Reals = __m256;
+  static constexpr Type kWorking = Type::F32;
+  static constexpr Size kLanes = 8;
+  static constexpr bool kStreams = true;
+  static constexpr bool has(Type type) {
+    return type <= Type::I32 || (type >= Type::F16 && type <= Type::F32);
+  }
+
+  template <Type S>
+  static Reals load(const Byte* source) {
+    if constexpr (S == Type::F32) {
+      return _mm256_loadu_ps(reinterpret_cast<const float*>(source));
+    } else if constexpr (S == Type::F16) {
+      return from_halves(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source)));
+    } else if constexpr (S == Type::BF16) {
+      return _mm256_castsi256_ps(_mm256_slli_epi32(load_integers<Type::U16>(source), 16));
+    } else {
+      return _mm256_cvtepi32_ps(load_integers<S>(source));
+    }
+  }
+
+  template <Type D, bool Stream>
+  static void store(Byte* out, Reals reals) {
+    if constexpr (D == Type::F32) {
+      auto* const to = reinterpret_cast<float*>(out);
+      Stream ? _mm256_stream_ps(to, reals) : _mm256_storeu_ps(to, reals);
+    } else {
+      auto* const to = reinterpret_cast<__m128i*>(out);
+      const __m128i narrow = D == Type::F16 ? to_halves(reals) : to_bfloats(reals);
+      Stream ? _mm_stream_si128(to, narrow) : _mm_storeu_si128(to, narrow);
+    }
+  }
+
+  static Reals splat(float real) { return _mm256_set1_ps(real); }
+  static Reals multiply(Reals a, Reals b) { return _mm256_mul_ps(a, b); }
+  static Reals subtract(Reals a, Reals b) { return _mm256_sub_ps(a, b); }
+  static Reals divide(Reals a, Reals b) { return _mm256_div_ps(a, b); }
+
+ private:
+  static __m256i all(int bits) { return _mm256_set1_epi32(bits); }
+  static Reals nans(Reals reals) { return _mm256_cmp_ps(reals, reals, _CMP_UNORD_Q); }
+  static __m128i packed(__m256i lanes) {
+    return _mm_packus_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
+  }
+
+  template <Type S>
+  static __m256i load_integers(const Byte* source) {
+    const auto* const at = reinterpret_cast<const __m128i*>(source);
+    if constexpr (S == Type::Bool) return _mm256_min_epu32(load_integers<Type::U8>(source), all(1));
+    if constexpr (S == Type::I8) return _mm256_cvtepi8_epi32(_mm_loadl_epi64(at));
+    if constexpr (S == Type::U8) return _mm256_cvtepu8_epi32(_mm_loadl_epi64(at));
+    if constexpr (S == Type::I16) return _mm256_cvtepi16_epi32(_mm_loadu_si128(at));
+    if constexpr (S == Type::U16) return _mm256_cvtepu16_epi32(_mm_loadu_si128(at));
+    if constexpr (S == Type::I32) return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(at));
+  }
+
+  // The two instructions for float16 quieten a signalling NaN, so a NaN's bits are moved by hand.
+  static Reals from_halves(__m128i halves) {
+    const Reals reals = _mm256_cvtph_ps(halves);
+    if (!_mm256_movemask_ps(nans(reals))) return reals;
+    const __m256i nan = _mm256_slli_epi32(_mm256_cvtepi16_epi32(halves), 13);
+    const Reals exact = _mm256_castsi256_ps(_mm256_or_si256(nan, all(0x7f800000)));
+    return _mm256_blendv_ps(reals, exact, nans(reals));
+  }
+
+  static __m128i to_halves(Reals reals) {
+    const __m128i halves = _mm256_cvtps_ph(reals, _MM_FROUND_TO_NEAREST_INT);
+    if (!_mm256_movemask_ps(nans(reals))) return halves;
+    const __m256i wide = _mm256_cvtepu16_epi32(halves);
+    const __m256i kept = _mm256_srli_epi32(_mm256_castps_si256(reals), 13);
+    const __m256i payload = _mm256_max_epu32(_mm256_and_si256(kept, all(0x3ff)), all(1));
+    const __m256i exact = _mm256_or_si256(_mm256_and_si256(wide, all(0xfc00)), payload);
+    return packed(_mm256_blendv_epi8(wide, exact, _mm256_castps_si256(nans(reals))));
+  }
+
+  static __m128i to_bfloats(Reals reals) {
+    const __m256i bits = _mm256_castps_si256(reals);
+    const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), all(1));
+    __m256i rounded = _mm256_add_epi32(_mm256_add_epi32(bits, all(0x7fff)), odd);
+    if (_mm256_movemask_ps(nans(reals))) {
+      const __m256i nan = _mm256_or_si256(_mm256_and_si256(bits, all(INT32_MIN)), all(0x7fc00000));
+      rounded = _mm256_blendv_epi8(rounded, nan, _mm256_castps_si256(nans(reals)));
+    }
+    return packed(_mm256_srli_epi32(rounded, 16));
+  }
+};
+
+}  // namespace
+
+extern const Converters kAvx2Converters = converters<Avx2Floats>();
+
+}  // namespace tilefill

@@ -1,0 +1,62 @@
+// Writes blocks of converted numbers on one thread. The conversion kernels take only neighbouring
+// elements, so for any other layout the byte movers gather or scatter them through small stages.
+#pragma once
+
+#include "convert/kernels.h"
+
+namespace tilefill {
+
+struct Conversion {
+  Type source, result;
+  bool computes;      // has factors: a scale, a mean and a deviation
+  bool divides;       // the deviations are not all 1
+  Size factor_plane;  // bytes from a scale to its mean, and from that to its deviation
+
+  Type working() const { return result == Type::F64 ? Type::F64 : Type::F32; }
+};
+
+// Where the scale of each element of a block lies.
+struct Factors {
+  const Byte* first;
+  Size pitch, step;
+};
+
+class Converter {
+ public:
+  // Rows shorter than this, such as a pixel's channels, are converted together as one long row.
+  static constexpr Size kShortRow = 16;
+
+  Converter(const Conversion& conversion, const Kernels& kernels, bool stream);
+
+  // block.unit is the size of a result.
+  void write(const Block& block, const Factors& factors);
+
+ private:
+  static constexpr Size kStageBytes = 8192;
+
+  struct Pass {
+    ConvertRows kernel;
+    Size itemsize;  // of what it writes
+  };
+
+  // What a block does not have as neighbours, and so must go through a stage.
+  struct Staged {
+    bool source, factors, out;
+  };
+
+  Staged stages_for(const Block& block, const Factors& factors) const;
+  void write_tile(const Block& tile, const Factors& factors);
+  void stage_factors(const Block& tile, const Factors& factors);
+
+  const Conversion& conversion_;
+  const Kernels& kernels_;
+  const bool stream_;
+  const Size source_size_, factor_size_;
+  Pass passes_[3];
+  int pass_count_ = 0;
+  Block staged_factors_{};  // what factor_stage_ holds
+  alignas(kCacheLine) Byte stages_[2][kStageBytes];
+  alignas(kCacheLine) Byte factor_stage_[3][kStageBytes];
+};
+
+}  // namespace tilefill

@@ -1,0 +1,41 @@
+// The row kernels that change a number's type, as one table for each instruction set.
+#pragma once
+
+#include "isa/kernels.h"
+
+namespace tilefill {
+
+// Numbered as NATIVE_TYPES in tilefill/_values/conversion.py.
+enum class Type : int { Bool, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64 };
+constexpr int kTypes = 13;
+constexpr Size kSizeOf[kTypes] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
+
+// The fewest elements in a row, so that every kernel has a whole vector to work on.
+constexpr Size kShortestStrip = 8;
+
+// `rows` rows of `count` neighbouring elements. `out` shares no memory with the other operands.
+struct Strip {
+  Byte* out;
+  const Byte* source;
+  Size rows, count, out_pitch, source_pitch;
+  bool stream;
+  // Only for arithmetic. A mean lies `factor_plane` bytes after its scale, and a deviation as far
+  // after that. Each row has one of each, or if they vary, one for each element.
+  const Byte* factors;
+  Size factor_pitch, factor_plane;
+  bool factors_vary, divides;
+};
+
+using ConvertRows = void (*)(const Strip& strip);
+
+// Indexed by the source's type, then the result's.
+struct Converters {
+  // Every pair. The values must fit an integer result.
+  ConvertRows cast[kTypes][kTypes];
+  // (x * scale - mean) / deviation. Null for some pairs, but never from F32 to F32 or F64 to F64.
+  ConvertRows compute[kTypes][kTypes];
+  // Whether the kernels for a pair honour Strip::stream.
+  bool streams[kTypes][kTypes];
+};
+
+}  // namespace tilefill

@@ -1,0 +1,13 @@
+// Whether numbers fit an integer type, which is checked before a conversion writes any.
+#pragma once
+
+#include "convert/kernels.h"
+#include "core/loops.h"
+
+namespace tilefill {
+
+// True if every element of the items fits `result`. It may be false for a float that only just
+// does.
+bool surely_fit(const Items& items, Type source, Type result);
+
+}  // namespace tilefill

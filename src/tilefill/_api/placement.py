@@ -1,0 +1,104 @@
+"""The arguments that say how large a slot is, and where in it an array goes."""
+
+import reprlib
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._plan import Shape, rules
+from .arguments import flag, integer, integers, unwrapped
+
+Entry = TypeVar("Entry")
+
+# For each side, how many halves of the padding or of the cut come first.
+_HALVES_IN_FRONT = {"right": 0, "center": 1, "left": 2}
+_SIDES = "'right', 'left' or 'center'"
+
+
+class Placement(NamedTuple):
+    """One entry for each axis of an item."""
+
+    sizes: tuple[int | None, ...]  # None follows the longest
+    multiples: Shape
+    padding: Shape  # halves in front
+    cuts: tuple[int | None, ...]  # halves in front, or None if nothing may be cut
+
+    def slot(self, longest: Shape) -> Shape:
+        return rules.slot_shape(longest, self.multiples, self.sizes)
+
+    def limits(self, slot: Shape) -> Shape:
+        """The greatest length that is allowed on each axis."""
+        return tuple(
+            [n if cut is None else 2**63 - 1 for n, cut in zip(slot, self.cuts, strict=True)]
+        )
+
+    @property
+    def moves(self) -> bool:
+        return any(self.padding) or any(self.cuts)
+
+    def starts(self, lengths: Any, slot: Shape) -> Any:
+        """The index of an item at which its slot begins, for an array with the lengths of each."""
+        excess = lengths - np.array(slot, np.int64)
+        cut = np.maximum(excess, 0)
+        in_front = (cut - excess) * np.array(self.padding, np.int64) >> 1
+        return (cut * np.array([n or 0 for n in self.cuts], np.int64) >> 1) - in_front
+
+
+def named_axes(axis: Any, rank: int) -> Shape:
+    axes = tuple([rules.normalize_axis(each, rank) for each in integers(axis, "axes")])
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis={axis} names an axis twice; name each once")
+    return axes
+
+
+def on_axes(
+    axes: Shape, rank: int, shape: Any, multiple_of: Any, side: Any, truncate: Any
+) -> Placement:
+    """Each argument has an entry for each of `axes`, or one for all. The other axes stay."""
+
+    def spread(
+        name: str, given: Any, read: Callable[[Any], Entry], other: Entry
+    ) -> tuple[Entry, ...]:
+        given = given if isinstance(given, str) else unwrapped(given, name)
+        entries = [
+            read(entry) for entry in (given if isinstance(given, (tuple, list)) else [given])
+        ]
+        if len(entries) not in (1, len(axes)):
+            raise ValueError(
+                f"{name}={given} does not suit the axes {axes}; "
+                "give one entry for each, or one for all, or name the axes with axis="
+            )
+        by_axis = dict(zip(axes, entries * len(axes), strict=False))
+        return tuple([by_axis.get(axis, other) for axis in range(rank)])
+
+    return Placement(
+        spread("shape", shape, read_size, None),
+        spread("multiple_of", multiple_of, lambda entry: integer(entry, "multiples"), 1),
+        spread("side", side, read_side, 0),
+        spread("truncate", truncate, read_cut, None),
+    )
+
+
+def read_size(size: Any) -> int | None:
+    return None if size is None else integer(size, "sizes")
+
+
+def read_side(side: Any) -> int:
+    if not isinstance(side, str) or side not in _HALVES_IN_FRONT:
+        raise ValueError(f"side must be {_SIDES}, got {reprlib.repr(side)}{_for_each(side)}")
+    return _HALVES_IN_FRONT[side]
+
+
+def read_cut(truncate: Any) -> int | None:
+    if isinstance(truncate, str) and truncate in _HALVES_IN_FRONT:
+        return _HALVES_IN_FRONT[truncate]
+    try:
+        return 0 if flag(truncate, "truncate") else None
+    except TypeError:
+        given = f"{reprlib.repr(truncate)}{_for_each(truncate)}"
+        raise TypeError(f"truncate must be True or False, or {_SIDES}, got {given}") from None
+
+
+def _for_each(given: Any) -> str:
+    return "; one for each axis needs axis=" if isinstance(given, (tuple, list)) else ""

@@ -1,0 +1,50 @@
+"""Batches on the host with a conversion that only NumPy knows. Short items go a group at a time:
+the byte movers bring them together, and NumPy converts them all at once."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import ERRORS
+from .._plan import Plan, Shape, rules
+from .._plan.lowering import Strides, strides_of
+from .._values.batch import Batch
+from .._values.conversion import Conversion
+from . import Launch, Prepare, numpy
+
+
+def prepare(plan: Plan, strides: Strides, prepare_copy: Prepare) -> Launch:
+    one_by_one = numpy.prepare(plan, strides, None)
+    count, slot = plan.shape[0], plan.shape[1:]
+    group = numpy.PART // math.prod(slot)
+    if group < 4:  # then each item is long enough to hide the Python around it
+        return one_by_one
+
+    def copied(batch: Batch) -> NDArray[Any]:
+        shape: Shape = (len(batch.items), *slot)
+        own = rules.pad_batch(batch.shape, shape, batch.ragged_axes)
+        out, zero = np.empty(shape, batch.dtype), np.zeros((), batch.dtype)
+        layout = strides_of(own, out.itemsize, out.strides, batch, zero)
+        prepare_copy(own, layout, None)(out, batch, zero, None, None)
+        return out
+
+    def write(out: NDArray[Any], batch: Batch, constant: Any, conversion: Conversion) -> None:
+        padding = numpy.stretched(constant, out.shape)
+        for first, some in zip(range(0, count, group), batch.groups(group), strict=True):
+            is_real = copied(some.marks(np.array(True), tuple(range(len(slot)))))
+            stretched = numpy.stretched_factors(conversion, is_real.shape)
+            converted = conversion.apply(copied(some)[is_real], [f[is_real] for f in stretched])
+            slots = numpy.as_bytes(out[first : first + group])
+            slots[...] = numpy.as_bytes(padding[first : first + group])
+            slots[is_real] = numpy.as_bytes(converted)
+
+    def launch(out: Any, batch: Batch, constant: Any, counts: Any, conversion: Any) -> None:
+        try:
+            return write(out, batch, constant, conversion)
+        except ERRORS:
+            pass
+        one_by_one(out, batch, constant, counts, conversion)  # which names the item in its error
+
+    return launch

@@ -1,0 +1,130 @@
+"""What happens to each element on its way from the source to the result."""
+
+import functools
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .casting import cast
+from .quantization import Quantization
+
+Element = np.dtype[Any] | str  # a name, if NumPy does not have the dtype
+
+# The types that our own kernels convert between, numbered as in convert/kernels.h.
+INTEGER_TYPES = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
+NATIVE_TYPES = ("bool", *INTEGER_TYPES, "float16", "bfloat16", "float32", "float64")
+
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Elements(Protocol):
+    """The part of an adapter that says what stored elements mean."""
+
+    dtype: np.dtype[Any]
+
+    @property
+    def element(self) -> Element: ...
+    @property
+    def quantization(self) -> Quantization | None: ...
+    def cast(self, value: Any) -> NDArray[Any]: ...
+    def values(self, stored: NDArray[Any]) -> NDArray[Any]: ...
+
+
+class Steps(NamedTuple):
+    """Which steps of (x * scale - mean) / std are taken."""
+
+    multiplies: bool = False
+    subtracts: bool = False
+    divides: bool = False
+
+
+class Conversion(NamedTuple):
+    source: Elements
+    result: Elements
+    steps: Steps = Steps()
+    # The scales, means and deviations, stacked, if any step is taken. Each broadcasts against the
+    # result, and that of a step which is not taken changes nothing.
+    factors: NDArray[Any] | None = None
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """All that a launch may depend on. The factors' values are not part of it."""
+        source, result, steps, factors = self
+        elements = source.element, source.quantization, result.element, result.quantization
+        return elements, steps, None if factors is None else factors.shape
+
+    @property
+    def native_types(self) -> tuple[str, str] | None:
+        """The names of both types, unless the pair is left to NumPy."""
+        source, result = _native_name(self.source), _native_name(self.result)
+        return (source, result) if source and result else None
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether the casting rule may refuse an element."""
+        source, result = self.source.element, self.result.element
+        if self.source.quantization or self.result.quantization:
+            return True
+        if _kind(source) in "biufc" and _kind(result) == "c":
+            return False
+        if _kind(source) in "biuf" and _kind(result) in "bf":  # the narrowest may lack infinity
+            return _kind(result) == "f" and self.result.dtype.itemsize == 1
+        are_integers = _kind(source) in "biu" and _kind(result) in "iu"
+        return not (are_integers and np.can_cast(source, result))
+
+    def apply(self, stored: NDArray[Any], factors: Any) -> NDArray[Any]:
+        """In NumPy, for host elements and the three factors that belong to them."""
+        values = self.source.values(stored)
+        with np.errstate(all="ignore"):  # the kernels give infinity and NaN without a warning too
+            if self.factors is not None:
+                values = cast(values, self.factors.dtype)
+                operations = np.multiply, np.subtract, np.divide
+                for is_taken, operation, factor in zip(
+                    self.steps, operations, factors, strict=True
+                ):
+                    values = operation(values, factor) if is_taken else values
+            if isinstance(self.result.element, str) and self.result.element == "bfloat16":
+                return _bfloat16_bits(np.asarray(values))
+            return self.result.cast(values)
+
+
+def is_float(elements: Elements) -> bool:
+    return _kind(elements.element) == "f"
+
+
+def working_dtype(result: Elements) -> np.dtype[Any]:
+    """That of the arithmetic."""
+    return _FLOAT64 if result.dtype.kind == "f" and result.dtype.itemsize == 8 else _FLOAT32
+
+
+@functools.lru_cache(maxsize=256)
+def _kind(element: Element) -> str:
+    """As `dtype.kind`, but "f" also for the floats that are not NumPy's own."""
+    if isinstance(element, str) or element.isbuiltin == 2:
+        return "f" if str(element).startswith(("float", "bfloat")) else "V"
+    return element.kind
+
+
+def _native_name(elements: Elements) -> str | None:
+    return None if elements.quantization else _name_if_native(elements.element)
+
+
+@functools.lru_cache(maxsize=256)
+def _name_if_native(element: Element) -> str | None:
+    if not isinstance(element, str) and not element.isnative:
+        return None
+    name = element if isinstance(element, str) else element.name
+    return name if name in NATIVE_TYPES else None
+
+
+def _bfloat16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:
+    """Rounded once, as by ml_dtypes. Other libraries round twice, and give a NaN other bits."""
+    if values.dtype.kind in "iu" and values.itemsize == 8:  # an odd bit stands for those dropped
+        odd = values >> 11 << 11 | ((values & 0x7FF) != 0).astype(values.dtype) << 11
+        values = np.where(abs(values.astype(np.float64)) > 2**53, odd, values)
+    exact = cast(values, _FLOAT64)
+    near = exact.astype(np.float32)
+    bits = near.view(np.uint32) - (abs(near) > abs(exact)) | (near != exact)
+    rounded = bits + 0x7FFF + (bits >> 16 & 1)
+    return np.asarray(np.where(np.isnan(near), bits & 2**31 | 0x7FC00000, rounded) >> 16, np.uint16)
