@@ -1,10 +1,14 @@
-"""Letterboxes, reflect-pads, upsamples and tiles photographs, checks the bytes, and draws them."""
+"""Pads, upsamples and tiles photographs, and makes a normalised batch of them.
+
+Each result is checked against NumPy, timed beside it, and drawn.
+"""
 
 import statistics
 import sys
 import timeit
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,9 +16,11 @@ from skimage import data
 
 import tilefill
 
-Transform = Callable[[np.ndarray], np.ndarray]
+Transform = Callable[[Any], np.ndarray]
 
 GREY = 114
+MEAN = np.array([123.675, 116.28, 103.53], np.float32).reshape(3, 1, 1)
+STD = np.array([58.395, 57.12, 57.375], np.float32).reshape(3, 1, 1)
 BORDER = ((128, 128), (128, 128), (0, 0))
 
 
@@ -43,29 +49,53 @@ JOBS: dict[str, tuple[Transform, Transform]] = {
 }
 
 
-def microseconds(calls: Sequence[Transform], image: np.ndarray) -> list[float]:
+def model_input(images: list[np.ndarray]) -> np.ndarray:
+    """uint8 HWC images, normalised and letterboxed in a float32 NCHW batch."""
+    views = [image.transpose(2, 0, 1) for image in images]
+    return tilefill.pad_batch(views, mean=MEAN, std=STD, axis=(1, 2), shape=640, side="center")
+
+
+def usual_model_input(images: list[np.ndarray]) -> np.ndarray:
+    normalised = [(image.astype(np.float32) - MEAN.ravel()) / STD.ravel() for image in images]
+    padded = [np.pad(image, letterbox_widths(image)) for image in normalised]
+    return np.ascontiguousarray(np.stack(padded).transpose(0, 3, 1, 2))
+
+
+def microseconds(calls: Sequence[Transform], image: Any) -> list[float]:
     """Medians, with the calls taking turns."""
     rounds = [[timeit.timeit(lambda c=c: c(image), number=10) for c in calls] for _ in range(9)]
     return [statistics.median(times) * 1e5 for times in zip(*rounds, strict=True)]
 
 
+def compare(name: str, calls: Sequence[Transform], given: Any) -> tuple[np.ndarray, str]:
+    """Our result, and a caption for it."""
+    result, expected = (call(given) for call in calls)
+    if result.shape != expected.shape or result.tobytes() != expected.tobytes():
+        sys.exit(f"{name} differs from NumPy")
+    ours, numpys = microseconds(calls, given)
+    print(f"{name:26}{ours:9.0f} µs{numpys:9.0f} µs{numpys / ours:7.1f}x, same bytes")
+    return result, f"{name}\n{result.shape}: {numpys / ours:.1f}x NumPy"
+
+
 def main(picture: Path) -> None:
     photographs = {"astronaut": data.astronaut(), "coffee": data.coffee(), "cat": data.chelsea()}
-    figure = Figure(figsize=(14, 9), layout="constrained")
-    panels = iter(figure.subplots(len(photographs), len(JOBS)).flat)
-    print(f"{'':22}{'tilefill':>12}{'NumPy':>12}   ({tilefill.get_num_threads()} threads)")
-    for name, image in photographs.items():
-        for job, calls in JOBS.items():
-            result, expected = (call(image) for call in calls)
-            if result.shape != expected.shape or result.tobytes() != expected.tobytes():
-                sys.exit(f"{job} of {name} differs from NumPy")
-            ours, numpys = microseconds(calls, image)
-            print(
-                f"{name:10}{job:12}{ours:9.0f} µs{numpys:9.0f} µs{numpys / ours:7.1f}x, same bytes"
-            )
-            panel = next(panels)
-            panel.imshow(result)
-            panel.set_title(f"{job} to {result.shape[:2]}: {numpys / ours:.1f}x NumPy", fontsize=10)
+    print(f"{'':26}{'tilefill':>12}{'NumPy':>12}   ({tilefill.get_num_threads()} threads)")
+    rows = [
+        [compare(f"{name}, {job}", calls, image) for job, calls in JOBS.items()]
+        for name, image in photographs.items()
+    ]
+    calls = model_input, usual_model_input
+    batch, caption = compare("all, as a model's input", calls, list(photographs.values()))
+    for row, planes in zip(rows, batch, strict=True):
+        row.append(
+            (np.interp(planes.transpose(1, 2, 0), (batch.min(), batch.max()), (0, 1)), caption)
+        )
+
+    figure = Figure(figsize=(16, 9), layout="constrained")
+    for panels, row in zip(figure.subplots(len(rows), len(rows[0])), rows, strict=True):
+        for panel, (image, caption) in zip(panels, row, strict=True):
+            panel.imshow(image)
+            panel.set_title(caption, fontsize=10)
             panel.set_axis_off()
     picture.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(picture, dpi=90)

@@ -15,6 +15,7 @@ from support.processes import run_python
 import tilefill
 from tilefill import kernels
 from tilefill._backends.device import launch
+from tilefill._backends.device.numbers import Numbers
 from tilefill._backends.device.source import Variant, generate
 from tilefill._plan.maps import ITEMS, RAGGED, Map
 from tilefill._run import registry
@@ -40,6 +41,14 @@ def test_division_by_multiplication(bits):
             assert magic < 2**bits and ((n * magic >> bits) + n) % 2**bits >> shift == n // divisor
 
 
+def ptx_of(nvrtc, variant):
+    _, program = nvrtc.nvrtcCreateProgram(generate(variant).encode(), b"kernel.cu", 0, [], [])
+    assert not nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_90"])[0]
+    ptx = bytes(nvrtc.nvrtcGetPTXSize(program)[1])
+    nvrtc.nvrtcGetPTX(program, ptx)
+    return ptx
+
+
 @pytest.mark.parametrize("maps", MAPS)
 def test_nvrtc_builds_wide_stores_and_no_division(maps):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="the cuda extra is not installed")
@@ -48,13 +57,24 @@ def test_nvrtc_builds_wide_stores_and_no_division(maps):
     inline = "constant" if Variant(maps, 1, False, True, "").pads else "source"
     for word, wide in zip([1, 2, 4, 8, 16], itertools.cycle([False, True])):
         variant = Variant(maps, word, wide, True, inline * (word != 2))
-        _, program = nvrtc.nvrtcCreateProgram(generate(variant).encode(), b"kernel.cu", 0, [], [])
-        assert not nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_90"])[0]
-        ptx = bytes(nvrtc.nvrtcGetPTXSize(program)[1])
-        nvrtc.nvrtcGetPTX(program, ptx)
+        ptx = ptx_of(nvrtc, variant)
         assert re.search(rb"st\.global(\.wb)?\.v4\.", ptx)
         assert not any(word in ptx for word in (b"div.", b"rem.", b".local"))
     assert compile_cubin(variant._replace(dense=False), "sm_75").startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("result", ["float16", "bfloat16", "float32", "float64", "int16"])
+def test_nvrtc_rounds_every_step_of_a_conversion(result):
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="the cuda extra is not installed")
+    computes, word = "float" in result, int(result[-2:]) // 8
+    for source in ("uint8", "int64", "bfloat16", "float16", "float64"):
+        variant = Variant(
+            MAPS[-1], word, False, True, "constant", Numbers(source, result, computes, computes)
+        )
+        ptx = ptx_of(nvrtc, variant)
+        steps = set(re.findall(rb"\b(?:fma|mad|sub|div|rcp)\.[\w.]*f(?:32|64)", ptx))
+        bits = b"64" if result == "float64" else b"32"
+        assert steps == ({b"sub.rn.f" + bits, b"div.rn.f" + bits} if computes else set())
 
 
 def test_a_new_shape_builds_nothing(device, monkeypatch):

@@ -40,6 +40,16 @@ def test_docstrings():
     assert not any(result.failed for result in results)
 
 
+def test_the_detr_example():
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        hub.hf_hub_download("facebook/detr-resnet-50", "preprocessor_config.json")
+    except OSError as error:
+        pytest.skip(f"cannot download DETR's settings, perhaps because we are offline: {error}")
+    command = [sys.executable, ROOT / "examples/detr.py"]
+    assert "the masks are equal" in subprocess.check_output(command, text=True, timeout=300)
+
+
 @pytest.mark.parametrize(
     ("script", "arguments", "last_words"),
     [

@@ -87,7 +87,31 @@ ARRAYS = [
 ]
 ANYTHING = NUMBERS + SEQUENCES + OTHERS + ARRAYS
 SIZES = [0, 1, 2, (2,), (2, 3), [1, 2]]
-CREATION = {"dtype": [None, "u1"], "like": ARRAYS, "device": [None], "quantization": [None, Q]}
+FACTORS = [2, 0.5, (1, 2, 3), [[1], [2]]]
+CONVERTING = {
+    "dtype": [None, "f4", "u1", "c8", "U3"],
+    "order": ["F", "K"],
+    "out": ARRAYS,
+    "scale": FACTORS,
+    "mean": FACTORS,
+    "std": FACTORS,
+}
+PLACING = {
+    "value": NUMBERS,
+    "axis": [0, -1, (0, 1)],
+    "side": ["left", "center"],
+    "multiple_of": SIZES,
+    "shape": SIZES,
+    "truncate": [True, "center"],
+    **CONVERTING,
+}
+CREATION = {
+    "order": ["F"],
+    "dtype": [None, "u1"],
+    "like": ARRAYS,
+    "device": [None],
+    "quantization": [None, Q],
+}
 
 # Plausible arguments, so that a call gets past its first check; any may be swapped for anything.
 SIGNATURES = {
@@ -103,20 +127,13 @@ SIGNATURES = {
     "repeat": ([ARRAYS, SIZES], {"axis": [0, -1, (0, 1)], "out": ARRAYS}),
     "pad": (
         [ARRAYS, SIZES],
-        {"mode": ["edge", "wrap"], "constant_values": SIZES, "value": NUMBERS, "out": ARRAYS},
+        {"mode": ["edge", "wrap"], "constant_values": SIZES, "value": NUMBERS, **CONVERTING},
     ),
+    "copy": ([ARRAYS], CONVERTING),
+    "pad_to": ([ARRAYS], {"mode": ["edge", "wrap"], **PLACING}),
     "pad_batch": (
         [[[a, b] for a in ANYTHING for b in (a, [1])]],
-        {
-            "value": NUMBERS,
-            "dtype": OTHERS,
-            "side": ["left"],
-            "multiple_of": SIZES,
-            "shape": SIZES,
-            "truncate": [True],
-            "return_mask": [True],
-            "out": ARRAYS,
-        },
+        {**PLACING, "dtype": OTHERS, "at": SIZES, "return_mask": [True], "mask_dtype": OTHERS},
     ),
     "Quantization": ([NUMBERS, NUMBERS], {}),
     "QuantizedArray": ([ARRAYS, [Q]], {}),

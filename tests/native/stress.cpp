@@ -54,6 +54,7 @@ struct Case {
   std::vector<Loop> loops;
   std::vector<Size> counts;
   Size itemsize, constant_size = 0;
+  std::optional<Conversion> conversion = {};
 };
 
 Loop random_loop(Random& random, Size room, std::vector<Size>& counts) {
@@ -114,6 +115,20 @@ Case pixels(Random& random) {
   return c;
 }
 
+// Nor pixels that are turned into planes or back, or that lose a channel or their order.
+Case channels(Random& random, Size source_unit, Size unit) {
+  const Size held = 2 + random.below(3), kept = held - (random.below(4) == 0),
+             count = 1 + random.below(random.pick({40, 900}));
+  Loop pixel{Map::Identity, count, count, 0, 1, 1, kept * unit, held * source_unit, 0, 0, 0};
+  Loop channel{Map::Identity, kept, kept, 0, 1, 1, unit, source_unit, 0, 0, 0};
+  const Size planar = random.below(3);  // 1 for the source, 2 for the output
+  if (planar == 1) pixel.source_stride = source_unit, channel.source_stride = count * source_unit;
+  if (planar == 2) pixel.out_stride = unit, channel.out_stride = count * unit;
+  pixel.source_stride *= random.pick({1, 1, -1});
+  channel.source_stride *= random.pick({1, -1});
+  return {planar == 2 ? std::vector{channel, pixel} : std::vector{pixel, channel}, {}, unit};
+}
+
 Case any_loops(Random& random) {
   Case c;
   c.itemsize = random.below(2) ? random.pick({1, 1, 2, 4, 8})
@@ -141,16 +156,14 @@ void lay_out(Random& random, std::vector<Loop>& loops, Size Loop::* stride, Size
   }
 }
 
-Case random_case(Random& random) {
-  if (random.below(20) == 0) return transposition(random);
-  Case c = random.below(4) ? any_loops(random) : pixels(random);
+Case laid_out(Random& random, Case c, Size source_size) {
   lay_out(random, c.loops, &Loop::out_stride, &Loop::size, c.itemsize,
           {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, -1, 2});
-  lay_out(random, c.loops, &Loop::source_stride, &Loop::length, c.itemsize,
+  lay_out(random, c.loops, &Loop::source_stride, &Loop::length, source_size,
           {1, 1, 1, 1, 1, 1, 0, 0, -1, 2});
   for (Loop& loop : c.loops) {
     if (loop.map != Map::Constant) continue;
-    c.constant_size = random.below(2) ? c.itemsize : 1;
+    c.constant_size = c.conversion || random.below(2) ? c.itemsize : 1;
     if (random.below(4) == 0) (random.below(2) ? loop.before : loop.after) = c.constant_size;
   }
   if (c.constant_size && random.below(2)) {  // a colour, over some trailing loops
@@ -160,6 +173,57 @@ Case random_case(Random& random) {
     for (Size i = 0; i < plain; ++i) c.loops[i].constant_stride = 0;
   }
   return c;
+}
+
+// Random bits would seldom fit an integer, so floats become only floats.
+Case converting(Random& random) {
+  const bool computes = random.below(2);
+  const Type source = random.below(3) ? Type(random.below(kTypes)) : Type::U8;
+  const Type result = computes || source >= Type::F16 ? Type(int(Type::F16) + random.below(4))
+                                                      : Type(random.below(kTypes));
+  const Size source_size = kSizeOf[int(source)], size = kSizeOf[int(result)];
+  const bool is_laid_out = random.below(3) == 0;
+  Case c = is_laid_out       ? channels(random, source_size, size)
+           : random.below(2) ? any_loops(random)
+                             : pixels(random);
+  c.itemsize = size;
+  c.conversion = {source, result, computes, computes && random.below(2), 0};
+  Size& plane = c.conversion->factor_plane = kSizeOf[int(c.conversion->working())];
+  for (size_t i = c.loops.size(); i-- > 0;) {
+    Loop& loop = c.loops[i];
+    if (loop.map == Map::Repeat || loop.map == Map::Counts) loop.map = Map::Wrap;
+    if (!computes || loop.map != Map::Identity || random.below(2)) continue;
+    loop.factor_stride = plane;
+    plane *= loop.size;
+  }
+  return is_laid_out ? c : laid_out(random, c, source_size);
+}
+
+Case random_case(Random& random) {
+  const Size kind = random.below(20), unit = random.pick({1, 1, 2, 4, 8});
+  if (kind == 0) return transposition(random);
+  if (kind < 3) return channels(random, unit, unit);
+  if (kind < 8) return converting(random);
+  const Case c = random.below(4) ? any_loops(random) : pixels(random);
+  return laid_out(random, c, c.itemsize);
+}
+
+// With the portable kernels, which the Python tests compare with NumPy, and one step at a time.
+void convert_one(const Conversion& c, Byte* out, const Byte* source, const Byte* factors) {
+  const Kernels* const* portable = supported_kernels();
+  while (portable[1]) ++portable;
+  const Converters& table = *(*portable)->converters;
+  Byte number[kShortestStrip * 8] = {}, made[kShortestStrip * 8];
+  const auto apply = [&](ConvertRows kernel) {
+    kernel({made, number, 1, kShortestStrip, 0, 0, false, factors, 0, c.factor_plane, false,
+            c.divides});
+    std::memcpy(number, made, 8);
+  };
+  const int from = int(c.source), working = int(c.working()), to = int(c.result);
+  std::memcpy(number, source, kSizeOf[from]);
+  if (c.computes) apply(table.cast[from][working]), apply(table.compute[working][working]);
+  apply(table.cast[c.computes ? working : from][to]);
+  std::memcpy(out, number, kSizeOf[to]);
 }
 
 // Negative in padding. Mirrors bounce, where the kernels compute.
@@ -184,8 +248,9 @@ Size model_index(const Case& c, const Loop& loop, Size position) {
 }
 
 void model(const Case& c, size_t level, Byte* out, const Byte* source, const Byte* constant,
-           Size side) {
+           const Byte* factors, Size side) {
   if (level == c.loops.size()) {
+    if (c.conversion && side < 0) return convert_one(*c.conversion, out, source, factors);
     for (Size i = 0; i < c.itemsize; ++i)
       out[i] = side < 0 ? source[i] : constant[side + i % c.constant_size];
     return;
@@ -195,7 +260,7 @@ void model(const Case& c, size_t level, Byte* out, const Byte* source, const Byt
     const Size index = model_index(c, loop, loop.start + i * loop.step);
     model(c, level + 1, out + i * loop.out_stride,
           source + std::max<Size>(index, 0) * loop.source_stride,
-          constant + i * loop.constant_stride,
+          constant + i * loop.constant_stride, factors + i * loop.factor_stride,
           index == -1   ? loop.before
           : index == -2 ? loop.after
                         : side);
@@ -214,20 +279,25 @@ void check_program(Size seed) {
   Random random(seed);
   const Case c = random_case(random);
   const Offsets offsets{random.below(9) - 4, random.below(9) - 4, random.below(9) - 4};
-  const Program program(c.loops, c.itemsize, c.constant_size, offsets);
+  const Program program(c.loops, c.itemsize, c.constant_size, offsets, c.conversion);
   const Counts counts(c.counts.data(), c.counts.size());
   program.check_tables(&counts, nullptr);
   const Fenced source(random, program.source_extent), constant(random, program.constant_extent),
       out(random, program.out_extent);
+  const Fenced factors(random, program.factor_extent);
+  // No NaN, since either of two could win. This clears a high bit of every exponent.
+  for (Size i = 3; i < factors.bytes; i += 4) factors.begin[i] &= 0xbf;
   const std::vector<Byte> before(out.begin, out.begin + out.bytes);
   std::vector<Byte> expected = before;
   model(c, 0, expected.data() + (offsets.out - program.out_extent.low),
-        source.first_element + offsets.source, constant.first_element + offsets.constant, -1);
+        source.first_element + offsets.source, constant.first_element + offsets.constant,
+        factors.first_element, -1);
   for (auto kernels = supported_kernels(); *kernels; ++kernels) {
     std::memcpy(out.begin, before.data(), out.bytes);
     const Schedule schedule{*kernels, int(random.pick({1, 1, 2, 4})), random.pick({64, 4096}),
                             random.below(3) == 0};
-    program.run({out.first_element, source.first_element, constant.first_element, &counts, nullptr},
+    program.run({out.first_element, source.first_element, constant.first_element, &counts, nullptr,
+                 factors.first_element},
                 schedule);
     record(std::memcmp(out.begin, expected.data(), out.bytes) == 0, (*kernels)->name, seed);
   }

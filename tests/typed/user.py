@@ -28,7 +28,9 @@ def an_array_in_gives_that_type_out(
     assert_type(tilefill.pad(floats, ((1, 2), (3, 4)), constant_values=(5, 6)), Floats)
     assert_type(tilefill.pad(tensor, {0: (1, 2), 1: 3}, "reflect"), Tensor)
     assert_type(tilefill.pad(quantized, 1, value=0.5, out=None), QuantizedArray)
-    assert_type(tilefill.full_like(floats, 1), Floats)
+    assert_type(tilefill.copy(floats, order="F"), Floats)
+    assert_type(tilefill.pad_to(tensor, (8, None), side=("left", "center")), Tensor)
+    assert_type(tilefill.full_like(floats, 1, order="K"), Floats)
     assert_type(tilefill.zeros_like(quantized), QuantizedArray)
     assert_type(tilefill.ones_like(tensor), Tensor)
     assert_type(tilefill.pad_batch([floats, floats], side="left"), Floats)
@@ -38,6 +40,8 @@ def an_array_in_gives_that_type_out(
 def another_dtype_keeps_only_the_library(floats: Floats, tensor: Tensor) -> None:
     assert_type(tilefill.zeros_like(floats, np.int8), NDArray[Any])
     assert_type(tilefill.full_like(tensor, 1, torch.int8), Tensor)
+    assert_type(tilefill.copy(floats, np.float16, std=2), NDArray[Any])
+    assert_type(tilefill.pad(tensor, 1, dtype=torch.float16, mean=(1, 2)), Tensor)
     assert_type(tilefill.zeros(2, like=floats), NDArray[Any])
     assert_type(tilefill.zeros(2, np.int8, like=floats, device="cpu"), NDArray[Any])
     assert_type(tilefill.ones(2, np.int8, like=tensor), Tensor)
@@ -61,6 +65,8 @@ def what_only_the_values_decide_is_left_open(wanted: bool, quantized: QuantizedA
     assert_type(tilefill.zeros(2, np.int8, quantization=Quantization(0.5, 0)), Any)
     assert_type(tilefill.pad_batch([[1]], dtype=torch.int8), Any)
     assert_type(tilefill.pad_batch([[1]], return_mask=wanted), Any)
+    assert_type(tilefill.copy([1], torch.int8), Any)
+    assert_type(tilefill.pad_batch([[1]], return_mask=True, mask_dtype=int), tuple[Any, Any])
 
 
 def out_gives_its_own_type(floats: Floats, tensor: Tensor) -> None:
