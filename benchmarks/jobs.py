@@ -204,7 +204,8 @@ def regroupings(height: int, width: int, channels: int) -> Iterator[Job]:
 def jobs() -> Iterator[Job]:
     rng = np.random.default_rng(0)
     yield letterbox("16 images", [(480, 640)] * 16, 640)
-    yield letterbox("8 images of mixed sizes", rng.integers(500, 1000, (8, 2)).tolist(), 1000)
+    even_sizes = 2 * rng.integers(250, 500, (8, 2))  # DALI puts an odd pixel on the other side
+    yield letterbox("8 images of mixed sizes", even_sizes.tolist(), 1000)
     yield letterbox("one image", [(480, 640)], 640)
     clips = [_noise((n,), np.int16) for n in rng.integers(32_000, 240_000, 16)]
     yield ragged("16 int16 clips to float32", clips, F32, std=32768)
