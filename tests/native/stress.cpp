@@ -215,7 +215,7 @@ void convert_one(const Conversion& c, Byte* out, const Byte* source, const Byte*
   const Converters& table = *(*portable)->converters;
   Byte number[kShortestStrip * 8] = {}, made[kShortestStrip * 8];
   const auto apply = [&](ConvertRows kernel) {
-    kernel({made, number, 1, kShortestStrip, 0, 0, false, factors, 0, c.factor_plane, false,
+    kernel({made, number, 1, kShortestStrip, 0, 0, 0, false, factors, 0, c.factor_plane, false,
             c.divides});
     std::memcpy(number, made, 8);
   };

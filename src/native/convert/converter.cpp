@@ -27,6 +27,8 @@ Converter::Converter(const Conversion& conversion, const Kernels& kernels, bool 
   const auto add = [&](ConvertRows kernel, int type) {
     passes_[pass_count_++] = {kernel, kSizeOf[type]};
   };
+  if (conversion.source == Type::U8)
+    spaced_ = (conversion.computes ? table.compute_spaced : table.cast_spaced)[result];
   if (!conversion.computes) {
     add(table.cast[source][result], result);
     return;
@@ -43,9 +45,11 @@ Converter::Staged Converter::stages_for(const Block& b, const Factors& factors) 
   const bool flat = b.columns < kShortRow;
   if (flat && b.rows * b.columns < kShortestStrip) return {true, conversion_.computes, true};
   const bool one_for_each_row = factors.step == 0 && (!flat || factors.pitch == 0);
-  return {!are_neighbours(b, b.source_pitch, b.source_step, source_size_, flat),
+  const bool has_gaps = !are_neighbours(b, b.source_pitch, b.source_step, source_size_, flat);
+  const bool is_spaced = has_gaps && spaced_ && !flat && b.source_step != 0 && std::abs(b.source_step) <= kWidestSpacing;
+  return {has_gaps && !is_spaced,
           !one_for_each_row && !are_neighbours(b, factors.pitch, factors.step, factor_size_, flat),
-          !are_neighbours(b, b.out_pitch, b.out_step, b.unit, flat)};
+          !are_neighbours(b, b.out_pitch, b.out_step, b.unit, flat), is_spaced};
 }
 
 void Converter::write(const Block& b, const Factors& factors) {
@@ -85,6 +89,7 @@ void Converter::write_tile(const Block& tile, const Factors& factors) {
 
   strip.source = tile.source;
   strip.source_pitch = tile.source_pitch;
+  strip.source_step = tile.source_step;
   if (staged.source) {
     std::memset(stages_[0], 0, kShortestStrip * sizeof(double));  // a tile may not fill a strip
     strip.source = stages_[0];
@@ -105,7 +110,7 @@ void Converter::write_tile(const Block& tile, const Factors& factors) {
     strip.out = is_result ? tile.out : stages_[(i + 1) % 2];
     strip.out_pitch = is_result ? tile.out_pitch : columns * passes_[i].itemsize;
     strip.stream = is_result && stream_;
-    passes_[i].kernel(strip);
+    (staged.is_spaced ? spaced_ : passes_[i].kernel)(strip);
     strip.source = strip.out;
     strip.source_pitch = strip.out_pitch;
   }

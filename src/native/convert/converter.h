@@ -42,6 +42,7 @@ class Converter {
   // What a block does not have as neighbours, and so must go through a stage.
   struct Staged {
     bool source, factors, out;
+    bool is_spaced = false;  // the source has gaps, but needs no stage
   };
 
   Staged stages_for(const Block& block, const Factors& factors) const;
@@ -54,6 +55,7 @@ class Converter {
   const Size source_size_, factor_size_;
   Pass passes_[3];
   int pass_count_ = 0;
+  ConvertRows spaced_ = nullptr;  // can take the place of the only pass, and of gathering for it
   Block staged_factors_{};  // what factor_stage_ holds
   alignas(kCacheLine) Byte stages_[2][kStageBytes];
   alignas(kCacheLine) Byte factor_stage_[3][kStageBytes];

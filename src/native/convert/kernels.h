@@ -13,11 +13,15 @@ constexpr Size kSizeOf[kTypes] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
 // The fewest elements in a row, so that every kernel has a whole vector to work on.
 constexpr Size kShortestStrip = 8;
 
+// The greatest step, either way, between the bytes that the kernels for spaced ones read.
+constexpr Size kWidestSpacing = 5;
+
 // `rows` rows of `count` neighbouring elements. `out` shares no memory with the other operands.
 struct Strip {
   Byte* out;
   const Byte* source;
   Size rows, count, out_pitch, source_pitch;
+  Size source_step;  // only for the kernels that read spaced bytes
   bool stream;
   // Only for arithmetic. A mean lies `factor_plane` bytes after its scale, and a deviation as far
   // after that. Each row has one of each, or if they vary, one for each element.
@@ -34,6 +38,9 @@ struct Converters {
   ConvertRows cast[kTypes][kTypes];
   // (x * scale - mean) / deviation. Null for some pairs, but never from F32 to F32 or F64 to F64.
   ConvertRows compute[kTypes][kTypes];
+  // As those two, from U8 elements that are not neighbours, as one channel of some pixels is. Indexed
+  // by the result's type, and null where the byte movers must gather them first.
+  ConvertRows cast_spaced[kTypes], compute_spaced[kTypes];
   // Whether the kernels for a pair honour Strip::stream.
   bool streams[kTypes][kTypes];
 };

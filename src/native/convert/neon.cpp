@@ -7,6 +7,7 @@ namespace {
 
 struct NeonFloats {
   using Reals = float32x4_t;
+  using CloseBytes = void;
   static constexpr Type kWorking = Type::F32;
   static constexpr Size kLanes = 4;
   static constexpr bool kStreams = false;  // see Neon::stream
@@ -38,6 +39,7 @@ struct NeonFloats {
     if constexpr (D == Type::BF16) vst1_u8(out, vreinterpret_u8_u16(to_bfloats(reals)));
   }
 
+  static void prefetch(const Byte*) {}
   static Reals splat(float real) { return vdupq_n_f32(real); }
   static Reals multiply(Reals a, Reals b) { return vmulq_f32(a, b); }
   static Reals subtract(Reals a, Reals b) { return vsubq_f32(a, b); }

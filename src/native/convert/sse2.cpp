@@ -7,6 +7,7 @@ namespace {
 
 struct Sse2Floats {
   using Reals = __m128;
+  using CloseBytes = void;
   static constexpr Type kWorking = Type::F32;
   static constexpr Size kLanes = 4;
   static constexpr bool kStreams = true;
@@ -36,6 +37,9 @@ struct Sse2Floats {
     Stream ? _mm_stream_ps(to, reals) : _mm_storeu_ps(to, reals);
   }
 
+  static void prefetch(const Byte* address) {
+    _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
+  }
   static Reals splat(float real) { return _mm_set1_ps(real); }
   static Reals multiply(Reals a, Reals b) { return _mm_mul_ps(a, b); }
   static Reals subtract(Reals a, Reals b) { return _mm_sub_ps(a, b); }

@@ -7,6 +7,8 @@
 namespace tilefill {
 namespace {
 
+constexpr Size kFurthest = Size(1) << 62;  // for a start, so that adding an index cannot overflow
+
 OwnedItems start_table(nb::handle owner, nb::handle dtype, Size count, Size rank) {
   OwnedItems owned{
       nb::borrow(owner), nb::borrow(dtype), {count, rank, PyDataType_ELSIZE(as_dtype(dtype)), {}}};
@@ -116,7 +118,6 @@ OwnedItems read_table(nb::handle table, nb::handle dtype, nb::handle owner, bool
 
 // The same items with other starts, given as an int64 array with a row for each item.
 OwnedItems placed(const OwnedItems& owned, nb::handle starts) {
-  constexpr Size kFurthest = Size(1) << 62;  // so that adding an index cannot overflow
   PyArrayObject* array = as_array(starts);
   const Size* start = int64_data(array, 2);
   OwnedItems result = owned;
@@ -129,6 +130,34 @@ OwnedItems placed(const OwnedItems& owned, nb::handle starts) {
       row[axis] = std::clamp(*start++, -kFurthest, kFurthest);
   }
   return result;
+}
+
+// The same items, in slots of the given sizes. On each axis, `padding` halves of what an item lacks
+// come before it, and `cuts` halves of what it has too much are cut from its beginning.
+OwnedItems aligned(const OwnedItems& owned, const nb::tuple& slot, const nb::tuple& padding,
+                   const nb::tuple& cuts) {
+  OwnedItems result = owned;
+  Items& items = result.items;
+  for (Size axis = 0; axis < items.rank; ++axis) {
+    const Size size = std::clamp<Size>(nb::cast<Size>(slot[axis]), 0, kFurthest);
+    const Size halves[] = {nb::cast<Size>(padding[axis]), nb::cast<Size>(cuts[axis])};
+    for (Size item = 0; item < items.count; ++item) {
+      const Size excess = items.lengths(item)[axis] - size, share = halves[excess > 0];
+      items.table[item * items.width() + 1 + 2 * items.rank + axis] =
+          share == 0 ? 0 : share == 1 ? excess / 2 : excess;
+    }
+  }
+  return result;
+}
+
+// Whether items differ in length on an axis, or one does not start at 0.
+bool is_uneven(const OwnedItems& owned, Size axis) {
+  const Items& items = owned.items;
+  if (axis < 0 || axis >= items.rank) throw nb::value_error("no such axis");
+  for (Size item = 0; item < items.count; ++item) {
+    if (items.lengths(item)[axis] != items.lengths(0)[axis] || items.starts(item)[axis]) return true;
+  }
+  return false;
 }
 
 // Items that lie where these do on `axes`, and have the array `one` for every element.
@@ -246,6 +275,8 @@ void bind_items(nb::module_& module) {
       .def("__getitem__", item_at)
       .def("survey", survey)
       .def("placed", placed)
+      .def("aligned", aligned)
+      .def("is_uneven", is_uneven)
       .def("marks", marks)
       .def("table",
            [](const OwnedItems& self) { return columns(self, 0, 1 + 2 * self.items.rank); })

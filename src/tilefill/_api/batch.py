@@ -1,5 +1,6 @@
 """pad_batch."""
 
+import functools
 import reprlib
 from dataclasses import replace
 from typing import Any
@@ -157,6 +158,8 @@ def _without_items(batch: Batch, axis: Any, shape: Any) -> Batch:
 
 
 def _on_every_axis(rank: int, shape: Any, multiple_of: Any, side: Any, truncate: Any) -> Placement:
+    if shape is None and type(multiple_of) is int:
+        return _evenly(rank, multiple_of, read_side(side), read_cut(truncate))
     multiples = unwrapped(multiple_of, "multiples")
     if not isinstance(multiples, (tuple, list)):
         multiples = (integer(multiples, "multiples"), *[1] * rank)[:rank]
@@ -165,13 +168,18 @@ def _on_every_axis(rank: int, shape: Any, multiple_of: Any, side: Any, truncate:
     return Placement(sizes, integers(multiples, "multiples"), padding, cuts)
 
 
+@functools.lru_cache(maxsize=64)
+def _evenly(rank: int, multiple_of: int, padding: int, cut: int | None) -> Placement:
+    """The usual call, which is often small enough to notice the time that this takes."""
+    multiples = (multiple_of, *[1] * rank)[:rank]
+    return Placement((None,) * rank, multiples, (padding,) * rank, (cut,) * rank)
+
+
 def _check_other_axes(batch: Batch, axes: Shape) -> None:
-    others = [i for i in range(batch.ragged_axes) if i not in axes]
+    others = [i for i in range(batch.ragged_axes) if i not in axes and batch.items.is_uneven(i)]
     if not others:
         return
     lengths = batch.items.lengths()
-    if (lengths[:, others] == lengths[0, others]).all():
-        return
     counted = np.flatnonzero(lengths.any(axis=1))  # `[]` suits any shape
     differs = (lengths[counted][:, others] != lengths[counted[0], others]).any(axis=1)
     if differs.any():
@@ -194,7 +202,10 @@ def _aligned(batch: Batch, slot: Shape, placement: Placement) -> Batch:
                 f"item {index} has shape {tuple(lengths[index].tolist())}, "
                 f"which does not fit {slot}; pass a larger shape or truncate=True"
             )
-    return batch.placed(placement.starts(batch.items.lengths(), slot)) if placement.moves else batch
+    if not placement.moves:
+        return batch
+    cuts = tuple([cut or 0 for cut in placement.cuts])
+    return Batch.of(batch.items.aligned(slot, placement.padding, cuts))
 
 
 def _moved_to(batch: Batch, at: Any, axes: Shape) -> Batch:
@@ -216,11 +227,11 @@ def _moved_to(batch: Batch, at: Any, axes: Shape) -> Batch:
 def _is_kept(batch: Batch, slot: Shape, axis: int) -> bool:
     if slot[axis] != batch.shape[axis + 1]:
         return False
-    if axis >= batch.ragged_axes:
+    if not batch.items.is_uneven(axis):
         return True
     lengths = batch.items.lengths()
     is_changed = (lengths[:, axis] != slot[axis]) | (batch.items.starts()[:, axis] != 0)
-    return not is_changed.any() or not lengths[is_changed].all(axis=1).any()  # but for empty items
+    return not lengths[is_changed].all(axis=1).any()  # an empty item has nothing to convert
 
 
 def _axis_order(order: str, batch: Batch, result: Adapter) -> Shape | None:

@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,23 +17,20 @@ from .._values.casting import cast
 from .._values.conversion import NATIVE_TYPES, Conversion, Steps, is_float, working_dtype
 from .._values.reading import as_array
 
-_NEUTRAL = {"scale": 1, "mean": 0, "std": 1}
+_NEUTRAL = {"scale": np.array(1), "mean": np.array(0), "std": np.array(1)}
 
 # Whether an axis of the source reaches the result as it is: not padded, cropped or moved.
 IsKept = Callable[[int], bool]
 
 
-class Asked(NamedTuple):
+class Asked:
     """The arguments as the caller gave them."""
 
-    dtype: Any = None
-    scale: Any = None
-    mean: Any = None
-    std: Any = None
+    __slots__ = ("computes", "dtype", "mean", "scale", "std")
 
-    @property
-    def computes(self) -> bool:
-        return not (self.scale is None and self.mean is None and self.std is None)
+    def __init__(self, dtype: Any, scale: Any, mean: Any, std: Any) -> None:
+        self.dtype, self.scale, self.mean, self.std = dtype, scale, mean, std
+        self.computes = not (scale is None and mean is None and std is None)
 
     def dtype_with(self, out: Adapter | None) -> Any:
         """Arithmetic takes its dtype from `out`, but a plain cast must be asked for."""
@@ -41,9 +38,9 @@ class Asked(NamedTuple):
         return out.own_dtype if out and follows_out else self.dtype
 
     def result_for(self, source: Adapter, out: Adapter | None) -> Adapter:
-        dtype = self.dtype_with(out)
         if not self.computes:
-            return with_dtype(source, dtype)
+            return with_dtype(source, self.dtype)
+        dtype = self.dtype_with(out)
         result = with_dtype(source, np.float32 if dtype is None and not is_float(source) else dtype)
         if not is_float(result):
             origin = "out holds" if self.dtype is None else "dtype is"
@@ -66,40 +63,48 @@ class Asked(NamedTuple):
             return None
         else:
             conversion = Conversion(source, result)
-        if problem := why_not_convertible(source, result):
-            raise problem
-        if 0 not in shape and not conversion.native_types:
-            # Refuses now a pair that no values would suit, such as complex to real.
+        if conversion.native_types:
+            return conversion
+        if not can_convert(source, result):
+            raise _not_convertible(source, result)
+        if 0 not in shape:  # refuses now a pair that no values would suit, such as complex to real
             conversion.apply(np.empty(0, source.dtype), _NEUTRAL.values())
         return conversion
 
     def _factors(self, result: Adapter, shape: Shape, is_kept: IsKept) -> NDArray[Any]:
         dtype, rows = working_dtype(result), []
         for name, given in zip(_NEUTRAL, (self.scale, self.mean, self.std), strict=True):
-            factor = named(name, _numbers, _NEUTRAL[name] if given is None else given, dtype)
+            factor = _NEUTRAL[name] if given is None else named(name, _numbers, given, dtype)
             rows.append(_fitted(name, factor, shape, is_kept) if factor.ndim else factor)
-        if not rows[-1].all():
+        factors = np.empty((len(rows), *np.broadcast(*rows).shape), dtype)
+        factors[0], factors[1], factors[2] = rows
+        if np.count_nonzero(deviations := factors[2, ...]) < deviations.size:
             raise ValueError(
                 f"std={reprlib.repr(self.std)} has a zero, as {dtype}; divide by something else"
             )
-        factors = np.empty((len(rows), *np.broadcast(*rows).shape), dtype)
-        factors[0], factors[1], factors[2] = rows
         return factors
 
 
-def why_not_convertible(source: Adapter, result: Adapter) -> Exception | None:
-    problem = f"cannot convert {source.describe()} to {result.describe()}"
+def can_convert(source: Adapter, result: Adapter) -> bool:
     if source.quantization and result.quantization:
+        return False
+    return source.device_type == "cpu" or Conversion(source, result).native_types is not None
+
+
+def _not_convertible(source: Adapter, result: Adapter) -> Exception:
+    problem = f"cannot convert {source.describe()} to {result.describe()}"
+    if source.quantization:
         return ValueError(f"{problem}; dequantize it first")
-    if source.device_type != "cpu" and not Conversion(source, result).native_types:
-        types = ", ".join(NATIVE_TYPES)
-        return TypeError(f"{problem} on {source.device}, only between {types}; convert it first")
-    return None
+    types = ", ".join(NATIVE_TYPES)
+    return TypeError(f"{problem} on {source.device}, only between {types}; convert it first")
 
 
 def _numbers(given: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An array that `dtype` can be assigned."""
     if type(given) in NUMBERS:
         return cast(given, dtype)
+    if type(given) is np.ndarray and given.dtype.kind in "iuf":
+        return given
     if is_library_array(given):
         adapter, array = adapt(given)
         if adapter.needs_gradient(array):
@@ -110,28 +115,25 @@ def _numbers(given: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     has_none = values.dtype.kind == "O" and any(value is None for value in values.flat)
     if has_none or values.dtype.kind in "SUTmM":  # which a cast would turn into numbers
         raise TypeError(f"{reprlib.repr(given)} is not made of numbers; pass numbers")
-    return cast(values, dtype)
+    return values if values.dtype.kind in "iuf" else cast(values, dtype)
 
 
 def _fitted(name: str, factor: NDArray[Any], shape: Shape, is_kept: IsKept) -> NDArray[Any]:
-    """`factor` with the source's rank, and a length of 1 on each axis that is not kept."""
-    given, rank = factor.shape, len(shape)
-    lengths = ((1,) * rank + given)[len(given) :]
-    has_extra_axes = any(length != 1 for length in given[: max(len(given) - rank, 0)])
-    if has_extra_axes or any(n not in (1, size) for n, size in zip(lengths, shape, strict=True)):
-        problem = f"{name} of shape {given} does not broadcast against {shape}"
-        raise ValueError(f"{problem}; {_advice(given, shape, is_kept)}")
-    factor = factor.reshape(lengths)
-    for axis, length in enumerate(lengths):
-        if length > 1 and not is_kept(axis):
-            first = factor.take([0], axis)
-            if not (factor == first).all():
-                problem = (
-                    f"{name} of shape {given} varies along axis {axis}, which is padded or cut"
-                )
-                raise ValueError(f"{problem}; {_advice(given, shape, is_kept)}")
-            factor = first
-    return factor
+    """`factor` with no more axes than the source, and a length of 1 on each that is not kept."""
+    given, problem = factor.shape, None
+    for axis, length in enumerate(given, -len(given)):
+        if length == 1:
+            continue
+        if axis < -len(shape) or length != shape[axis]:
+            problem = f"does not broadcast against {shape}"
+        elif length and not is_kept(axis % len(shape)):
+            whole, factor = factor, factor.take([0], axis)
+            if not (whole == factor).all():
+                problem = f"varies along axis {axis % len(shape)}, which is padded or cut"
+        if problem:
+            raise ValueError(f"{name} of shape {given} {problem}; {_advice(given, shape, is_kept)}")
+    extra = len(given) - len(shape)
+    return factor.reshape(factor.shape[extra:]) if extra > 0 else factor
 
 
 def _advice(given: Shape, shape: Shape, is_kept: IsKept) -> str:

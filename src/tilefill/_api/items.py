@@ -16,7 +16,7 @@ from .._values.conversion import working_dtype
 from .._values.memory import making_room
 from .._values.reading import is_array
 from .._values.views import DeviceArray, View
-from .converting import Asked, why_not_convertible
+from .converting import Asked, can_convert
 from .item_dtypes import Arrays, is_bytes_for, result_adapter
 
 
@@ -105,7 +105,7 @@ def _read_matching_arrays(items: tuple[Any, ...], wanted: Wanted) -> Reading | N
 
 def _is_read_as_it_is(own: Adapter, result: Adapter) -> bool:
     """Whether the job can take these elements, and convert them if need be."""
-    return own.holds_same_elements(result) or not why_not_convertible(own, result)
+    return can_convert(own, result) or own.holds_same_elements(result)
 
 
 def _read_one_by_one(items: tuple[Any, ...], wanted: Wanted) -> Reading:

@@ -1,9 +1,6 @@
 """The array functions that put one array into a result, and may convert it on the way."""
 
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from .._libraries import never_traced
 from .._libraries.lookup import adapt, adapt_target
@@ -12,7 +9,7 @@ from .._plan import rules
 from .._plan.layout import check_size
 from .._run.checks import check_target
 from .._run.execute import execute
-from .._run.job import gather_job
+from .._run.job import Job, source_of
 from .arguments import axis_order, check_pad_mode, host_values, pad_widths
 from .converting import Asked
 from .gather import NO_VALUE, gather
@@ -27,18 +24,16 @@ def _converted(recipe: rules.Recipe, x: Any, out: Any, value: Any, asked: Asked,
     result = asked.result_for(source, target and target[0])
     if target is not None and not source.is_lazy:  # which refuses any out
         check_target(target[0], result)
-    job = gather_job(recipe, source, x, None if value is NO_VALUE else operand(value, result), None)
-
-    def is_kept(i: int) -> bool:
-        axis = job.plan.axes[i]
-        return axis.start == 0 and axis.size == axis.length
-
-    shape = job.source.shape
-    conversion, axes = (
-        asked.conversion(source, result, shape, is_kept),
-        axis_order(order, result, len(shape), job.source),
+    constant = None if value is NO_VALUE else operand(value, result)
+    view, tracked = source_of(source, x)
+    rule, arguments = recipe
+    widths = arguments[0] if rule is rules.pad else ()  # one pair, or one for each axis
+    conversion = asked.conversion(
+        source, result, view.shape, lambda axis: not widths or widths[axis % len(widths)] == (0, 0)
     )
-    return execute(replace(job, result=result, conversion=conversion, order=axes), target)
+    axes = axis_order(order, result, len(view.shape), view)
+    job = Job(recipe, result, view, constant, tracked=tracked, conversion=conversion, order=axes)
+    return execute(job, target)
 
 
 @traceable
@@ -197,12 +192,5 @@ def pad_to(
             f"x has shape {lengths}, which does not fit {slot}; "
             "pass a larger shape or truncate=True"
         )
-    starts = placement.starts(np.array(lengths, np.int64), slot).tolist()
-    widths = tuple(
-        [
-            (-start, size - length + start)
-            for start, size, length in zip(starts, slot, lengths, strict=True)
-        ]
-    )
-    recipe, value = _recipe_and_value(widths, mode, 0, value)
+    recipe, value = _recipe_and_value(placement.widths(lengths, slot), mode, 0, value)
     return _converted(recipe, x, out, value, Asked(dtype, scale, mean, std), order)

@@ -2,14 +2,10 @@
 
 import reprlib
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from .._plan import Shape, rules
 from .arguments import flag, integer, integers, unwrapped
-
-Entry = TypeVar("Entry")
 
 # For each side, how many halves of the padding or of the cut come first.
 _HALVES_IN_FRONT = {"right": 0, "center": 1, "left": 2}
@@ -37,12 +33,14 @@ class Placement(NamedTuple):
     def moves(self) -> bool:
         return any(self.padding) or any(self.cuts)
 
-    def starts(self, lengths: Any, slot: Shape) -> Any:
-        """The index of an item at which its slot begins, for an array with the lengths of each."""
-        excess = lengths - np.array(slot, np.int64)
-        cut = np.maximum(excess, 0)
-        in_front = (cut - excess) * np.array(self.padding, np.int64) >> 1
-        return (cut * np.array([n or 0 for n in self.cuts], np.int64) >> 1) - in_front
+    def widths(self, shape: Shape, slot: Shape) -> rules.Widths:
+        """Those that pad and crop one array. `Items.aligned` places a batch's by the same rule."""
+        widths = []
+        for length, size, padding, cut in zip(shape, slot, self.padding, self.cuts, strict=True):
+            room = size - length
+            before = room * padding // 2 if room > 0 else -(-room * (cut or 0) // 2)
+            widths.append((before, room - before))
+        return tuple(widths)
 
 
 def named_axes(axis: Any, rank: int) -> Shape:
@@ -57,20 +55,18 @@ def on_axes(
 ) -> Placement:
     """Each argument has an entry for each of `axes`, or one for all. The other axes stay."""
 
-    def spread(
-        name: str, given: Any, read: Callable[[Any], Entry], other: Entry
-    ) -> tuple[Entry, ...]:
-        given = given if isinstance(given, str) else unwrapped(given, name)
-        entries = [
-            read(entry) for entry in (given if isinstance(given, (tuple, list)) else [given])
-        ]
+    def spread(name: str, given: Any, read: Callable[[Any], Any], other: int | None) -> Any:
+        given = given if given is None or isinstance(given, str) else unwrapped(given, name)
+        entries = list(map(read, given)) if isinstance(given, (tuple, list)) else [read(given)]
         if len(entries) not in (1, len(axes)):
             raise ValueError(
                 f"{name}={given} does not suit the axes {axes}; "
                 "give one entry for each, or one for all, or name the axes with axis="
             )
-        by_axis = dict(zip(axes, entries * len(axes), strict=False))
-        return tuple([by_axis.get(axis, other) for axis in range(rank)])
+        by_axis = [other] * rank
+        for i, axis in enumerate(axes):
+            by_axis[axis] = entries[i % len(entries)]
+        return tuple(by_axis)
 
     return Placement(
         spread("shape", shape, read_size, None),

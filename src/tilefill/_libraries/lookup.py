@@ -77,6 +77,8 @@ def is_library_array(x: Any) -> bool:
 
 def library_asked_for(dtype: Any, device: Any = None) -> Library | None:
     """The library that `dtype` or `device` is an object of, unless that is NumPy."""
+    if device is None and type(dtype) in (type, str):  # the usual names, answered quickly
+        return None
     for library in _WITH_OWN_DTYPES:
         if isinstance(dtype, library.find("dtype")) or isinstance(device, library.find("device")):
             return library

@@ -44,11 +44,16 @@ class Job:
 Target = tuple[Adapter, Any]
 
 
+def source_of(adapter: Adapter, x: Any) -> tuple[View | Placeholder, tuple[Any, ...]]:
+    """The `source` and `tracked` of a job that reads `x`."""
+    if adapter.is_lazy:
+        return Placeholder(tuple(x.shape), x.dtype), (x,)
+    return adapter.view(x), (x,) if adapter.needs_gradient(x) else ()
+
+
 def gather_job(
     recipe: Recipe, adapter: Adapter, x: Any, constant: View | None, counts: Counts | None
 ) -> Job:
     """The job that makes a new array like `x` from the elements of `x`."""
-    if adapter.is_lazy:
-        return Job(recipe, adapter, Placeholder(tuple(x.shape), x.dtype), constant, counts, (x,))
-    tracked = (x,) if adapter.needs_gradient(x) else ()
-    return Job(recipe, adapter, adapter.view(x), constant, counts, tracked)
+    source, tracked = source_of(adapter, x)
+    return Job(recipe, adapter, source, constant, counts, tracked)

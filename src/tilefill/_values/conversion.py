@@ -57,8 +57,9 @@ class Conversion(NamedTuple):
     @property
     def native_types(self) -> tuple[str, str] | None:
         """The names of both types, unless the pair is left to NumPy."""
-        source, result = _native_name(self.source), _native_name(self.result)
-        return (source, result) if source and result else None
+        source, result = self.source, self.result
+        is_quantized = source.quantization or result.quantization
+        return None if is_quantized else _native_types(source.element, result.element)
 
     @property
     def may_fail(self) -> bool:
@@ -106,16 +107,10 @@ def _kind(element: Element) -> str:
     return element.kind
 
 
-def _native_name(elements: Elements) -> str | None:
-    return None if elements.quantization else _name_if_native(elements.element)
-
-
 @functools.lru_cache(maxsize=256)
-def _name_if_native(element: Element) -> str | None:
-    if not isinstance(element, str) and not element.isnative:
-        return None
-    name = element if isinstance(element, str) else element.name
-    return name if name in NATIVE_TYPES else None
+def _native_types(source: Element, result: Element) -> tuple[str, str] | None:
+    names = str(source), str(result)  # one in the other byte order is written as ">i2"
+    return names if set(names) <= set(NATIVE_TYPES) else None
 
 
 def _bfloat16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:
