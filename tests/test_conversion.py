@@ -10,7 +10,7 @@ import pytest
 from hypothesis import strategies as st
 from support import calls
 from support.arrays import arrays, assert_same, image_shapes, random_values, shapes
-from support.engines import HOST
+from support.engines import HOST, tuned
 from support.numbers import (
     BFLOAT16,
     FLOATS,
@@ -26,7 +26,7 @@ from support.numbers import (
 from support.properties import for_all
 
 import tilefill
-from tilefill import Quantization, QuantizedArray, kernels
+from tilefill import Quantization, QuantizedArray, _tilefill_native, kernels
 
 IMAGE = random_values(0, (37, 45, 3), np.dtype("u1"))
 PLANES = IMAGE.transpose(2, 0, 1)
@@ -152,6 +152,13 @@ def test_a_bool_is_one_whatever_its_byte():
         assert_same(tilefill.copy(x, dtype), (np.arange(64) > 0).astype(dtype))
 
 
+@pytest.fixture(params=_tilefill_native.instruction_sets())
+def instruction_set(request):
+    with tuned(request.param):
+        yield
+
+
+@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("result", INTEGERS, ids=str)
 def test_the_limits_of_an_integer_fit_and_no_more(result):
     limits = np.iinfo(result)
@@ -174,9 +181,9 @@ def test_the_limits_of_an_integer_fit_and_no_more(result):
         assert_same(tilefill.copy(fits, result), fits.astype(result))
         for bad in (above, 2 * lowest - 1, np.inf):
             with pytest.raises(OverflowError):
-                tilefill.copy(np.array([1, bad], source), result)
+                tilefill.copy(np.array([1] * 20 + [bad] + [1] * 20, source), result)
         with pytest.raises(ValueError, match="NaN"):
-            tilefill.copy(np.array([1, np.nan], source), result)
+            tilefill.copy(np.array([1, np.nan] + [1] * 40, source), result)
 
 
 def test_an_element_that_does_not_fit_names_its_item(engine):

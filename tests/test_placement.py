@@ -107,6 +107,18 @@ def test_batches_equal_convert_then_paste(engine):
     for_all(2 * engine.examples, check)
 
 
+def test_the_rows_of_one_array_are_items(engine):
+    def check(draw):
+        dtype = draw(dtypes(engine))
+        x = draw(
+            arrays(engine, draw(shapes(dtype, draw(st.integers(2, 4)))), dtype, may_broadcast=True)
+        )
+        if x.expected.size:
+            assert_same(engine.get(pad_batch(x.array, np.zeros((), dtype))), x.expected)
+
+    for_all(engine.examples // 3, check)
+
+
 def test_with_center_the_odd_element_is_at_the_end():
     assert pad_to([1, 2], 5, side="center").tolist() == [0, 1, 2, 0, 0]
     assert pad_to([1, 2, 3, 4, 5], 2, truncate="center").tolist() == [2, 3]

@@ -15,8 +15,10 @@ class SpacedBytes {
     const Size back = Width - 1;
     first_ = step > 0 ? 0 : -back;
     second_ = 7 * step - (step > 0 ? back : 0);
-    const __m256i offsets = _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(int(step)));
-    const __m256i loads = _mm256_setr_m128i(_mm_set1_epi32(int(first_)), _mm_set1_epi32(int(second_)));
+    const __m256i offsets =
+        _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(int(step)));
+    const __m256i loads =
+        _mm256_setr_m128i(_mm_set1_epi32(int(first_)), _mm_set1_epi32(int(second_)));
     const __m256i zero_the_rest = _mm256_set1_epi32(int(0x80808000));
     mask_ = _mm256_or_si256(_mm256_sub_epi32(offsets, loads), zero_the_rest);
   }
@@ -24,8 +26,9 @@ class SpacedBytes {
   __m256 operator()(const Byte* source) const {
     const auto* const first = reinterpret_cast<const __m128i*>(source + first_);
     const auto* const second = reinterpret_cast<const __m128i*>(source + second_);
-    const __m256i bytes = Width == 16 ? _mm256_setr_m128i(_mm_loadu_si128(first), _mm_loadu_si128(second))
-                                   : _mm256_setr_m128i(_mm_loadl_epi64(first), _mm_loadl_epi64(second));
+    const __m256i bytes = Width == 16
+                              ? _mm256_setr_m128i(_mm_loadu_si128(first), _mm_loadu_si128(second))
+                              : _mm256_setr_m128i(_mm_loadl_epi64(first), _mm_loadl_epi64(second));
     return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, mask_));
   }
 

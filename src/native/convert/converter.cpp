@@ -46,7 +46,8 @@ Converter::Staged Converter::stages_for(const Block& b, const Factors& factors) 
   if (flat && b.rows * b.columns < kShortestStrip) return {true, conversion_.computes, true};
   const bool one_for_each_row = factors.step == 0 && (!flat || factors.pitch == 0);
   const bool has_gaps = !are_neighbours(b, b.source_pitch, b.source_step, source_size_, flat);
-  const bool is_spaced = has_gaps && spaced_ && !flat && b.source_step != 0 && std::abs(b.source_step) <= kWidestSpacing;
+  const bool is_spaced = has_gaps && spaced_ && !flat && b.source_step != 0 &&
+                         std::abs(b.source_step) <= kWidestSpacing;
   return {has_gaps && !is_spaced,
           !one_for_each_row && !are_neighbours(b, factors.pitch, factors.step, factor_size_, flat),
           !are_neighbours(b, b.out_pitch, b.out_step, b.unit, flat), is_spaced};
@@ -54,9 +55,10 @@ Converter::Staged Converter::stages_for(const Block& b, const Factors& factors) 
 
 void Converter::write(const Block& b, const Factors& factors) {
   const Staged staged = stages_for(b, factors);
+  if (b.rows * b.columns <= kStageBytes / 8) return write_tile(b, factors, staged);  // of any type
   const Size widest = std::max({staged.source * source_size_, staged.out * b.unit,
                                 (staged.factors || pass_count_ > 1) * factor_size_});
-  if (widest == 0) return write_tile(b, factors);
+  if (widest == 0) return write_tile(b, factors, staged);
 
   // A tile is as wide as a stage allows, unless the source runs down the columns: then it has rows
   // enough to use the source's cache lines whole.
@@ -68,18 +70,19 @@ void Converter::write(const Block& b, const Factors& factors) {
   const Size rows = in_whole_lines(elements / columns);
   for (Size top = 0; top < b.rows; top += rows) {
     for (Size left = 0; left < b.columns; left += columns) {
-      write_tile(
-          {b.out + top * b.out_pitch + left * b.out_step,
-           b.source + top * b.source_pitch + left * b.source_step, std::min(rows, b.rows - top),
-           b.out_pitch, b.source_pitch, std::min(columns, b.columns - left), b.out_step,
-           b.source_step, b.unit},
-          {factors.first + top * factors.pitch + left * factors.step, factors.pitch, factors.step});
+      Block tile = b;
+      tile.out += top * b.out_pitch + left * b.out_step;
+      tile.source += top * b.source_pitch + left * b.source_step;
+      tile.rows = std::min(rows, b.rows - top);
+      tile.columns = std::min(columns, b.columns - left);
+      Factors own = factors;
+      own.first += top * factors.pitch + left * factors.step;
+      write_tile(tile, own, stages_for(tile, own));
     }
   }
 }
 
-void Converter::write_tile(const Block& tile, const Factors& factors) {
-  const Staged staged = stages_for(tile, factors);
+void Converter::write_tile(const Block& tile, const Factors& factors, Staged staged) {
   const Size rows = tile.rows, columns = tile.columns;
   const bool flat = columns < kShortRow;
   Strip strip{};

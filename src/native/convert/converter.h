@@ -46,7 +46,7 @@ class Converter {
   };
 
   Staged stages_for(const Block& block, const Factors& factors) const;
-  void write_tile(const Block& tile, const Factors& factors);
+  void write_tile(const Block& tile, const Factors& factors, Staged staged);
   void stage_factors(const Block& tile, const Factors& factors);
 
   const Conversion& conversion_;
@@ -56,7 +56,7 @@ class Converter {
   Pass passes_[3];
   int pass_count_ = 0;
   ConvertRows spaced_ = nullptr;  // can take the place of the only pass, and of gathering for it
-  Block staged_factors_{};  // what factor_stage_ holds
+  Block staged_factors_{};        // what factor_stage_ holds
   alignas(kCacheLine) Byte stages_[2][kStageBytes];
   alignas(kCacheLine) Byte factor_stage_[3][kStageBytes];
 };

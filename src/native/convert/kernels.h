@@ -32,17 +32,25 @@ struct Strip {
 
 using ConvertRows = void (*)(const Strip& strip);
 
+// An integer type holds the numbers below 2^bits, down to 0 or, if it is signed, to -2^bits.
+struct Range {
+  int bits;
+  bool is_signed;
+};
+
 // Indexed by the source's type, then the result's.
 struct Converters {
   // Every pair. The values must fit an integer result.
   ConvertRows cast[kTypes][kTypes];
   // (x * scale - mean) / deviation. Null for some pairs, but never from F32 to F32 or F64 to F64.
   ConvertRows compute[kTypes][kTypes];
-  // As those two, from U8 elements that are not neighbours, as one channel of some pixels is. Indexed
-  // by the result's type, and null where the byte movers must gather them first.
+  // As those two, from U8 elements that are not neighbours, as one channel of some pixels is.
+  // Indexed by the result's type, and null where the byte movers must gather them first.
   ConvertRows cast_spaced[kTypes], compute_spaced[kTypes];
   // Whether the kernels for a pair honour Strip::stream.
   bool streams[kTypes][kTypes];
+  // By the source's type alone: whether all of a row is surely in range.
+  bool (*fits[kTypes])(const Byte* row, Size count, Size stride, Range range);
 };
 
 }  // namespace tilefill

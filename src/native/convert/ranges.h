@@ -8,6 +8,6 @@ namespace tilefill {
 
 // True if every element of the items fits `result`. It may be false for a float that only just
 // does.
-bool surely_fit(const Items& items, Type source, Type result);
+bool surely_fit(const Items& items, Type source, Type result, const Converters& converters);
 
 }  // namespace tilefill

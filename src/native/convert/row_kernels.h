@@ -23,6 +23,37 @@ void cast_rows(const Strip& strip) {
   }
 }
 
+template <Type S>
+bool row_fits(const Byte* row, Size count, Size stride, Range range) {
+  const auto none = [=](auto misfit) {
+    const auto at = [&](Size offset) {
+      return misfit(value_of<S>(load_number<Stored<S>>(row + offset)));
+    };
+    decltype(at(0)) found = 0;
+    if (stride == kSize<S>) {  // the same loop, in a form that the compiler vectorises
+      for (Size i = 0; i < count; ++i) found |= at(i * kSize<S>);
+    } else {
+      for (Size i = 0; i < count; ++i) found |= at(i * stride);
+    }
+    return found == 0;
+  };
+  using Value = decltype(value_of<S>(0));
+  if constexpr (std::is_floating_point_v<Value>) {
+    using Bits = typename Format<Value>::Bits;
+    const Value above = same_bits<Value>(Format<Value>::two_to_the(range.bits));
+    const Value below = range.is_signed ? -above - 1 : -1;
+    return none([=](Value x) { return Bits(x > below ? 0 : 1) | Bits(x < above ? 0 : 1); });
+  } else {
+    // Moved up by `lowest`, those that fit have no high bit set.
+    using Bits = std::make_unsigned_t<Value>;
+    constexpr int kOwnBits = 8 * sizeof(Value) - std::is_signed_v<Value>;
+    const int bits = range.bits < kOwnBits ? range.bits : kOwnBits;
+    const uint64_t lowest = range.is_signed && std::is_signed_v<Value> ? uint64_t(1) << bits : 0;
+    const Bits high_bits = Bits(~(lowest + (~uint64_t(0) >> (64 - bits))));
+    return none([=](Value x) { return Bits((Bits(x) + Bits(lowest)) & high_bits); });
+  }
+}
+
 // A vector of one lane, for arithmetic that an instruction set has no vector for.
 template <Type Working>
 struct OneLane {
@@ -63,7 +94,8 @@ struct VectorKernels {
   static constexpr Size kLine = kCacheLine / kOut;  // in elements
   static constexpr Size kAhead = 2048;              // in bytes; a prefetch never faults
 
-  // Elements `first` up to `end`, a vector's worth or more. `make(i)` is the vector that starts at i.
+  // Elements `first` up to `end`, a vector's worth or more. `make(i)` is the vector that starts at
+  // i.
   template <class Make>
   static void store_vectors(Byte* out, Size first, Size end, Make make) {
     for (Size i = first; i < end - kLanes; i += kLanes)
@@ -76,13 +108,15 @@ struct VectorKernels {
   static void store_some(Byte* out, Size first, Size end, Size start, Make make) {
     if (first == end) return;
     Byte line[kCacheLine];
-    for (Size i = 0; i < kLine; i += kLanes) V::template store<D, false>(line + i * kOut, make(start + i));
+    for (Size i = 0; i < kLine; i += kLanes)
+      V::template store<D, false>(line + i * kOut, make(start + i));
     std::memcpy(out + first * kOut, line + (first - start) * kOut, (end - first) * kOut);
   }
 
   // Whole cache lines.
   template <bool Stream, class Make>
-  static void store_lines(Byte* out, const Byte* source, Size step, Size first, Size end, Make make) {
+  static void store_lines(Byte* out, const Byte* source, Size step, Size first, Size end,
+                          Make make) {
     for (; first < end; first += kLine) {
       V::prefetch(source + first * step + kAhead);
       if (!Stream) V::prefetch(out + first * kOut + kAhead);
@@ -91,7 +125,8 @@ struct VectorKernels {
     }
   }
 
-  // `step_for(row)` gives the function that finishes a vector, from it and its first element's index.
+  // `step_for(row)` gives the function that finishes a vector, from it and its first element's
+  // index.
   template <class StepFor>
   static void write_rows(const Strip& strip, StepFor step_for) {
     const Reader read(strip.source_step);
@@ -179,6 +214,7 @@ constexpr Type as_signed(Type type) {
 template <class V, Type S, Type D>
 constexpr void add_pair(Converters& table) {
   constexpr int s = int(S), d = int(D);
+  table.fits[s] = row_fits<S>;
   if constexpr (V::has(S) && V::has(D) && D >= Type::F16) {
     using Own = VectorKernels<V, Neighbours<V, S>, D>;
     // On their way through float32, these would be rounded twice or get another NaN.

@@ -94,6 +94,7 @@ Extent extent_of(PyArrayObject* array);
 nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool zeroed);
 nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool zeroed);
 nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner);
+const Kernels& chosen_kernels();
 void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
                  nb::handle counts, nb::handle factors);
 

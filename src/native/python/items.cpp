@@ -143,8 +143,9 @@ OwnedItems aligned(const OwnedItems& owned, const nb::tuple& slot, const nb::tup
     const Size halves[] = {nb::cast<Size>(padding[axis]), nb::cast<Size>(cuts[axis])};
     for (Size item = 0; item < items.count; ++item) {
       const Size excess = items.lengths(item)[axis] - size, share = halves[excess > 0];
-      items.table[item * items.width() + 1 + 2 * items.rank + axis] =
-          share == 0 ? 0 : share == 1 ? excess / 2 : excess;
+      items.table[item * items.width() + 1 + 2 * items.rank + axis] = share == 0   ? 0
+                                                                      : share == 1 ? excess / 2
+                                                                                   : excess;
     }
   }
   return result;
@@ -155,7 +156,8 @@ bool is_uneven(const OwnedItems& owned, Size axis) {
   const Items& items = owned.items;
   if (axis < 0 || axis >= items.rank) throw nb::value_error("no such axis");
   for (Size item = 0; item < items.count; ++item) {
-    if (items.lengths(item)[axis] != items.lengths(0)[axis] || items.starts(item)[axis]) return true;
+    if (items.lengths(item)[axis] != items.lengths(0)[axis] || items.starts(item)[axis])
+      return true;
   }
   return false;
 }
@@ -257,7 +259,7 @@ bool fit(const OwnedItems& owned, int source, int result) {
       kSizeOf[source] != owned.items.itemsize) {
     throw nb::value_error("expected the type of host items, and an integer type");
   }
-  return surely_fit(owned.items, Type(source), Type(result));
+  return surely_fit(owned.items, Type(source), Type(result), *chosen_kernels().converters);
 }
 
 }  // namespace

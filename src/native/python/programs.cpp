@@ -83,6 +83,8 @@ void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
 
 }  // namespace
 
+const Kernels& chosen_kernels() { return *settings.kernels; }
+
 void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
                  nb::handle counts, nb::handle factors) {
   Operands operands{bytes_within(out, program.out_extent), nullptr, nullptr, nullptr, nullptr};

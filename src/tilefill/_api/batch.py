@@ -1,32 +1,30 @@
 """pad_batch."""
 
-import functools
-import reprlib
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._libraries.creation import with_dtype
 from .._libraries.lookup import adapt_target
 from .._libraries.operands import operand
 from .._libraries.quantized import stored_adapter
 from .._plan import Shape, rules
-from .._plan.layout import MAX_AXES, MAX_SIZE, check_size, memory_order
+from .._plan.layout import check_size, memory_order
 from .._run.adapter import Adapter
 from .._run.checks import check_out_shape, check_target
 from .._run.execute import copy_job, create, execute
 from .._run.job import Job
 from .._values.batch import Batch
-from .._values.casting import cast
 from .._values.memory import making_room
-from .._values.views import View
-from .arguments import axis_order, check_order, flag, host_values, integer, integers, unwrapped
+from .arguments import axis_order, check_order, flag
 from .converting import Asked
-from .items import Wanted, each_item, read_items
-from .placement import Placement, named_axes, on_axes, read_cut, read_side, read_size
+from .items import Wanted, read_items
 from .public import public
+from .slots import Placing, Slots
+
+# The defaults. An equal value that is another object only takes the longer way.
+_ONE, _RIGHT = 1, "right"
 
 
 @public
@@ -85,163 +83,48 @@ def pad_batch(
     [[2.0, 3.0, 0.0], [0.0, 4.0, 0.0]]
     """
     return_mask, asked = flag(return_mask, "return_mask"), Asked(dtype, scale, mean, std)
-    check_order(order)
     target, _ = (None, None) if out is None else adapt_target(out)
-    rank = _rank_given(shape, multiple_of) if axis is None else None
-    reading = read_items(each_item(items), Wanted(asked, target, rank))
-    adapter, batch = reading.result, Batch.of(reading.table)
-    if not len(batch.items):
-        batch = _without_items(batch, axis, shape)
-
-    longest = batch.shape[1:]
-    if axis is None:
-        axes, placement = None, _on_every_axis(len(longest), shape, multiple_of, side, truncate)
-    else:
-        axes = named_axes(axis, len(longest))
-        placement = on_axes(axes, len(longest), shape, multiple_of, side, truncate)
-        _check_other_axes(batch, axes)
-    slot = placement.slot(longest)
-    size = (len(batch.items), *slot)
+    is_usual = (
+        axis is shape is at is None and multiple_of is _ONE and side is _RIGHT and truncate is False
+    )
+    placing = None if is_usual else Placing(axis, shape, multiple_of, side, truncate, at)
+    adapter, source, table, tracked = read_items(
+        items, Wanted(asked, target, placing and placing.rank())
+    )
+    batch = Batch.of(table)
+    slots = placing.slots(batch) if placing else Slots(batch, batch.shape[1:])
+    batch, size = slots.batch, (len(table), *slots.shape)
     check_size(size, adapter.dtype.itemsize)
-    if at is None:
-        batch = _aligned(batch, slot, placement)
-    elif shape is None or placement.moves:
-        raise ValueError("at needs shape, and takes the place of side and truncate; mend the call")
-    else:
-        batch = _moved_to(batch, at, tuple(range(len(slot))) if axes is None else axes)
-    if return_mask and not slot:
-        raise ValueError("scalar items have no axis to mask; leave return_mask away")
     if target is not None:
-        check_target(target, adapter, any_device=batch.items.on_host)
+        check_target(target, adapter, any_device=table.on_host)
         check_out_shape(tuple(out.shape), size)
 
-    home, constant = target or adapter, operand(value, adapter)
+    home = target or adapter
     job = Job(
         (rules.pad_batch, (size, batch.ragged_axes)),
-        adapter if reading.tracked else home,
+        adapter if tracked else home,
         batch,
-        constant,
-        tracked=reading.tracked,
-        conversion=asked.conversion(
-            reading.source, adapter, longest, lambda i: _is_kept(batch, slot, i)
-        ),
-        order=None if order == "C" else _axis_order(order, batch, adapter),
+        operand(value, adapter),
+        tracked=tracked,
+        conversion=asked.conversion(source, adapter, batch.shape[1:], slots.is_kept),
+        order=_axis_order(order, batch, adapter),
     )
-    mask = (
-        _mask(batch, slot, (0,) if axes is None else axes, mask_dtype, home)
-        if return_mask
-        else None
-    )
+    mask = _mask(slots, mask_dtype, home) if return_mask else None
     result = execute(_on_its_device(job), None if out is None else (home, out))
     return (result, mask) if return_mask else result
 
 
-def _rank_given(shape: Any, multiple_of: Any) -> int | None:
-    if shape is not None:
-        return len(_sizes(shape))
-    multiples = unwrapped(multiple_of, "multiples")
-    return len(multiples) if isinstance(multiples, (tuple, list)) else None
-
-
-def _sizes(shape: Any) -> tuple[int | None, ...]:
-    shape = unwrapped(shape, "sizes")
-    return tuple(map(read_size, shape if isinstance(shape, (tuple, list)) else (shape,)))
-
-
-def _without_items(batch: Batch, axis: Any, shape: Any) -> Batch:
-    """Only the other arguments can tell the rank."""
-    if axis is not None:
-        rank = max([max(each + 1, -each) for each in integers(axis, "axes")], default=0)
-    else:
-        rank = len(batch.shape) - 1 if shape is None else len(_sizes(shape))
-    return Batch.empty(min(rank, MAX_AXES), batch.dtype)
-
-
-def _on_every_axis(rank: int, shape: Any, multiple_of: Any, side: Any, truncate: Any) -> Placement:
-    if shape is None and type(multiple_of) is int:
-        return _evenly(rank, multiple_of, read_side(side), read_cut(truncate))
-    multiples = unwrapped(multiple_of, "multiples")
-    if not isinstance(multiples, (tuple, list)):
-        multiples = (integer(multiples, "multiples"), *[1] * rank)[:rank]
-    sizes = (None,) * rank if shape is None else _sizes(shape)
-    padding, cuts = (read_side(side),) * rank, (read_cut(truncate),) * rank
-    return Placement(sizes, integers(multiples, "multiples"), padding, cuts)
-
-
-@functools.lru_cache(maxsize=64)
-def _evenly(rank: int, multiple_of: int, padding: int, cut: int | None) -> Placement:
-    """The usual call, which is often small enough to notice the time that this takes."""
-    multiples = (multiple_of, *[1] * rank)[:rank]
-    return Placement((None,) * rank, multiples, (padding,) * rank, (cut,) * rank)
-
-
-def _check_other_axes(batch: Batch, axes: Shape) -> None:
-    others = [i for i in range(batch.ragged_axes) if i not in axes and batch.items.is_uneven(i)]
-    if not others:
-        return
-    lengths = batch.items.lengths()
-    counted = np.flatnonzero(lengths.any(axis=1))  # `[]` suits any shape
-    differs = (lengths[counted][:, others] != lengths[counted[0], others]).any(axis=1)
-    if differs.any():
-        index, first = counted[differs.argmax()], counted[0]
-        raise ValueError(
-            f"item {index} has shape {tuple(lengths[index].tolist())} but item {first} has "
-            f"{tuple(lengths[first].tolist())}, and only the axes {axes} may differ; "
-            "name the other axis too, or make the items agree"
-        )
-
-
-def _aligned(batch: Batch, slot: Shape, placement: Placement) -> Batch:
-    """Everything after this knows only where each item starts."""
-    if slot != batch.shape[1:]:
-        limits = placement.limits(slot)
-        if any(length > limit for length, limit in zip(batch.shape[1:], limits, strict=True)):
-            lengths = batch.items.lengths()
-            index = int((lengths > limits).any(axis=1).argmax())
-            raise ValueError(
-                f"item {index} has shape {tuple(lengths[index].tolist())}, "
-                f"which does not fit {slot}; pass a larger shape or truncate=True"
-            )
-    if not placement.moves:
-        return batch
-    cuts = tuple([cut or 0 for cut in placement.cuts])
-    return Batch.of(batch.items.aligned(slot, placement.padding, cuts))
-
-
-def _moved_to(batch: Batch, at: Any, axes: Shape) -> Batch:
-    count, given = len(batch.items), host_values(at)
-    if given.size and given.dtype.kind not in "iu":
-        raise TypeError(f"at must be whole numbers of 64 bits at most, got {reprlib.repr(at)}")
-    is_one_each = given.shape == (count,) and (len(axes) == 1 or not count)
-    if given.shape != (count, len(axes)) and not is_one_each:
-        raise ValueError(
-            f"at has shape {given.shape}, but there are {count} items and {len(axes)} axes to "
-            f"place them on; give it the shape {(count, len(axes))}, or name the axes with axis="
-        )
-    starts: NDArray[np.int64] = np.zeros((count, len(batch.shape) - 1), np.int64)
-    positions = cast(given, starts.dtype).reshape(count, len(axes))
-    starts[:, axes] = -np.maximum(positions, -MAX_SIZE)
-    return batch.placed(starts)
-
-
-def _is_kept(batch: Batch, slot: Shape, axis: int) -> bool:
-    if slot[axis] != batch.shape[axis + 1]:
-        return False
-    if not batch.items.is_uneven(axis):
-        return True
-    lengths = batch.items.lengths()
-    is_changed = (lengths[:, axis] != slot[axis]) | (batch.items.starts()[:, axis] != 0)
-    return not lengths[is_changed].all(axis=1).any()  # an empty item has nothing to convert
-
-
-def _axis_order(order: str, batch: Batch, result: Adapter) -> Shape | None:
-    if order != "K" or not len(batch.items):
-        return axis_order("C" if order == "K" else order, result, len(batch.shape))
+def _axis_order(order: Any, batch: Batch, result: Adapter) -> Shape | None:
+    check_order(order)
+    if order == "C" or not result.has_strides or not batch.shape[0]:
+        return None
+    if order == "F":
+        return axis_order(order, result, len(batch.shape))
     # The largest item has the fewest axes of length 1, whose strides say nothing.
     lengths, rank = batch.items.lengths(), len(batch.shape) - 1
     row = batch.items.table()[lengths.prod(axis=1).argmax()].tolist()
     own = memory_order(tuple(row[1 : 1 + rank]), tuple(row[1 + rank :]))
-    return (0, *[axis + 1 for axis in own]) if result.has_strides else None
+    return 0, *[axis + 1 for axis in own]
 
 
 def _on_its_device(job: Job) -> Job:
@@ -256,16 +139,17 @@ def _on_its_device(job: Job) -> Job:
 
 
 @making_room
-def _mask(batch: Batch, slot: Shape, axes: Shape, dtype: Any, home: Adapter) -> Any:
+def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
     """The mask is itself a padded batch, whose items are all ones."""
+    if not slots.shape:
+        raise ValueError("scalar items have no axis to mask; leave return_mask away")
     adapter = with_dtype(stored_adapter(home), bool if dtype is None else dtype)
     if adapter.dtype.kind in "OSUTmM" or adapter.dtype.type is np.void:
         raise TypeError(
             f"mask_dtype must hold numbers, got {adapter.describe()}; try bool or int64"
         )
-    axes = tuple(sorted(axes))
-    marks, size = batch.marks(adapter.one(), axes), (len(batch.items), *[slot[i] for i in axes])
-    zero: View = adapter.zero()
-    return create(
-        _on_its_device(Job((rules.pad_batch, (size, marks.ragged_axes)), adapter, marks, zero))
-    )
+    axes = (0,) if slots.axes is None else tuple(sorted(slots.axes))
+    marks = slots.batch.marks(adapter.cast(1), axes)
+    size = (marks.shape[0], *[slots.shape[axis] for axis in axes])
+    job = Job((rules.pad_batch, (size, marks.ragged_axes)), adapter, marks, adapter.zero())
+    return create(_on_its_device(job))

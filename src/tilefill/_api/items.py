@@ -12,6 +12,7 @@ from .._libraries.creation import adapter_for, with_dtype
 from .._libraries.lookup import adapt, is_library_array
 from .._libraries.operands import converted
 from .._run.adapter import Adapter
+from .._values.batch import table_of_rows
 from .._values.conversion import working_dtype
 from .._values.memory import making_room
 from .._values.reading import is_array
@@ -35,11 +36,29 @@ class Reading(NamedTuple):
     tracked: tuple[Any, ...] = ()  # as in a Job
 
 
-def each_item(items: Any) -> tuple[Any, ...]:
+def read_items(items: Any, wanted: Wanted) -> Reading:
+    if type(items) is list or type(items) is tuple:
+        return _read_each(tuple(items), wanted)
+    stacked = _read_stacked(items, wanted) if is_library_array(items) else None
+    return stacked or _read_each(_each_item(items), wanted)
+
+
+def _read_stacked(items: Any, wanted: Wanted) -> Reading | None:
+    """The rows of one array, with no object made for each."""
+    try:
+        own, stacked = adapt(items)
+        view = own.view(stacked)
+    except (TypeError, ValueError):
+        return None  # its rows may still be good items, as those of a nested tensor are
+    if len(view.shape) < 2 or 0 in view.shape or own.dtype.hasobject or own.needs_gradient(stacked):
+        return None
+    result = _result_if_direct(own, len(view.shape) - 1, wanted)
+    return None if result is None else Reading(result, own, table_of_rows(view))
+
+
+def _each_item(items: Any) -> tuple[Any, ...]:
     """Refuses the collections that yield something other than their rows."""
     kind = type(items)
-    if kind is list or kind is tuple:
-        return tuple(items)
     if hasattr(kind, "columns"):
         raise TypeError(f"items is a {kind.__name__}, which is a table; pass one of its columns")
     if hasattr(kind, "to_pylist"):
@@ -54,7 +73,7 @@ def each_item(items: Any) -> tuple[Any, ...]:
 
 
 @making_room
-def read_items(items: tuple[Any, ...], wanted: Wanted) -> Reading:
+def _read_each(items: tuple[Any, ...], wanted: Wanted) -> Reading:
     """Items of one type are read by one native call, if that can take them as they are."""
     kinds, reading = set(map(type, items)), None
     if range in kinds:
@@ -91,16 +110,22 @@ def _read_flat_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
 
 def _read_matching_arrays(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
     first, model = at_item(0, adapt, items[0])
-    adapter = wanted.asked.result_for(first, wanted.out)
-    if not _is_read_as_it_is(first, adapter) or wanted.rank not in (None, len(model.shape)):
+    adapter = _result_if_direct(first, len(model.shape), wanted)
+    if adapter is None:
         return None
-    if wanted.out is not None and not wanted.out.holds_same_elements(adapter):
-        return None  # which is no error if they are all empty
     if type(items[0]) is array.array:
         table = native.Items.from_buffers(items, first.dtype)
     else:
         table = first.read_items(items)
     return None if table is None else Reading(adapter, first, table)
+
+
+def _result_if_direct(own: Adapter, rank: int, wanted: Wanted) -> Adapter | None:
+    """The result's adapter, unless something is amiss that is no error if all items are empty."""
+    asked, out, wanted_rank = wanted
+    result = asked.result_for(own, out)
+    suits = wanted_rank in (None, rank) and (out is None or out.holds_same_elements(result))
+    return result if suits and _is_read_as_it_is(own, result) else None
 
 
 def _is_read_as_it_is(own: Adapter, result: Adapter) -> bool:

@@ -10,9 +10,9 @@ from .._backends import Launch
 from .._errors import ERRORS, at_item
 from .._plan import rules
 from .._plan.lowering import strides_of
-from .._values.batch import Batch
+from .._values.batch import Batch, table_of_rows
 from .._values.conversion import NATIVE_TYPES, Conversion
-from .._values.views import View, address_of
+from .._values.views import View
 from .adapter import Adapter
 from .calls import built_in_for
 
@@ -61,11 +61,7 @@ def converted_source(source: Any, conversion: Conversion) -> View | Batch:
         _write_whole(view, source, conversion, result.device_type)
     if not isinstance(source, Batch):
         return view
-    table, rank = source.items.table(), len(source.shape) - 1
-    table[:, 0] = address_of(view) + view.strides[0] * np.arange(len(table))
-    table[:, 1 + rank :] = view.strides[1:]
-    items = native.Items.from_table(table, view.dtype, view, source.items.on_host)
-    return Batch.of(items.placed(source.items.starts()))
+    return Batch.of(table_of_rows(view, source.items.lengths()).placed(source.items.starts()))
 
 
 def _write_whole(

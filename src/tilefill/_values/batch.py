@@ -10,6 +10,17 @@ from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
 from .._plan import Shape
+from .views import View, address_of
+
+
+def table_of_rows(stacked: View, lengths: Any = None) -> native.Items:
+    """Each index of the first axis is an item: all that lies there, or its first `lengths`."""
+    count, rank = stacked.shape[0], len(stacked.shape) - 1
+    table = np.empty((count, 1 + 2 * rank), np.int64)
+    table[:, 0] = address_of(stacked) + stacked.strides[0] * np.arange(count)
+    table[:, 1 : 1 + rank] = stacked.shape[1:] if lengths is None else lengths
+    table[:, 1 + rank :] = stacked.strides[1:]
+    return native.Items.from_table(table, stacked.dtype, [stacked], isinstance(stacked, np.ndarray))
 
 
 class Batch(NamedTuple):
