@@ -9,6 +9,8 @@ namespace {
 
 // Wider items are cut up again, so that threads can share one.
 constexpr Size kWidestItem = 4096;
+// Bytes of one channel that hide the cost of calling a row kernel.
+constexpr Size kLongPlane = 512;
 
 void require(bool condition, const char* problem) {
   if (!condition)
@@ -67,16 +69,19 @@ void check(const Conversion& conversion, const std::vector<Loop>& loops, Size it
   }
 }
 
-// Whether the last two loops turn pixels of a few channels into planes, or back.
+// Whether the last two loops turn a long run of pixels with a few channels into planes, or back.
+// The row kernels do that best, but a shuffle table joins short runs.
 bool regroups_pixels(const std::vector<Loop>& loops, Size unit) {
   if (loops.size() < 2 || unit > 8 || (unit & (unit - 1))) return false;
   const Loop &rows = loops[loops.size() - 2], &last = loops.back();
-  if (last.map != Map::Identity || last.out_stride != unit) return false;
-  if (last.size <= 4)
-    return rows.source_stride == unit && last.source_stride != 0 &&
-           rows.out_stride == last.size * unit;
-  return rows.map == Map::Identity && rows.size <= 4 && std::llabs(rows.source_stride) == unit &&
-         last.source_stride == rows.size * unit;
+  if (last.map != Map::Identity || last.out_stride != unit || last.source_stride == 0) return false;
+  if (last.size <= 4) {
+    const bool is_straight = rows.map != Map::Repeat && rows.map != Map::Counts && rows.step == 1;
+    return is_straight && std::min(rows.size, rows.length) >= kLongPlane / unit &&
+           rows.source_stride == unit && rows.out_stride == last.size * unit;
+  }
+  return rows.map == Map::Identity && rows.size <= 4 && last.size >= kLongPlane / unit &&
+         std::llabs(rows.source_stride) == unit && last.source_stride == rows.size * unit;
 }
 
 }  // namespace

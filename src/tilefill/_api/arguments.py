@@ -131,25 +131,21 @@ def check_pad_mode(mode: Any) -> None:
         )
 
 
-def check_order(order: Any) -> None:
-    if not isinstance(order, str) or order not in ("C", "F", "K"):
-        raise ValueError(f"order must be 'C', 'F' or 'K', got {reprlib.repr(order)}")
-
-
 def axis_order(order: Any, result: Adapter, rank: int, model: Layout | None = None) -> Shape | None:
     """A job's order. "K" follows `model`."""
-    check_order(order)
+    if not isinstance(order, str) or order not in ("C", "F", "K"):
+        raise ValueError(f"order must be 'C', 'F' or 'K', got {reprlib.repr(order)}")
     if order == "C" or not result.has_strides:
         return None
-    if order == "K" and model is None:
+    natural = tuple(range(rank))
+    if order == "F":
+        axes = natural[::-1]
+    elif model is None:
         raise ValueError(
             "order='K' needs an array to follow; pass 'C' or 'F', or use a _like function"
         )
-    natural = tuple(range(rank))
-    axes = (
-        natural[::-1] if order == "F" or model is None else memory_order(model.shape, model.strides)
-    )
-    axes += natural[len(axes) :]  # those of a subarray dtype
+    else:
+        axes = memory_order(model.shape, model.strides)
     return None if axes == natural else axes
 
 

@@ -17,7 +17,7 @@ from .._run.execute import copy_job, create, execute
 from .._run.job import Job
 from .._values.batch import Batch
 from .._values.memory import making_room
-from .arguments import axis_order, check_order, flag
+from .arguments import axis_order, flag
 from .converting import Asked
 from .items import Wanted, read_items
 from .public import public
@@ -115,11 +115,10 @@ def pad_batch(
 
 
 def _axis_order(order: Any, batch: Batch, result: Adapter) -> Shape | None:
-    check_order(order)
-    if order == "C" or not result.has_strides or not batch.shape[0]:
-        return None
-    if order == "F":
+    if not isinstance(order, str) or order != "K":
         return axis_order(order, result, len(batch.shape))
+    if not result.has_strides or not batch.shape[0]:
+        return None
     # The largest item has the fewest axes of length 1, whose strides say nothing.
     lengths, rank = batch.items.lengths(), len(batch.shape) - 1
     row = batch.items.table()[lengths.prod(axis=1).argmax()].tolist()

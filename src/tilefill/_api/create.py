@@ -1,6 +1,6 @@
 """The array functions that write one value, or one colour, everywhere."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from .._run.execute import execute
 from .._run.job import Job
 from .._values.quantization import Quantization
 from .._values.reading import read
-from .._values.views import View
-from .arguments import axis_order, check_order, integers
+from .arguments import axis_order, integers
 from .public import public, traceable
+
+Order = Shape | None  # as in a Job
 
 _NUMBER_DTYPES: dict[Any, np.dtype[Any]] = {
     **{name: dtype for dtype in map(np.dtype, "?bBhHiIlLfd") for name in (dtype.type, dtype.name)},
@@ -46,43 +47,27 @@ def _completed(adapter: Adapter, shape: Shape, value: Any = "") -> tuple[Adapter
     return adapter, shape
 
 
-class _New(NamedTuple):
-    """The array that is asked for."""
-
-    adapter: Adapter
-    shape: Shape
-    order: Any
-    model: View | None = None  # for the order "K"
-
-
-def _like(x: Any, dtype: Any, order: Any) -> _New:
+def _like(x: Any, dtype: Any, order: Any) -> tuple[Adapter, Shape, Order]:
     own, x = adapt(x)
-    check_order(order)
-    model = own.view(x) if order == "K" and own.has_strides else None
-    return _New(own if dtype is None else own.variant(dtype), tuple(x.shape), order, model)
+    shape, follows = tuple(x.shape), isinstance(order, str) and order == "K" and own.has_strides
+    axes = axis_order(order, own, len(shape), own.view(x) if follows else None)
+    return own if dtype is None else own.variant(dtype), shape, axes
 
 
-def _created(new: _New, recipe: rules.Recipe, adapter: Adapter, value: View) -> Any:
-    _, (shape, *_) = recipe
-    return execute(
-        Job(recipe, adapter, value, order=axis_order(new.order, adapter, len(shape), new.model))
-    )
+def _filled(adapter: Adapter, shape: Shape, order: Order, value: Any) -> Any:
+    adapter, shape = _completed(adapter, shape, value)
+    return execute(Job((rules.fill, (shape,)), adapter, operand(value, adapter), order=order))
 
 
-def _filled(new: _New, value: Any) -> Any:
-    adapter, shape = _completed(new.adapter, new.shape, value)
-    return _created(new, (rules.fill, (shape,)), adapter, operand(value, adapter))
-
-
-def _zeros(new: _New, kernel: str = "Fill") -> Any:
-    adapter, shape = _completed(new.adapter, new.shape)
+def _zeros(adapter: Adapter, shape: Shape, order: Order, kernel: str = "Fill") -> Any:
+    adapter, shape = _completed(adapter, shape)
     rule = rules.fill if adapter.quantization else rules.zeros
-    return _created(new, (rule, (shape, kernel)), adapter, adapter.zero())
+    return execute(Job((rule, (shape, kernel)), adapter, adapter.zero(), order=order))
 
 
-def _ones(new: _New, kernel: str = "Fill") -> Any:
-    adapter, shape = _completed(new.adapter, new.shape)
-    return _created(new, (rules.fill, (shape, kernel)), adapter, adapter.one())
+def _ones(adapter: Adapter, shape: Shape, order: Order, kernel: str = "Fill") -> Any:
+    adapter, shape = _completed(adapter, shape)
+    return execute(Job((rules.fill, (shape, kernel)), adapter, adapter.one(), order=order))
 
 
 @traceable
@@ -133,7 +118,7 @@ def _full(
         dtype = np.float32 if own.quantization and like is not None else own.element
         quantization = quantization or (own.quantization if like is None else None)
     adapter = adapter_for(dtype, like, device, quantization, inferred=inferred)
-    return _filled(_New(adapter, shape, order), value)
+    return _filled(adapter, shape, axis_order(order, adapter, len(shape)), value)
 
 
 @public
@@ -160,7 +145,7 @@ def zeros(
         if result is not None:
             return result
     adapter = adapter_for(wanted, like, device, quantization, inferred=dtype is None)
-    return _zeros(_New(adapter, shape, order))
+    return _zeros(adapter, shape, axis_order(order, adapter, len(shape)))
 
 
 @public
@@ -183,7 +168,7 @@ def ones(
     """
     shape, wanted = integers(shape, "sizes"), float if dtype is None else dtype
     adapter = adapter_for(wanted, like, device, quantization, inferred=dtype is None)
-    return _ones(_New(adapter, shape, order))
+    return _ones(adapter, shape, axis_order(order, adapter, len(shape)))
 
 
 @public
@@ -196,7 +181,7 @@ def full_like(x: Any, fill_value: Any, dtype: Any = None, *, order: str = "C") -
     >>> tilefill.full_like([1, 2], 2.75).tolist()
     [2, 2]
     """
-    return _filled(_like(x, dtype, order), fill_value)
+    return _filled(*_like(x, dtype, order), fill_value)
 
 
 @public
@@ -206,7 +191,7 @@ def zeros_like(x: Any, dtype: Any = None, *, order: str = "C") -> Any:
     >>> tilefill.zeros_like([1, 2], bool).tolist()
     [False, False]
     """
-    return _zeros(_like(x, dtype, order), "ZerosLike")
+    return _zeros(*_like(x, dtype, order), "ZerosLike")
 
 
 @public
@@ -216,7 +201,7 @@ def ones_like(x: Any, dtype: Any = None, *, order: str = "C") -> Any:
     >>> tilefill.ones_like([0.5, 2.5]).tolist()
     [1.0, 1.0]
     """
-    return _ones(_like(x, dtype, order), "OnesLike")
+    return _ones(*_like(x, dtype, order), "OnesLike")
 
 
 @public

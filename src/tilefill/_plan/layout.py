@@ -38,10 +38,18 @@ def contiguous_strides(shape: Shape, stride: int) -> Shape:
     return tuple(strides[::-1])
 
 
+def in_order(shape: Shape, order: Shape) -> tuple[Shape, Shape]:
+    """`shape` with its axes in `order`, and the axes that put them back. Any that `order` leaves
+    out, as it does those of a subarray dtype, stay last."""
+    order += tuple(range(len(order), len(shape)))
+    return tuple([shape[axis] for axis in order]), tuple(map(order.index, range(len(order))))
+
+
 def ordered_strides(shape: Shape, itemsize: int, order: Shape) -> Shape:
     """Those of a gapless array whose axes lie in `order`, outermost first."""
-    strides = contiguous_strides(tuple([shape[axis] for axis in order]), itemsize)
-    return tuple([strides[order.index(axis)] for axis in range(len(shape))])
+    shape, back = in_order(shape, order)
+    strides = contiguous_strides(shape, itemsize)
+    return tuple([strides[axis] for axis in back])
 
 
 def memory_order(shape: Shape, strides: Shape) -> Shape:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._plan import rules
+from .._plan.layout import in_order
 from .._tilefill_native import Counts
 from .._values.batch import Batch
 from .._values.memory import making_room
@@ -31,10 +32,7 @@ def create(job: Job, as_view: bool = False) -> Any:
     shape, launch, is_zeroed = prepare(job)
     result, order = job.result, job.order
     if order:  # the result is a gapless array, seen with its axes put back
-        shape, back = (
-            tuple([shape[axis] for axis in order]),
-            tuple(map(order.index, range(len(order)))),
-        )
+        shape, back = in_order(shape, order)
     handle, view = result.allocate(shape, is_zeroed)
     view = permuted(view, back) if order else view
     if launch:
