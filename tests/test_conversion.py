@@ -268,6 +268,7 @@ def test_no_temporary_of_the_results_size(source, result):
 def test_the_dtype_of_arithmetic():
     assert tilefill.copy(IMAGE, std=255).dtype == "f4"
     assert tilefill.copy([1, 2], std=255).dtype == "f4"
+    assert tilefill.pad_batch([[], []], std=255, shape=2).dtype == "f4"
     for dtype in FLOATS:
         assert tilefill.copy(IMAGE.astype(dtype), scale=2).dtype == dtype
         assert tilefill.pad_batch([IMAGE.astype(dtype), []], scale=2).dtype == dtype
@@ -360,14 +361,17 @@ def test_a_factor_cannot_vary_where_the_array_is_padded_or_cut():
 
 
 def test_what_cannot_be_converted():
-    with pytest.raises(TypeError, match="complex"):
+    with pytest.raises(TypeError, match=r"cannot convert complex64 to float32 \(it is complex"):
         tilefill.copy(np.ones(2, "c8"), std=2)
     with pytest.raises(TypeError, match="cannot scale <U1"):
         tilefill.copy(np.array(["1"]), std=2)
     with pytest.raises(TypeError, match="out holds int32"):
         tilefill.copy(IMAGE, std=2, out=np.empty(IMAGE.shape, "i4"))
-    with pytest.raises(TypeError, match="no width"):
-        tilefill.copy(IMAGE, str)
+    with pytest.raises(TypeError, match="item 1: cannot scale <U2"):
+        tilefill.pad_batch([np.ones(1), np.array(["22"])], std=2, dtype="f4")
+    for source, unsized in itertools.product(["u1", "U3", "T", object], [str, bytes, "V"]):
+        with pytest.raises(TypeError, match="no width"):
+            tilefill.copy(np.ones(2, source), unsized)
 
 
 def test_a_device_names_the_types_that_it_converts(device):

@@ -47,6 +47,18 @@ def test_torchs_bfloat16_has_the_bits_of_ml_dtypes(host):
         assert_same(back.numpy(), formula(expected, "f4", scale=3))
 
 
+def test_bfloat16_is_rounded_once_on_every_path():
+    value, dtype = 1 + 2**-8 + 2**-30, torch.bfloat16
+    x = np.array([value])
+    for result in (
+        tilefill.full(1, value, dtype),
+        tilefill.pad_batch([[value]], dtype=dtype)[0],
+        tilefill.pad_batch([x], dtype=dtype)[0],
+        tilefill.pad_batch([x, np.ones(1, "f4")], dtype=dtype)[0],
+    ):
+        assert result.item() == x.astype(BFLOAT16).item() == 1 + 2**-7
+
+
 def test_torchs_other_floats():
     x = torch.arange(6.0).to(torch.float8_e4m3fn)
     assert tilefill.pad_batch([x, x[:1]], dtype=torch.float32, std=2)[:, 1].tolist() == [0.5, 0]

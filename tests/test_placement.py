@@ -137,6 +137,15 @@ def test_one_entry_serves_all_named_axes():
     assert pad_to(images[0], np.int64(40), axis=np.array([1, 2])).shape == (3, 40, 40)
 
 
+def test_a_batch_of_nothing_follows_out():
+    options = {"axis": (1, 2), "mean": np.ones((3, 1, 1))}
+    assert pad_batch([], **options).shape == (0, 0, 0, 0)
+    assert pad_batch([[], []], 7, shape=2, **options).shape == (2, 0, 2, 2)
+    for count in (0, 2):
+        out = np.zeros((count, 3, 2, 2), "f4")
+        assert_same(pad_batch([[]] * count, 7, shape=2, out=out, **options), np.full_like(out, 7))
+
+
 def test_pad_to_in_other_modes():
     x = np.arange(4)
     for mode in calls.MODES:
@@ -231,10 +240,11 @@ def test_a_registered_kernel_gets_no_placement_that_it_cannot_know():
     def refuse(call):
         raise AssertionError(call.name)
 
-    for name in ("Pad", "MirrorPad", "PadBatch"):
+    for name in ("Fill", "Pad", "MirrorPad", "PadBatch"):
         kernels.register(name, "cpu", refuse)
     assert tilefill.pad([1, 2, 3], (-1, 1)).tolist() == [2, 3, 0]
     assert tilefill.pad([1, 2, 3], (1, -1), "reflect", std=2).tolist() == [1, 0.5, 1]
+    assert tilefill.full((2, 2), (1, 2), order="F").tolist() == [[1, 2]] * 2
     assert pad_batch([[1]], shape=3, side="center").tolist() == [[0, 1, 0]]
     assert pad_batch([[1, 2]], shape=1, truncate="left").tolist() == [[2]]
     with pytest.raises(AssertionError, match="PadBatch"):

@@ -88,11 +88,11 @@ def pad_batch(
         axis is shape is at is None and multiple_of is _ONE and side is _RIGHT and truncate is False
     )
     placing = None if is_usual else Placing(axis, shape, multiple_of, side, truncate, at)
-    adapter, source, table, tracked = read_items(
-        items, Wanted(asked, target, placing and placing.rank())
-    )
+    wanted = Wanted(asked, target, placing.rank() if placing else None)
+    adapter, source, table, tracked = read_items(items, wanted)
     batch = Batch.of(table)
-    slots = placing.slots(batch) if placing else Slots(batch, batch.shape[1:])
+    out_shape = None if out is None else tuple(out.shape)
+    slots = placing.slots(batch, out_shape) if placing else Slots(batch, batch.shape[1:])
     batch, size = slots.batch, (len(table), *slots.shape)
     check_size(size, adapter.dtype.itemsize)
     if target is not None:

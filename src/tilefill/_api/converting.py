@@ -55,8 +55,7 @@ class Asked:
     ) -> Conversion | None:
         """None if elements are copied as they are. `shape` is that of the source, or of an item."""
         if self.computes:
-            if source.dtype.kind in "SUTmM":
-                raise TypeError(f"cannot scale {source.describe()}; convert it to numbers first")
+            check_scalable(source)
             steps = Steps(self.scale is not None, self.mean is not None, self.std is not None)
             conversion = Conversion(source, result, steps, self._factors(result, shape, is_kept))
         elif source.holds_same_elements(result):
@@ -67,8 +66,8 @@ class Asked:
             return conversion
         if not can_convert(source, result):
             raise _not_convertible(source, result)
-        if 0 not in shape:  # refuses now a pair that no values would suit, such as complex to real
-            conversion.apply(np.empty(0, source.dtype), _NEUTRAL.values())
+        if 0 not in shape:
+            _check_pair(conversion, source, result)
         return conversion
 
     def _factors(self, result: Adapter, shape: Shape, is_kept: IsKept) -> NDArray[Any]:
@@ -83,6 +82,24 @@ class Asked:
                 f"std={reprlib.repr(self.std)} has a zero, as {dtype}; divide by something else"
             )
         return factors
+
+
+def check_scalable(source: Adapter) -> None:
+    if source.dtype.kind in "SUTmM":  # which a cast would turn into numbers
+        raise TypeError(f"cannot scale {source.describe()}; convert it to numbers first")
+
+
+def _check_pair(conversion: Conversion, source: Adapter, result: Adapter) -> None:
+    """Refuses elements of a kind that no values would make fit, such as complex ones as reals."""
+    try:
+        if not result.dtype.itemsize and result.dtype.names is None:
+            raise TypeError("that dtype has no width, as 'U8' and StringDType do")
+        conversion.apply(np.empty(0, source.dtype), _NEUTRAL.values())
+    except (TypeError, ValueError) as error:
+        problem = f"cannot convert {source.describe()} to {result.describe()}"
+        raise type(error)(
+            f"{problem} ({error.__context__ or error}); choose another dtype"
+        ) from None
 
 
 def can_convert(source: Adapter, result: Adapter) -> bool:
@@ -120,6 +137,8 @@ def _numbers(given: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def _fitted(name: str, factor: NDArray[Any], shape: Shape, is_kept: IsKept) -> NDArray[Any]:
     """`factor` with no more axes than the source, and a length of 1 on each that is not kept."""
+    if 0 in shape and factor.size:  # an empty batch may not even know the shape of an item
+        return factor.reshape(-1)[0, ...]
     given, problem = factor.shape, None
     for axis, length in enumerate(given, -len(given)):
         if length == 1:

@@ -17,7 +17,7 @@ from .._values.conversion import working_dtype
 from .._values.memory import making_room
 from .._values.reading import is_array
 from .._values.views import DeviceArray, View
-from .converting import Asked, can_convert
+from .converting import Asked, can_convert, check_scalable
 from .item_dtypes import Arrays, is_bytes_for, result_adapter
 
 
@@ -92,6 +92,7 @@ def _read_flat_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
     vector, lengths = lists
     asked, out, _ = wanted
     if asked.computes:
+        vector = vector if vector.size else vector.astype(np.float32)  # `[]` is float64 by chance
         own = adapter_for(vector.dtype)
         return Reading(
             asked.result_for(own, out), own, native.Items.from_slices(vector, lengths, True)
@@ -138,6 +139,9 @@ def _read_one_by_one(items: tuple[Any, ...], wanted: Wanted) -> Reading:
     arrays, rows = _arrays_and_rows(items, asked.dtype_with(out))
     result = source = result_adapter(arrays, rows, asked.dtype_with(out), out)
     if asked.computes:
+        for i, (own, x) in arrays.items():
+            if 0 not in x.shape:
+                at_item(i, check_scalable, own)
         result = asked.result_for(result, out)
         source = result.variant(working_dtype(result))
     if (shared := _shared_elements(arrays, rows)) and _is_read_as_it_is(shared, result):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._plan import Shape
 from .._plan.layout import MAX_AXES, MAX_SIZE, check_size
+from .._tilefill_native import Items
 from .._values.batch import Batch
 from .._values.casting import cast
 from .arguments import host_values, integer, integers, unwrapped
@@ -50,10 +51,10 @@ class Placing(NamedTuple):
         multiples = unwrapped(self.multiple_of, "multiples")
         return len(multiples) if isinstance(multiples, (tuple, list)) else None
 
-    def slots(self, batch: Batch) -> Slots:
+    def slots(self, batch: Batch, out_shape: Shape | None) -> Slots:
         axis, shape, multiple_of, side, truncate, at = self
-        if not batch.shape[0]:
-            batch = _without_items(batch, axis, shape)
+        if not batch.shape[0] or (axis is not None and batch.shape[1:] == (0,)):
+            batch = self._of_nothing(batch, out_shape)
         longest, rank = batch.shape[1:], len(batch.shape) - 1
         if axis is None:
             axes, placement = None, _on_every_axis(rank, shape, multiple_of, side, truncate)
@@ -61,6 +62,8 @@ class Placing(NamedTuple):
             axes = named_axes(axis, rank)
             placement = on_axes(axes, rank, shape, multiple_of, side, truncate)
             _check_other_axes(batch, axes)
+            if out_shape and len(out_shape) == rank + 1 and not any(longest):
+                longest = tuple([0 if i in axes else n for i, n in enumerate(out_shape[1:])])
         slot = placement.slot(longest)
         check_size(slot, 1)
         if at is None:
@@ -73,19 +76,21 @@ class Placing(NamedTuple):
             raise ValueError("at takes the place of side and truncate; leave those away")
         return Slots(_moved_to(batch, at, tuple(range(rank)) if axes is None else axes), slot, axes)
 
+    def _of_nothing(self, batch: Batch, out_shape: Shape | None) -> Batch:
+        """With no items, or only `[]`, just the other arguments can tell an item's rank."""
+        if self.axis is None:
+            rank = len(batch.shape) - 1 if self.shape is None else len(_sizes(self.shape))
+        elif out_shape:
+            rank = len(out_shape) - 1
+        else:
+            rank = max([max(each + 1, -each) for each in integers(self.axis, "axes")], default=1)
+        table = np.zeros((batch.shape[0], 1 + 2 * min(rank, MAX_AXES)), np.int64)
+        return Batch.of(Items.from_table(table, batch.dtype, (), batch.items.on_host))
+
 
 def _sizes(shape: Any) -> tuple[int | None, ...]:
     shape = unwrapped(shape, "sizes")
     return tuple(map(read_size, shape if isinstance(shape, (tuple, list)) else (shape,)))
-
-
-def _without_items(batch: Batch, axis: Any, shape: Any) -> Batch:
-    """Only the other arguments can tell the rank."""
-    if axis is not None:
-        rank = max([max(each + 1, -each) for each in integers(axis, "axes")], default=0)
-    else:
-        rank = len(batch.shape) - 1 if shape is None else len(_sizes(shape))
-    return Batch.empty(min(rank, MAX_AXES), batch.dtype)
 
 
 def _on_every_axis(rank: int, shape: Any, multiple_of: Any, side: Any, truncate: Any) -> Placement:

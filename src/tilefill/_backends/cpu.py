@@ -27,12 +27,10 @@ def prepare(plan: Plan, strides: Strides, conversion: Conversion | None) -> Laun
 
 def _prepare_converting(plan: Plan, strides: Strides, conversion: Conversion) -> Launch:
     types, factors, is_batch = conversion.native_types, conversion.factors, plan.is_batch
+    if types is None and is_batch:
+        return grouped.prepare(plan, strides, prepare)
     if types is None:
-        return (
-            grouped.prepare(plan, strides, prepare)
-            if is_batch
-            else numpy.prepare(plan, strides, conversion)
-        )
+        return numpy.prepare(plan, strides, conversion)
     lowered = lower(plan, with_factors(strides, plan, factors))
     plane = 0 if factors is None else factors.strides[0]
     fields = *map(NATIVE_TYPES.index, types), factors is not None, conversion.steps.divides, plane

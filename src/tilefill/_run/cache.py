@@ -56,18 +56,15 @@ def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Pr
         check_out(out, plan)
         out_strides = contiguous_strides(plan.shape, out.strides[0]) if plan.flat else out.strides
     strides = strides_of(plan, itemsize, out_strides, job.source, job.constant)
-    backend = registry.backend_for(
-        backend, device, job.source.dtype if job.source.dtype.hasobject else dtype
-    )
+    deciding = job.source.dtype if job.source.dtype.hasobject else dtype
+    backend = registry.backend_for(backend, device, deciding)
     chosen, kernel = registry.find(plan.kernel, backend, device)
     if 0 in shape or itemsize == 0:
         return Prepared(shape, None)
     if not isinstance(kernel.func, BuiltinKernel):
         launch = as_launch(kernel.func, job, strides, chosen.context)
-    elif (
-        rule is rules.zeros and device == "cpu"
-    ):  # untouched pages cost nothing until they are used
-        return Prepared(shape, None, is_zeroed=True)
+    elif rule is rules.zeros and device == "cpu":
+        return Prepared(shape, None, is_zeroed=True)  # untouched pages cost nothing until used
     else:
         launch = kernel.func.prepare(plan, strides, conversion)
     return Prepared(shape, checking(launch) if conversion and conversion.may_fail else launch)

@@ -20,19 +20,19 @@ from .job import Job
 
 
 def as_launch(func: Callable[[Call], object], job: Job, strides: Strides, context: Any) -> Launch:
-    """The source is converted first. A crop, or a batch that is not simply padded on the right or
-    on the left, goes to the built-in kernel."""
+    """The source is converted first. A crop, a result in another order than C's, or a batch that is
+    not simply padded on the right or on the left, goes to the built-in kernel."""
     plan, (rule, _), device = job.plan, job.recipe, job.result.device_type
     source_name = "items" if plan.is_batch else "value" if plan.kernel in VALUE_KERNELS else "input"
     shape = plan.shape
     is_crop = rule is not rules.given and plan.kernel in ("Pad", "MirrorPad") and plan.crops
-    unflattened = None if is_crop else plan._replace(flat=False)
+    is_known, unflattened = not is_crop and not job.order, plan._replace(flat=False)
 
     def launch(
         out: Any, source: Any, constant: Any, counts: Counts | None, conversion: Any
     ) -> None:
         shown = _showing_side(plan, source) if plan.is_batch else unflattened
-        if shown is None:
+        if shown is None or not is_known:
             kernel = built_in_for(device, out.dtype.hasobject or source.dtype.hasobject)
             return kernel.prepare(plan, strides, conversion)(
                 out, source, constant, None, conversion

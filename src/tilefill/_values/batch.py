@@ -37,12 +37,6 @@ class Batch(NamedTuple):
         longest, ragged_axes, strides = items.survey()
         return Batch(items, (len(items), *longest), (0, *strides), items.dtype, ragged_axes)
 
-    @staticmethod
-    def empty(rank: int, dtype: np.dtype[Any]) -> Batch:
-        return Batch.of(
-            native.Items.from_table(np.empty((0, 1 + 2 * rank), np.int64), dtype, (), True)
-        )
-
     def placed(self, starts: NDArray[np.int64]) -> Batch:
         """Index 0 of item i's slot shows the item's index `starts[i, axis]`. So a negative start
         pads in front, and a positive one cuts the item's beginning away."""

@@ -141,3 +141,18 @@ def _cast_text(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if longest * (4 if dtype.kind == "U" else 1) > dtype.itemsize:
         raise ValueError(f"it has {longest} characters and would be cut")
     return text.astype(dtype)
+
+
+@np.errstate(all="ignore")
+def bfloat16_bits(values: Any) -> NDArray[np.uint16]:
+    """Rounded once, as by ml_dtypes. Other libraries round twice, and give a NaN other bits."""
+    if isinstance(values, (np.ndarray, np.generic)) and values.dtype.name in ("int64", "uint64"):
+        # float64 would round these. An odd last bit stands for those that are dropped.
+        whole = np.asarray(values)
+        odd = whole >> 11 << 11 | ((whole & 0x7FF) != 0).astype(whole.dtype) << 11
+        values = np.where(abs(whole.astype(np.float64)) > 2**53, odd, whole)
+    exact = cast(values, np.dtype(np.float64))
+    near = exact.astype(np.float32)
+    bits = near.view(np.uint32) - (abs(near) > abs(exact)) | (near != exact)
+    rounded = bits + 0x7FFF + (bits >> 16 & 1)
+    return np.asarray(np.where(np.isnan(near), bits & 2**31 | 0x7FC00000, rounded) >> 16, np.uint16)

@@ -85,8 +85,6 @@ class Conversion(NamedTuple):
                     self.steps, operations, factors, strict=True
                 ):
                     values = operation(values, factor) if is_taken else values
-            if isinstance(self.result.element, str) and self.result.element == "bfloat16":
-                return _bfloat16_bits(np.asarray(values))
             return self.result.cast(values)
 
 
@@ -111,15 +109,3 @@ def _kind(element: Element) -> str:
 def _native_types(source: Element, result: Element) -> tuple[str, str] | None:
     names = str(source), str(result)  # one in the other byte order is written as ">i2"
     return names if set(names) <= set(NATIVE_TYPES) else None
-
-
-def _bfloat16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:
-    """Rounded once, as by ml_dtypes. Other libraries round twice, and give a NaN other bits."""
-    if values.dtype.kind in "iu" and values.itemsize == 8:  # an odd bit stands for those dropped
-        odd = values >> 11 << 11 | ((values & 0x7FF) != 0).astype(values.dtype) << 11
-        values = np.where(abs(values.astype(np.float64)) > 2**53, odd, values)
-    exact = cast(values, _FLOAT64)
-    near = exact.astype(np.float32)
-    bits = near.view(np.uint32) - (abs(near) > abs(exact)) | (near != exact)
-    rounded = bits + 0x7FFF + (bits >> 16 & 1)
-    return np.asarray(np.where(np.isnan(near), bits & 2**31 | 0x7FC00000, rounded) >> 16, np.uint16)

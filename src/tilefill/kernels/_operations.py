@@ -147,6 +147,10 @@ def _paddings(inputs: Inputs, rank: int) -> rules.Widths:
     if paddings.shape != (rank, 2):
         advice = f"give one row for each of the {rank} axes: ({rank}, 2)"
         raise ValueError(f"paddings has shape {paddings.shape}; {advice}")
+    if paddings.min(initial=0) < 0:
+        raise ValueError(
+            f"paddings cannot be negative, got {paddings.tolist()}; tilefill.pad crops"
+        )
     return tuple((before, after) for before, after in paddings.tolist())
 
 

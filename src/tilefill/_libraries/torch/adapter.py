@@ -12,7 +12,7 @@ from ... import _tilefill_native as native
 from ..._plan import Shape
 from ..._run.adapter import Adapter
 from ..._run.job import Job, Target
-from ..._values.casting import cast
+from ..._values.casting import bfloat16_bits, cast
 from ..._values.quantization import Quantization, quantize
 from ..._values.ranges import check_narrow_floats
 from ..._values.views import DeviceArray, View
@@ -126,6 +126,8 @@ class TorchAdapter(Adapter):
 
     @making_room_for_tensors
     def convert(self, value: Any) -> NDArray[Any]:
+        if self.torch_dtype is torch.bfloat16:
+            return bfloat16_bits(value)
         wide = cast(value, np.dtype(complex if self.torch_dtype.is_complex else float))
         try:
             limits = torch.finfo(self.torch_dtype)
