@@ -228,10 +228,10 @@ def test_pairs_that_are_left_to_numpy(source, result, factors):
 
 def test_a_rare_pair_is_checked_before_it_is_written():
     items, out = (
-        [np.ones(2, ">i4")] * 40_000 + [np.array([300], ">i4")],
-        np.zeros((40_001, 2), "u1"),
+        [np.ones(16, ">i4")] * 5000 + [np.array([300], ">i4")],
+        np.zeros((5001, 16), "u1"),
     )
-    with pytest.raises(OverflowError, match="item 40000"):
+    with pytest.raises(OverflowError, match="item 5000"):
         tilefill.pad_batch(items, dtype="u1", out=out)
     assert not out.any()
     with pytest.raises(OverflowError, match="float8"):

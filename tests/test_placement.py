@@ -137,7 +137,7 @@ def test_one_entry_serves_all_named_axes():
     assert pad_to(images[0], np.int64(40), axis=np.array([1, 2])).shape == (3, 40, 40)
 
 
-def test_a_batch_of_nothing_follows_out():
+def test_a_batch_of_nothing_follows_out(host):
     options = {"axis": (1, 2), "mean": np.ones((3, 1, 1))}
     assert pad_batch([], **options).shape == (0, 0, 0, 0)
     assert pad_batch([[], []], 7, shape=2, **options).shape == (2, 0, 2, 2)

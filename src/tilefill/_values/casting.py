@@ -148,7 +148,7 @@ def bfloat16_bits(values: Any) -> NDArray[np.uint16]:
     """Rounded once, as by ml_dtypes. Other libraries round twice, and give a NaN other bits."""
     if isinstance(values, (np.ndarray, np.generic)) and values.dtype.name in ("int64", "uint64"):
         # float64 would round these. An odd last bit stands for those that are dropped.
-        whole = np.asarray(values)
+        whole: NDArray[Any] = np.asarray(values)
         odd = whole >> 11 << 11 | ((whole & 0x7FF) != 0).astype(whole.dtype) << 11
         values = np.where(abs(whole.astype(np.float64)) > 2**53, odd, whole)
     exact = cast(values, np.dtype(np.float64))
