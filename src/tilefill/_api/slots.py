@@ -85,7 +85,7 @@ class Placing(NamedTuple):
         else:
             rank = max([max(each + 1, -each) for each in integers(self.axis, "axes")], default=1)
         table = np.zeros((batch.shape[0], 1 + 2 * min(rank, MAX_AXES)), np.int64)
-        return Batch.of(Items.from_table(table, batch.dtype, None, batch.items.on_host))
+        return Batch.of(Items.from_table(table, batch.dtype, batch.items, batch.items.on_host))
 
 
 def _sizes(shape: Any) -> tuple[int | None, ...]:
