@@ -114,8 +114,10 @@ def edge_cases(dtype):
 
 @pytest.mark.parametrize("source", FLOATS, ids=str)
 def test_rounding_and_nan_between_floats(engine, source):
+    if not held_by(engine, [source]):
+        pytest.skip("this device's library does not take ml_dtypes' bfloat16")
     x = edge_cases(source)
-    for result in held_by(engine, FLOATS) if held_by(engine, [source]) else ():
+    for result in held_by(engine, FLOATS):
         assert_same(engine.get(tilefill.copy(engine.put(x), result)), formula(x, result))
         factors = {"scale": 3.3, "mean": np.inf if result == source else 1e-3, "std": 7}
         computed = tilefill.copy(engine.put(x), result, **factors)

@@ -21,10 +21,16 @@ class Engine:
     get: object = np.asarray
     reverses: bool = True  # the library has negative strides
     examples: int = 60  # for each property; devices build a kernel for most
+    is_simulated: bool = False
 
     @property
     def on_host(self):
         return self.backend in ("cpu", "numpy")
+
+    @property
+    def takes_bfloat16(self):
+        """That of ml_dtypes, which the real device libraries do not."""
+        return self.on_host or self.is_simulated
 
 
 HOST = Engine("cpu")
@@ -106,7 +112,9 @@ def start(name):
             from support import simulated_cuda
 
             stack.enter_context(simulated_cuda.installed())
-            yield Engine("cuda", simulated_cuda.asarray, lambda a: a.get(), examples=15)
+            yield Engine(
+                "cuda", simulated_cuda.asarray, lambda a: a.get(), examples=15, is_simulated=True
+            )
         else:
             stack.enter_context(tuned(kind, "threads" in options, "streaming" in options))
             yield Engine("cpu")

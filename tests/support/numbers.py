@@ -16,8 +16,7 @@ REALS = [np.dtype(bool), *INTEGERS, *FLOATS]
 
 
 def held_by(engine, dtypes):
-    """Of the devices' libraries, none has ml_dtypes' bfloat16 but the stand-in."""
-    return [dtype for dtype in dtypes if engine.on_host or dtype != BFLOAT16]
+    return [dtype for dtype in dtypes if engine.takes_bfloat16 or dtype != BFLOAT16]
 
 
 def formula(x, dtype, scale=None, mean=None, std=None):
