@@ -25,9 +25,7 @@ class Items:
         reader: TensorReader, tensors: tuple[Any, ...], dtype: np.dtype[Any], on_host: bool, /
     ) -> Items | None: ...
     @staticmethod
-    def from_slices(
-        vector: NDArray[Any], lengths: NDArray[np.int64], back_to_back: bool, /
-    ) -> Items: ...
+    def from_slices(vector: NDArray[Any], lengths: NDArray[np.int64], /) -> Items: ...
     @staticmethod
     def from_table(
         table: NDArray[np.int64], dtype: np.dtype[Any], owner: object, on_host: bool, /

@@ -84,8 +84,8 @@ const Size* int64_data(PyArrayObject* array, int rank) {
   return static_cast<const Size*>(PyArray_DATA(array));
 }
 
-// Slices of one vector: back to back, or all from its start.
-OwnedItems read_slices(nb::handle vector, nb::handle lengths, bool back_to_back) {
+// Slices of one vector, back to back.
+OwnedItems read_slices(nb::handle vector, nb::handle lengths) {
   PyArrayObject* array = as_array(vector);
   if (PyArray_NDIM(array) != 1) throw nb::value_error("expected a vector");
   const Size* length = int64_data(as_array(lengths), 1);
@@ -96,7 +96,7 @@ OwnedItems read_slices(nb::handle vector, nb::handle lengths, bool back_to_back)
     if (*length < 0 || *length > PyArray_DIM(array, 0) - start)
       throw nb::value_error("a slice is out of range");
     add_row(owned.items, PyArray_BYTES(array) + start * stride, length, &stride);
-    if (back_to_back) start += *length;
+    start += *length;
   }
   return owned;
 }

@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from .._errors import named
 from .._libraries.creation import with_dtype
-from .._libraries.lookup import adapt, is_library_array
+from .._libraries.lookup import adapt
 from .._libraries.operands import NUMBERS
 from .._plan import Shape
 from .._run.adapter import Adapter
 from .._values.casting import cast
 from .._values.conversion import NATIVE_TYPES, Conversion, Steps, is_float, working_dtype
-from .._values.reading import as_array
 
 _NEUTRAL = {"scale": np.array(1), "mean": np.array(0), "std": np.array(1)}
 
@@ -122,13 +121,10 @@ def _numbers(given: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         return cast(given, dtype)
     if type(given) is np.ndarray and given.dtype.kind in "iuf":
         return given
-    if is_library_array(given):
-        adapter, array = adapt(given)
-        if adapter.needs_gradient(array):
-            raise ValueError("no gradient flows to it; detach it")
-        values = adapter.to_numpy(array)
-    else:
-        values = as_array(given)
+    adapter, array = adapt(given)
+    if adapter.needs_gradient(array):
+        raise ValueError("no gradient flows to it; detach it")
+    values = adapter.to_numpy(array)
     has_none = values.dtype.kind == "O" and any(value is None for value in values.flat)
     if has_none or values.dtype.kind in "SUTmM":  # which a cast would turn into numbers
         raise TypeError(f"{reprlib.repr(given)} is not made of numbers; pass numbers")

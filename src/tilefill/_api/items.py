@@ -94,15 +94,11 @@ def _read_flat_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
     if asked.computes:
         vector = vector if vector.size else vector.astype(np.float32)  # `[]` is float64 by chance
         own = adapter_for(vector.dtype)
-        return Reading(
-            asked.result_for(own, out), own, native.Items.from_slices(vector, lengths, True)
-        )
+        return Reading(asked.result_for(own, out), own, native.Items.from_slices(vector, lengths))
     dtype = vector.dtype if asked.dtype is None else asked.dtype
     adapter = with_dtype(out, asked.dtype) if out else adapter_for(dtype)
     try:
-        return Reading(
-            adapter, adapter, native.Items.from_slices(adapter.cast(vector), lengths, True)
-        )
+        return Reading(adapter, adapter, native.Items.from_slices(adapter.cast(vector), lengths))
     except (ValueError, TypeError, OverflowError):
         if not items:
             raise

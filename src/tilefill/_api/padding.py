@@ -187,7 +187,7 @@ def pad_to(
     placement = on_axes(axes, len(lengths), shape, multiple_of, side, truncate)
     slot = placement.slot(lengths)
     check_size(slot, 1)
-    if any(length > limit for length, limit in zip(lengths, placement.limits(slot), strict=True)):
+    if not placement.fits(lengths, slot):
         raise ValueError(
             f"x has shape {lengths}, which does not fit {slot}; "
             "pass a larger shape or truncate=True"

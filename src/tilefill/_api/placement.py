@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._plan import Shape, rules
+from .._plan.layout import MAX_SIZE
 from .arguments import flag, integer, integers, unwrapped
 
 # For each side, how many halves of the padding or of the cut come first.
@@ -26,8 +27,11 @@ class Placement(NamedTuple):
     def limits(self, slot: Shape) -> Shape:
         """The greatest length that is allowed on each axis."""
         return tuple(
-            [n if cut is None else 2**63 - 1 for n, cut in zip(slot, self.cuts, strict=True)]
+            [n if cut is None else MAX_SIZE for n, cut in zip(slot, self.cuts, strict=True)]
         )
+
+    def fits(self, shape: Shape, slot: Shape) -> bool:
+        return all(n <= limit for n, limit in zip(shape, self.limits(slot), strict=True))
 
     @property
     def moves(self) -> bool:
@@ -44,10 +48,7 @@ class Placement(NamedTuple):
 
 
 def named_axes(axis: Any, rank: int) -> Shape:
-    axes = tuple([rules.normalize_axis(each, rank) for each in integers(axis, "axes")])
-    if len(set(axes)) < len(axes):
-        raise ValueError(f"axis={axis} names an axis twice; name each once")
-    return axes
+    return rules.distinct_axes(integers(axis, "axes"), rank)
 
 
 def on_axes(

@@ -119,15 +119,13 @@ def _check_other_axes(batch: Batch, axes: Shape) -> None:
 
 
 def _aligned(batch: Batch, slot: Shape, placement: Placement) -> Batch:
-    if slot != batch.shape[1:]:
-        limits = placement.limits(slot)
-        if any(length > limit for length, limit in zip(batch.shape[1:], limits, strict=True)):
-            lengths = batch.items.lengths()
-            index = int((lengths > limits).any(axis=1).argmax())
-            raise ValueError(
-                f"item {index} has shape {tuple(lengths[index].tolist())}, "
-                f"which does not fit {slot}; pass a larger shape or truncate=True"
-            )
+    if slot != batch.shape[1:] and not placement.fits(batch.shape[1:], slot):
+        lengths = batch.items.lengths()
+        index = int((lengths > placement.limits(slot)).any(axis=1).argmax())
+        raise ValueError(
+            f"item {index} has shape {tuple(lengths[index].tolist())}, "
+            f"which does not fit {slot}; pass a larger shape or truncate=True"
+        )
     if not placement.moves:
         return batch
     cuts = tuple([cut or 0 for cut in placement.cuts])

@@ -41,6 +41,13 @@ def normalize_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
+def distinct_axes(axes: Shape, rank: int) -> Shape:
+    chosen = tuple([normalize_axis(axis, rank) for axis in axes])
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"axis={axes} names an axis twice; name each once")
+    return chosen
+
+
 def fill(value: Shape, shape: Shape, kernel: str = "Fill") -> Plan:
     _refuse_negative(shape, "sizes")
     if value:
@@ -83,9 +90,7 @@ def repeat(source: Shape, copies: Shape, axes: Shape | None) -> Plan:
     """One count for each of `axes`. With None, one count and a flat result."""
     _refuse_negative(copies, "repeats")
     lengths = _with_rank(source, 1)
-    chosen = [normalize_axis(axis, len(lengths)) for axis in ((-1,) if axes is None else axes)]
-    if len(set(chosen)) < len(chosen):
-        raise ValueError(f"axis={axes} names an axis twice; name each once")
+    chosen = distinct_axes((-1,) if axes is None else axes, len(lengths))
     maps = [Axis(IDENTITY, length, length) for length in lengths]
     for axis, count in zip(chosen, copies, strict=True):
         maps[axis] = Axis(REPEAT, lengths[axis] * count, lengths[axis], copies=count)

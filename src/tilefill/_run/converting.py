@@ -73,11 +73,12 @@ def _write_whole(
     in_numpy: bool = False,
 ) -> None:
     """Every element of the source. A batch's items each start their slot."""
-    plan, zero = rules.copy(source.shape), None
     if isinstance(source, Batch):
         source = source.placed(np.zeros_like(source.items.starts()))
         plan = rules.pad_batch(source.shape, source.shape, source.ragged_axes)
         zero = np.zeros((), out.dtype)
+    else:
+        plan, zero = rules.copy(source.shape), None
     strides = strides_of(plan, out.dtype.itemsize, out.strides, source, zero)
     kernel = built_in_for(device, in_numpy or out.dtype.hasobject or source.dtype.hasobject)
     kernel.prepare(plan, strides, conversion)(out, source, zero, None, conversion)
