@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 
-from benchmarks import cases, chart, devices, jobs, lazy, sweep, table
+from benchmarks import cases, chart, devices, jobs, lazy, ragged, sweep, table
 
 # Libraries read these variables as they load, so each suite gets a process of its own.
 REGIMES = {
@@ -14,6 +14,7 @@ REGIMES = {
 ONE_THREAD = REGIMES["one-thread"]
 DEFAULT = {
     "jobs": jobs.run,
+    "ragged": ragged.run,
     **{regime: lambda regime=regime: table.run(regime) for regime in REGIMES},
     "small": cases.small,
     "layouts": cases.layouts,
@@ -45,7 +46,7 @@ def main() -> None:
     if arguments.in_process:
         return SUITES[arguments.in_process]()
     for suite in arguments.suites or DEFAULT:
-        settings = ONE_THREAD if suite == "jobs" else REGIMES.get(suite, {})
+        settings = ONE_THREAD if suite in ("jobs", "ragged") else REGIMES.get(suite, {})
         subprocess.run(
             [sys.executable, "-m", "benchmarks", "--in-process", suite],
             env=os.environ | settings,

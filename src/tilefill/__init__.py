@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from . import _moved as _moved
 from ._api import (
+    Collate,
+    Ragged,
     copy,
     expand,
     fill,
@@ -12,11 +14,13 @@ from ._api import (
     full_like,
     ones,
     ones_like,
+    pack,
     pad,
     pad_batch,
     pad_to,
     repeat,
     tile,
+    unpad,
     zeros,
     zeros_like,
 )
@@ -41,8 +45,10 @@ else:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Collate",
     "Quantization",
     "QuantizedArray",
+    "Ragged",
     "cache_info",
     "copy",
     "empty_cache",
@@ -54,12 +60,14 @@ __all__ = [
     "kernels",
     "ones",
     "ones_like",
+    "pack",
     "pad",
     "pad_batch",
     "pad_to",
     "repeat",
     "set_num_threads",
     "tile",
+    "unpad",
     "use_backend",
     "zeros",
     "zeros_like",

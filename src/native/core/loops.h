@@ -21,7 +21,8 @@ enum class Map : int {
   Symmetric,
   Wrap,
   Items,
-  Ragged
+  Ragged,
+  Packed
 };
 
 // A tile or repeat splits each of 64 axes in two, but 63 loops of length 2 already overflow.
@@ -41,6 +42,8 @@ struct Loop {
   Size after;
   Size factor_stride = 0;  // in a conversion's table of scales
   Size item_axis = 0;      // under Ragged: the axis of an item that it reads
+
+  bool picks_items() const { return map == Map::Items || map == Map::Packed; }
 
   // Positions after which the map repeats itself, or 0.
   Size period() const {
@@ -68,8 +71,8 @@ struct Counts {
   void seek(CountCursor& cursor, Size position) const;
 };
 
-// The items of a padded batch. A Ragged loop takes its length, source stride and start from the
-// current item.
+// The items of a batch. A Ragged loop takes its length, source stride and start from the current
+// item. Packed items share one slot: along axis 0, each begins where the one before it ends.
 struct Items {
   Size count = 0;
   Size rank = 0;
@@ -82,6 +85,16 @@ struct Items {
   const Size* lengths(Size item) const { return table.data() + item * width() + 1; }
   const Size* strides(Size item) const { return lengths(item) + rank; }
   const Size* starts(Size item) const { return strides(item) + rank; }
+  Size* starts(Size item) { return table.data() + item * width() + 1 + 2 * rank; }
+
+  // For packed items: the position after `item`, and the first item that ends after `position`.
+  Size packed_end(Size item) const { return lengths(item)[0] - starts(item)[0]; }
+  Size packed_item(Size position) const {
+    Size item = 0;
+    for (Size rest = count; rest > 1; rest -= rest / 2)  // no branch, since rows come at random
+      item += packed_end(item + rest / 2 - 1) <= position ? rest / 2 : 0;
+    return item;
+  }
 };
 
 // Output indices over which a map is a straight line.
@@ -93,7 +106,7 @@ struct Run {
   Size side;  // in padding: byte offset of the constant
 };
 
-// The run that starts at output index `i` and ends at `end` or sooner.
+// The run that starts at output index `i` and ends at `end` or sooner. Not for Packed.
 inline Run run_at(const Loop& loop, Size i, Size end, const Counts* counts, CountCursor& cursor) {
   const Size position = loop.start + i * loop.step;
   const Size rest = end - i;

@@ -39,7 +39,7 @@ bool pads(const Loop& loop) { return loop.map == Map::Constant || loop.map == Ma
 Size last_position(const Loop& loop) { return sum(loop.start, product(loop.size - 1, loop.step)); }
 
 void check(const Loop& loop, bool is_first) {
-  require(loop.map >= Map::Identity && loop.map <= Map::Ragged, "unknown index map");
+  require(loop.map >= Map::Identity && loop.map <= Map::Packed, "unknown index map");
   require(loop.size > 0 && loop.step > 0 && loop.length >= 0, "empty loop");
   require(loop.start > INT64_MIN && loop.before >= 0 && loop.after >= 0, "offset out of range");
   const Size last = last_position(loop);
@@ -48,6 +48,7 @@ void check(const Loop& loop, bool is_first) {
   switch (loop.map) {
     case Map::Identity: return require(loop.size == loop.length, "identity changes length");
     case Map::Items: return require(is_first, "items are not the first loop");
+    case Map::Packed: return require(is_first && loop.length > 0, "packed loop out of place");
     case Map::Ragged: return require(loop.step == 1 && !is_first, "ragged loop out of place");
     case Map::Constant: return;
     case Map::Repeat:
@@ -67,6 +68,15 @@ void check(const Conversion& conversion, const std::vector<Loop>& loops, Size it
     require(loop.map != Map::Repeat && loop.map != Map::Counts, "repeats are not converted");
     require(conversion.computes || loop.factor_stride == 0, "a stride without factors");
   }
+}
+
+void check_packed(const Loop& loop, const Items& items) {
+  Size end = 0;
+  for (Size item = 0; item < items.count; ++item) {
+    require(items.starts(item)[0] == -end && items.lengths(item)[0] >= 0, "items are not packed");
+    end = sum(end, items.lengths(item)[0]);
+  }
+  require(loop.size == end && loop.item_axis == 0, "packed items do not fill their loop");
 }
 
 // Whether the last two loops turn a long run of pixels with a few channels into planes, or back.
@@ -116,7 +126,7 @@ Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offs
   for (const Loop& loop : loops) {
     check(loop, &loop == loops.data());
     require(!pads(loop) || constant_size > 0, "padding without a constant");
-    require(loop.map != Map::Ragged || loops[0].map == Map::Items, "ragged loop without items");
+    require(loop.map != Map::Ragged || loops[0].picks_items(), "ragged loop without items");
     factor_extent.add_axis(loop.size, loop.factor_stride);
     out_extent.add_axis(loop.size, loop.out_stride);
     constant_extent.add_axis(loop.size, loop.constant_stride);
@@ -158,7 +168,7 @@ Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offs
 }
 
 void Program::check_tables(const Counts* counts, const Items* items) const {
-  require((loops[0].map == Map::Items) == (items != nullptr), "items do not match the loops");
+  require(loops[0].picks_items() == (items != nullptr), "items do not match the loops");
   Size ragged_axes = 0;
   uint64_t read_axes = 0;  // a bit for each
   for (const Loop& loop : loops) {
@@ -166,14 +176,17 @@ void Program::check_tables(const Counts* counts, const Items* items) const {
       require(counts && counts->length == loop.length && last_position(loop) < counts->total,
               "wrong counts");
     }
-    if (loop.map != Map::Ragged) continue;
+    if (loop.map != Map::Ragged && loop.map != Map::Packed) continue;
     require(loop.item_axis >= 0 && loop.item_axis < 63, "no such axis");
     read_axes |= uint64_t(1) << loop.item_axis;
     ++ragged_axes;
   }
   if (!items) return;
-  require(items->count == loops[0].size && ragged_axes <= items->rank,
-          "wrong number of items or axes");
+  const bool is_packed = loops[0].map == Map::Packed;
+  require(
+      items->count == (is_packed ? loops[0].length : loops[0].size) && ragged_axes <= items->rank,
+      "wrong number of items or axes");
+  if (is_packed) check_packed(loops[0], *items);
   require(read_axes == (uint64_t(1) << ragged_axes) - 1, "the ragged axes are not the first");
   for (Size item = 0; item < items->count; ++item) {
     const Size* lengths = items->lengths(item);

@@ -120,7 +120,10 @@ bool has_long_rows(const Program& program, const Kernels& kernels) {
   }
   if (program.itemsize > kStageBytes) return true;
   if (program.gathers || loop.map == Map::Counts || loop.map == Map::Repeat) return false;
-  return (loop.map == Map::Ragged ? loop.size : loop.length) * program.itemsize >= 4 * kStageBytes;
+  const Size row = loop.map == Map::Ragged   ? loop.size
+                   : loop.map == Map::Packed ? loop.size / loop.length
+                                             : loop.length;
+  return row * program.itemsize >= 4 * kStageBytes;
 }
 
 }  // namespace

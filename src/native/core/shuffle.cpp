@@ -145,7 +145,7 @@ std::optional<ShuffleTable> build_at(const Program& program, int level) {
 }  // namespace
 
 std::optional<ShuffleTable> ShuffleTable::build(const Program& program) {
-  if (program.bytes < 32 * kPayback || program.loops[0].map == Map::Items) return {};
+  if (program.bytes < 32 * kPayback || program.loops[0].picks_items()) return {};
   // The constants are laid out once for the whole call, so they cannot depend on an outer index.
   int end = 0;
   while (end < int(program.loops.size()) && program.loops[end].constant_stride == 0) ++end;

@@ -24,6 +24,16 @@ Writer::Writer(const Program& program, const Operands& operands, const Kernels& 
   }
 }
 
+inline Run Writer::next_run(const Loop& loop, Size i, Size end) {
+  if (loop.map != Map::Packed) return run_at(loop, i, end, operands_.counts, counts_cursor_);
+  const Items& items = *operands_.items;
+  const Size next = packed_item_ + 1;
+  const bool is_next = next < items.count && items.starts(next)[0] == -i && items.lengths(next)[0];
+  packed_item_ = is_next ? next : items.packed_item(i);
+  const Size size = std::min(end, items.packed_end(packed_item_)) - i;
+  return {size, i + items.starts(packed_item_)[0], 1, false, 0};
+}
+
 Writer::Cursor Writer::locate(int level, Size row) {
   Size indices[kMaxLoops];
   for (int outer = level; outer-- > 0;) {
@@ -33,7 +43,7 @@ Writer::Cursor Writer::locate(int level, Size row) {
   Cursor at{operands_.out, operands_.source, operands_.constant, 0, operands_.factors};
   for (int outer = 0; outer < level; ++outer) {
     const Size i = indices[outer];
-    const Run run = run_at(loops_[outer], i, i + 1, operands_.counts, counts_cursor_);
+    const Run run = next_run(loops_[outer], i, i + 1);
     at = enter(outer, at, at.out + i * loops_[outer].out_stride, i, run);
   }
   return at;
@@ -46,18 +56,24 @@ inline Writer::Cursor Writer::enter(int level, const Cursor& at, Byte* out, Size
   const Loop& loop = loops_[level];
   const Byte* constant = at.constant + i * loop.constant_stride;
   const Byte* factors = at.factors + i * loop.factor_stride;
-  if (loop.map == Map::Items) {
+  if (loop.picks_items()) {
     const Items& items = *operands_.items;
+    const Size item = loop.map == Map::Items ? i : packed_item_;
     for (int inner = 1; inner <= last_; ++inner) {
       Loop& fitted = item_loops_[inner];
       if (fitted.map != Map::Ragged) continue;
       const Size axis = fitted.item_axis;
-      fitted.length = items.lengths(i)[axis];
-      fitted.source_stride = items.strides(i)[axis];
-      fitted.start = items.starts(i)[axis];
+      fitted.length = items.lengths(item)[axis];
+      fitted.source_stride = items.strides(item)[axis];
+      fitted.start = items.starts(item)[axis];
     }
-    const auto* item = reinterpret_cast<const Byte*>(items.address(i));
-    return {out, item ? item + program_.offsets.source : nullptr, constant, 0, factors};
+    Size offset = program_.offsets.source;
+    if (loop.map == Map::Packed) {
+      item_loops_[0].source_stride = items.strides(item)[0];
+      offset += run.index * items.strides(item)[0];
+    }
+    const auto* first = reinterpret_cast<const Byte*>(items.address(item));
+    return {out, first ? first + offset : nullptr, constant, 0, factors};
   }
   if (run.padding) return {out, nullptr, constant, run.side, factors};
   return {out, at.source ? at.source + run.index * loop.source_stride : nullptr, constant, at.side,
@@ -101,7 +117,7 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
     return write_rows(first, end, at, kOneRow);
   }
   for (Size i = first; i < end;) {
-    Run run = run_at(loop, i, end, operands_.counts, counts_cursor_);
+    Run run = next_run(loop, i, end);
     if (loop.map == Map::Items) run.size = 1;
     const Cursor inside = enter(level, at, at.out + (i - first) * loop.out_stride, i, run);
     if (shuffles && inside.source && run.slope == 1 && run.size >= shuffle_->groups) {
@@ -185,7 +201,7 @@ bool Writer::try_bordered_rows(const Cursor& at, const Rows& rows) {
 void Writer::write_rows(Size first, Size end, const Cursor& at, const Rows& rows) {
   const Loop& loop = loops_[last_];
   for (Size i = first; i < end;) {
-    const Run run = run_at(loop, i, end, operands_.counts, counts_cursor_);
+    const Run run = next_run(loop, i, end);
     const Cursor inside = enter(last_, at, at.out + (i - first) * loop.out_stride, i, run);
     if (inside.source) {
       const Block block{

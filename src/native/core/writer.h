@@ -37,6 +37,7 @@ class Writer {
   };
   static constexpr Rows kOneRow{1, 0, 0, 0, 0};
 
+  Run next_run(const Loop& loop, Size i, Size end);
   Cursor enter(int level, const Cursor& at, Byte* out, Size i, const Run& run);
   void write_run(int level, const Run& run, const Cursor& at);
   bool try_bordered_rows(const Cursor& at, const Rows& rows);
@@ -57,6 +58,7 @@ class Writer {
   const int last_;
   const Loop* loops_;
   CountCursor counts_cursor_;
+  Size packed_item_ = 0;        // that of the latest run of a Packed loop
   Loop item_loops_[kMaxLoops];  // in a batch: the loops, fitted to the current item
 };
 

@@ -1,4 +1,4 @@
-// The table of a padded batch's items, read from arrays, buffers or tensors.
+// The table of a batch's items, read from arrays, buffers or tensors.
 #include <cstring>
 
 #include "convert/ranges.h"
@@ -84,19 +84,25 @@ const Size* int64_data(PyArrayObject* array, int rank) {
   return static_cast<const Size*>(PyArray_DATA(array));
 }
 
-// Slices of one vector, back to back.
-OwnedItems read_slices(nb::handle vector, nb::handle lengths) {
-  PyArrayObject* array = as_array(vector);
-  if (PyArray_NDIM(array) != 1) throw nb::value_error("expected a vector");
-  const Size* length = int64_data(as_array(lengths), 1);
-  const Size stride = PyArray_STRIDE(array, 0);
+// Gapless arrays that lie back to back in one vector. `shapes` has a row for each.
+OwnedItems read_blocks(nb::handle vector, nb::handle shapes) {
+  PyArrayObject *array = as_array(vector), *rows = as_array(shapes);
+  const Size* shape = int64_data(rows, 2);
+  const Size rank = PyArray_DIM(rows, 1);
+  if (PyArray_NDIM(array) != 1 || !PyArray_IS_C_CONTIGUOUS(array) || rank > NPY_MAXDIMS)
+    throw nb::value_error("expected a gapless vector");
   OwnedItems owned = start_table(vector, reinterpret_cast<PyObject*>(PyArray_DESCR(array)),
-                                 PyArray_SIZE(as_array(lengths)), 1);
-  for (Size item = 0, start = 0; item < owned.items.count; ++item, ++length) {
-    if (*length < 0 || *length > PyArray_DIM(array, 0) - start)
-      throw nb::value_error("a slice is out of range");
-    add_row(owned.items, PyArray_BYTES(array) + start * stride, length, &stride);
-    start += *length;
+                                 PyArray_DIM(rows, 0), rank);
+  Size strides[NPY_MAXDIMS], used = 0;
+  for (Size item = 0; item < owned.items.count; ++item, shape += rank) {
+    Size bytes = owned.items.itemsize;
+    for (Size axis = rank; axis-- > 0;) {
+      strides[axis] = bytes;
+      if (shape[axis] < 0 || __builtin_mul_overflow(bytes, shape[axis], &bytes)) bytes = INT64_MAX;
+    }
+    if (bytes > PyArray_NBYTES(array) - used) throw nb::value_error("a block is out of range");
+    add_row(owned.items, PyArray_BYTES(array) + used, shape, strides);
+    used += bytes;
   }
   return owned;
 }
@@ -125,7 +131,7 @@ OwnedItems placed(const OwnedItems& owned, nb::handle starts) {
   if (PyArray_DIM(array, 0) != items.count || PyArray_DIM(array, 1) != items.rank)
     throw nb::value_error("expected a start for each axis of each item");
   for (Size item = 0; item < items.count; ++item) {
-    Size* row = items.table.data() + (items.starts(item) - items.table.data());
+    Size* row = items.starts(item);
     for (Size axis = 0; axis < items.rank; ++axis)
       row[axis] = std::clamp(*start++, -kFurthest, kFurthest);
   }
@@ -143,12 +149,67 @@ OwnedItems aligned(const OwnedItems& owned, const nb::tuple& slot, const nb::tup
     const Size halves[] = {nb::cast<Size>(padding[axis]), nb::cast<Size>(cuts[axis])};
     for (Size item = 0; item < items.count; ++item) {
       const Size excess = items.lengths(item)[axis] - size, share = halves[excess > 0];
-      items.table[item * items.width() + 1 + 2 * items.rank + axis] = share == 0   ? 0
-                                                                      : share == 1 ? excess / 2
-                                                                                   : excess;
+      items.starts(item)[axis] = share == 0 ? 0 : share == 1 ? excess / 2 : excess;
     }
   }
   return result;
+}
+
+// The same items, one after another along their first axis.
+OwnedItems packed(const OwnedItems& owned) {
+  OwnedItems result = owned;
+  Items& items = result.items;
+  if (items.rank == 0) throw nb::value_error("no such axis");
+  for (Size item = 0, end = 0; item < items.count; ++item) {
+    items.starts(item)[0] = -end;
+    if (items.lengths(item)[0] > kFurthest - end)
+      throw std::overflow_error("the items are too long together; pack fewer at a time");
+    end += items.lengths(item)[0];
+  }
+  return result;
+}
+
+Size packed_length(const OwnedItems& owned) {
+  const Items& items = owned.items;
+  return items.count && items.rank ? items.packed_end(items.count - 1) : 0;
+}
+
+// For packed items: their parts from each of `starts` up to each of `ends`, as new items. A caller
+// may have changed those since they were checked, so each is read once and checked again.
+OwnedItems slices(nb::pointer_and_handle<OwnedItems> self, nb::handle starts, nb::handle ends) {
+  const auto as_int64 = [](nb::handle given) {
+    return checked(
+        PyArray_FROM_OTF(given.ptr(), NPY_INT64, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST));
+  };
+  const nb::object held[] = {as_int64(starts), as_int64(ends)};
+  const volatile Size* bounds[] = {int64_data(as_array(held[0]), 1),
+                                   int64_data(as_array(held[1]), 1)};
+  const Items& chunks = self.p->items;
+  const Size count = PyArray_SIZE(as_array(held[0]));
+  if ((count && !chunks.count) || chunks.rank == 0 || PyArray_SIZE(as_array(held[1])) != count)
+    throw nb::value_error("expected items with axes, and an end for each start");
+  OwnedItems owned = start_table(self.h, self.p->dtype, count, chunks.rank);
+  owned.on_host = self.p->on_host;
+  std::vector<Size>& table = owned.items.table;
+  const Size width = chunks.width();
+  table.resize(count * width);
+  for (Size i = 0; i < count; ++i) {
+    const Size start = bounds[0][i], end = bounds[1][i], chunk = chunks.packed_item(start);
+    if (start < -chunks.starts(chunk)[0] || end < start || end > chunks.packed_end(chunk)) {
+      PyErr_Format(PyExc_ValueError,
+                   "row %lld now goes from %lld to %lld, which is not within the values; "
+                   "make a new Ragged after changing its offsets or values",
+                   (long long)i, (long long)start, (long long)end);
+      throw nb::python_error();
+    }
+    Size* row = table.data() + i * width;
+    const Size address = chunks.address(chunk), skipped = start + chunks.starts(chunk)[0];
+    for (Size column = 2; column <= 2 * chunks.rank; ++column)
+      row[column] = chunks.table[chunk * width + column];
+    row[0] = address && end > start ? address + skipped * chunks.strides(chunk)[0] : address;
+    row[1] = end - start;
+  }
+  return owned;
 }
 
 // Whether items differ in length on an axis, or one does not start at 0.
@@ -269,7 +330,7 @@ void bind_items(nb::module_& module) {
       .def_static("from_arrays", read_arrays)
       .def_static("from_buffers", read_buffers)
       .def_static("from_tensors", read_tensors)
-      .def_static("from_slices", read_slices)
+      .def_static("from_blocks", read_blocks)
       .def_static("from_table", read_table)
       .def_ro("dtype", &OwnedItems::dtype)
       .def_ro("on_host", &OwnedItems::on_host)
@@ -278,6 +339,9 @@ void bind_items(nb::module_& module) {
       .def("survey", survey)
       .def("placed", placed)
       .def("aligned", aligned)
+      .def("packed", packed)
+      .def("packed_length", packed_length)
+      .def("slices", slices)
       .def("is_uneven", is_uneven)
       .def("marks", marks)
       .def("table",

@@ -1,6 +1,11 @@
 // Reads Python lists. No Python code runs and the GIL is held throughout, so another thread cannot
 // change a list halfway.
+#include <cstring>
+
 #include "python/bindings.h"
+
+// This one needs the settings in bindings.h.
+#include <numpy/arrayscalars.h>
 
 namespace tilefill {
 namespace {
@@ -20,63 +25,278 @@ inline bool read_integer(PyObject* object, int64_t& value) {
   return !overflow;
 }
 
-inline bool read_number(PyObject* object, npy_bool& value) {
-  value = object == Py_True;
-  return PyBool_Check(object);
+inline bool is_row(PyObject* object) {
+  return PyList_CheckExact(object) || PyTuple_CheckExact(object);
 }
 
-inline bool read_number(PyObject* object, int64_t& value) {
-  return (PyLong_CheckExact(object) || PyBool_Check(object)) && read_integer(object, value);
-}
+// Items that are lists, perhaps of lists, with the shapes that their first entries suggest. Their
+// innermost entries are the leaves.
+struct Lists {
+  const nb::tuple& items;
+  const int64_t* shapes;
+  int rank;
+  npy_intp total;  // of leaves
 
-inline bool read_number(PyObject* object, double& value) {
-  if (PyFloat_CheckExact(object)) return value = PyFloat_AS_DOUBLE(object), true;
-  constexpr int64_t kExact = int64_t(1) << 53;
-  int64_t integer;
-  if (!read_number(object, integer) || integer < -kExact || integer > kExact) return false;
-  return value = double(integer), true;
-}
-
-// Null if a value is not a Number. The vector has the `total` that the lists were just measured at.
-template <class Number>
-nb::object read_as(int type, const nb::tuple& lists, const int64_t* lengths, npy_intp total) {
-  const nb::object dtype = checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type)));
-  nb::object vector = new_array(1, &total, as_dtype(dtype), false);
-  auto* next = static_cast<Number*>(PyArray_DATA(as_array(vector)));
-  for (nb::handle list : lists) {
-    const int64_t length = *lengths++;
-    if (PySequence_Fast_GET_SIZE(list.ptr()) != length) return {};
-    PyObject** values = PySequence_Fast_ITEMS(list.ptr());
-    for (int64_t i = 0; i < length; ++i) {
-      if (!read_number(values[i], *next++)) return {};
+  // Calls `take` on each leaf, and stops when that says false or an item is not of its shape.
+  template <class Take>
+  bool each_leaf(Take take) const {
+    const int64_t* shape = shapes;
+    for (nb::handle item : items) {
+      if (!walk(item.ptr(), shape, rank, take)) return false;
+      shape += rank;
     }
+    return true;
   }
-  return vector;
+
+  template <class Take>
+  static bool walk(PyObject* row, const int64_t* shape, int axes, Take& take) {
+    if (!is_row(row) || PySequence_Fast_GET_SIZE(row) != *shape) return false;
+    PyObject **first = PySequence_Fast_ITEMS(row), **end = first + *shape;
+    if (axes == 1) return take(first, end);
+    return std::all_of(first, end,
+                       [&](PyObject* entry) { return walk(entry, shape + 1, axes - 1, take); });
+  }
+
+  // The leaves as a vector, or null if `store(leaf, cell)` refuses one.
+  template <class Store>
+  nb::object read(nb::object vector, Store store) const {
+    char* next = PyArray_BYTES(as_array(vector));
+    const Size itemsize = PyArray_ITEMSIZE(as_array(vector));
+    const bool is_read = each_leaf([&](PyObject** leaf, PyObject** end) {
+      char* cell = next;  // a local, which the stores cannot change
+      next += (end - leaf) * itemsize;
+      for (const Size step = itemsize; leaf != end; ++leaf, cell += step) {
+        if (!store(*leaf, cell)) return false;
+      }
+      return true;
+    });
+    return is_read ? vector : nb::object();
+  }
+
+  nb::object vector_of(nb::handle dtype, bool zeroed = false) const {
+    return new_array(1, &total, as_dtype(dtype), zeroed);
+  }
+
+  nb::object vector_of(int type) const {
+    return vector_of(checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type))));
+  }
+};
+
+// Numbers of mixed types are read as int64 or float64, if NumPy would promote them to that: one of
+// them must be as wide.
+struct Widening {
+  bool saw_wide = false;
+
+  bool read(PyObject* leaf, int64_t& value) {
+    if (PyLong_CheckExact(leaf)) return saw_wide = true, read_integer(leaf, value);
+    if (PyBool_Check(leaf)) return value = leaf == Py_True, true;
+    return read_numpy(leaf, value);
+  }
+
+  bool read_numpy(PyObject* leaf, int64_t& value) {
+    const PyTypeObject* type = Py_TYPE(leaf);
+    if (type == &PyLongArrType_Type)
+      return saw_wide |= sizeof(long) == 8, value = PyArrayScalar_VAL(leaf, Long), true;
+    if (type == &PyIntArrType_Type) return value = PyArrayScalar_VAL(leaf, Int), true;
+    if (type == &PyUIntArrType_Type) return value = PyArrayScalar_VAL(leaf, UInt), true;
+    if (type == &PyShortArrType_Type) return value = PyArrayScalar_VAL(leaf, Short), true;
+    if (type == &PyUShortArrType_Type) return value = PyArrayScalar_VAL(leaf, UShort), true;
+    if (type == &PyByteArrType_Type) return value = PyArrayScalar_VAL(leaf, Byte), true;
+    if (type == &PyUByteArrType_Type) return value = PyArrayScalar_VAL(leaf, UByte), true;
+    return type == &PyBoolArrType_Type && (value = PyArrayScalar_VAL(leaf, Bool), true);
+  }
+
+  bool read(PyObject* leaf, double& value) {
+    if (PyFloat_CheckExact(leaf) || Py_IS_TYPE(leaf, &PyDoubleArrType_Type))
+      return saw_wide = true, value = PyFloat_AS_DOUBLE(leaf), true;
+    if (Py_IS_TYPE(leaf, &PyFloatArrType_Type)) return value = PyArrayScalar_VAL(leaf, Float), true;
+    constexpr int64_t kExact = int64_t(1) << 53;
+    int64_t integer;
+    if (!read(leaf, integer) || integer < -kExact || integer > kExact) return false;
+    return value = double(integer), true;
+  }
+};
+
+template <class Number>
+nb::object read_widened(const Lists& lists, int type) {
+  Widening widening;
+  nb::object vector = lists.read(lists.vector_of(type), [&](PyObject* leaf, char* cell) {
+    return widening.read(leaf, *reinterpret_cast<Number*>(cell));
+  });
+  return widening.saw_wide ? vector : nb::object();
 }
 
-// The values as bool, int64 or float64, and the lengths. None unless they all fit one exactly.
-nb::object read_lists(const nb::tuple& lists) {
-  const npy_intp count = lists.size();
-  nb::object lengths = checked(PyArray_SimpleNew(1, &count, NPY_INT64));
-  auto* length = static_cast<int64_t*>(PyArray_DATA(as_array(lengths)));
-  npy_intp total = 0;
-  for (npy_intp i = 0; i < count; ++i) {
-    PyObject* list = PyTuple_GET_ITEM(lists.ptr(), i);
-    if (!PyList_CheckExact(list) && !PyTuple_CheckExact(list)) return nb::none();
-    total += length[i] = PySequence_Fast_GET_SIZE(list);
+// NumPy scalars that all have the dtype of `first`, with their bits.
+nb::object read_scalars(const Lists& lists, PyObject* first) {
+  const auto dtype_of = [](PyObject* scalar) {
+    return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(scalar)));
+  };
+  const nb::object dtype = dtype_of(first);
+  PyArray_Descr* own = as_dtype(dtype);
+  const PyTypeObject* type = own->typeobj;
+  if (!Py_IS_TYPE(first, own->typeobj) || PyDataType_ISFLEXIBLE(own)) return {};
+  const Size size = PyDataType_ELSIZE(own);
+  if (PyDataType_ISNUMBER(own) && size <= 8) {
+    const auto read_as = [&](auto word) {
+      return lists.read(lists.vector_of(dtype), [type](PyObject* leaf, char* cell) {
+        return Py_TYPE(leaf) == type && std::memcpy(cell, leaf + 1, sizeof word);  // after the head
+      });
+    };
+    return size == 1   ? read_as(uint8_t())
+           : size == 2 ? read_as(uint16_t())
+           : size == 4 ? read_as(uint32_t())
+                       : read_as(uint64_t());
   }
+  return lists.read(lists.vector_of(dtype, true), [&](PyObject* leaf, char* cell) {
+    if (Py_TYPE(leaf) != type) return false;
+    if (PyDataType_ISDATETIME(own)) {
+      const auto& unit = reinterpret_cast<PyDatetimeScalarObject*>(leaf)->obmeta;
+      const auto& wanted = reinterpret_cast<PyDatetimeScalarObject*>(first)->obmeta;
+      return unit.base == wanted.base && unit.num == wanted.num && std::memcpy(cell, leaf + 1, 8);
+    }
+    if (PyArray_Pack(own, cell, leaf) < 0) throw nb::python_error();
+    return true;
+  });
+}
+
+inline bool is_text(PyObject* leaf) {
+  return PyUnicode_CheckExact(leaf) || Py_IS_TYPE(leaf, &PyUnicodeArrType_Type);
+}
+
+inline bool is_bytes(PyObject* leaf) {
+  return PyBytes_CheckExact(leaf) || Py_IS_TYPE(leaf, &PyStringArrType_Type);
+}
+
+nb::object read_fixed_text(const Lists& lists, nb::handle dtype) {
+  const Size width = PyDataType_ELSIZE(as_dtype(dtype)) / sizeof(Py_UCS4);
+  return lists.read(lists.vector_of(dtype, true), [width](PyObject* leaf, char* cell) {
+    return is_text(leaf) && PyUnicode_GET_LENGTH(leaf) <= width &&
+           PyUnicode_AsUCS4(leaf, reinterpret_cast<Py_UCS4*>(cell), width, 0);
+  });
+}
+
+nb::object read_fixed_bytes(const Lists& lists, nb::handle dtype) {
+  const Size width = PyDataType_ELSIZE(as_dtype(dtype));
+  return lists.read(lists.vector_of(dtype, true), [width](PyObject* leaf, char* cell) {
+    const bool is_ascii = is_text(leaf) && PyUnicode_IS_ASCII(leaf);
+    if (!is_ascii && !is_bytes(leaf)) return false;
+    const Size length = is_ascii ? PyUnicode_GET_LENGTH(leaf) : PyBytes_GET_SIZE(leaf);
+    const void* text = is_ascii ? PyUnicode_DATA(leaf) : PyBytes_AS_STRING(leaf);
+    return length <= width && std::memcpy(cell, text, length);
+  });
+}
+
+nb::object read_strings(const Lists& lists, nb::handle dtype) {
+  const nb::object vector = lists.vector_of(dtype);
+  auto* own = reinterpret_cast<PyArray_StringDTypeObject*>(PyArray_DESCR(as_array(vector)));
+  if (own->has_string_na) return {};  // then some strings stand for a missing one
+  npy_string_allocator* allocator = NpyString_acquire_allocator(own);
+  nb::object read = lists.read(vector, [allocator](PyObject* leaf, char* cell) {
+    Py_ssize_t size;
+    const char* text = is_text(leaf) ? PyUnicode_AsUTF8AndSize(leaf, &size) : nullptr;
+    auto* packed = reinterpret_cast<npy_packed_static_string*>(cell);
+    return text && NpyString_pack(allocator, packed, text, size) == 0;
+  });
+  NpyString_release_allocator(allocator);
+  PyErr_Clear();  // the slow way meets a lone surrogate again, and names its item
+  return read;
+}
+
+// Only leaves that nobody could take for rows or arrays.
+nb::object read_objects(const Lists& lists) {
+  return lists.read(lists.vector_of(NPY_OBJECT), [](PyObject* leaf, char* cell) {
+    const bool is_element = is_text(leaf) || is_bytes(leaf) || PyLong_Check(leaf) ||
+                            PyFloat_Check(leaf) || leaf == Py_None ||
+                            PyArray_IsScalar(leaf, Number);
+    if (is_element) Py_XSETREF(*reinterpret_cast<PyObject**>(cell), Py_NewRef(leaf));
+    return is_element;
+  });
+}
+
+// NumPy's own strings bring a dtype along: that of the longest.
+nb::object read_numpy_text(const Lists& lists) {
+  PyObject* longest = nullptr;
+  const bool are_text = lists.each_leaf([&](PyObject** leaf, PyObject** end) {
+    for (; leaf != end && Py_IS_TYPE(*leaf, &PyUnicodeArrType_Type); ++leaf) {
+      if (!longest || PyUnicode_GET_LENGTH(*leaf) > PyUnicode_GET_LENGTH(longest)) longest = *leaf;
+    }
+    return leaf == end;
+  });
+  if (!are_text || PyUnicode_GET_LENGTH(longest) == 0) return {};
+  return read_fixed_text(lists,
+                         checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(longest))));
+}
+
+// With the dtype that np.array would give them.
+nb::object read_naturally(const Lists& lists, PyObject* first) {
+  if (Py_IS_TYPE(first, &PyUnicodeArrType_Type)) return read_numpy_text(lists);
   nb::object vector;
-  if (total) vector = read_as<npy_bool>(NPY_BOOL, lists, length, total);
-  if (total && !vector) vector = read_as<int64_t>(NPY_INT64, lists, length, total);
-  if (!vector) vector = read_as<double>(NPY_DOUBLE, lists, length, total);
+  if (PyArray_IsScalar(first, Generic)) {
+    vector = read_scalars(lists, first);
+  } else if (PyBool_Check(first)) {
+    vector = lists.read(lists.vector_of(NPY_BOOL), [](PyObject* leaf, char* cell) {
+      return *cell = leaf == Py_True, PyBool_Check(leaf);
+    });
+  }
+  if (!vector && !PyFloat_Check(first)) vector = read_widened<int64_t>(lists, NPY_INT64);
+  return vector ? vector : read_widened<double>(lists, NPY_DOUBLE);
+}
+
+nb::object read_leaves(const Lists& lists, PyObject* first, nb::handle dtype) {
+  const PyArray_Descr* wanted = dtype.is_none() ? nullptr : as_dtype(dtype);
+  const int type = wanted ? wanted->type_num : NPY_NOTYPE;
+  if (type == NPY_OBJECT) return read_objects(lists);
+  if (type == NPY_VSTRING) return read_strings(lists, dtype);
+  if (type != NPY_UNICODE && type != NPY_STRING) return read_naturally(lists, first);
+  if (!PyDataType_ELSIZE(wanted) || !PyArray_ISNBO(wanted->byteorder)) return {};
+  return type == NPY_UNICODE ? read_fixed_text(lists, dtype) : read_fixed_bytes(lists, dtype);
+}
+
+// Follows first entries down to a leaf, and returns it. Null at an empty row, or past the most
+// axes.
+PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
+  for (rank = 0; is_row(entry); entry = PySequence_Fast_GET_ITEM(entry, 0)) {
+    if (rank == NPY_MAXDIMS - 1 || PySequence_Fast_GET_SIZE(entry) == 0) return nullptr;
+    shape[rank++] = PySequence_Fast_GET_SIZE(entry);
+  }
+  return entry;
+}
+
+// The leaves as one vector, and a row with each item's shape. Text and objects are read as `dtype`,
+// and numbers as they are. None unless every item is `[]` or regular, and every leaf is exact.
+nb::object read_lists(const nb::tuple& items, nb::handle dtype) {
+  int64_t own[NPY_MAXDIMS];
+  int rank = 0, own_rank;
+  nb::object first;
+  for (nb::handle item : items) {
+    if ((first = nb::borrow(first_leaf(item.ptr(), own, rank)))) break;
+  }
+  if (!first) rank = 1;
+  const npy_intp size[] = {npy_intp(items.size()), rank};
+  const nb::object shapes = checked(PyArray_ZEROS(2, size, NPY_INT64, false));
+  auto* shape = static_cast<int64_t*>(PyArray_DATA(as_array(shapes)));
+  Lists lists{items, shape, rank, 0};
+  for (size_t i = 0; i < items.size(); ++i, shape += rank) {
+    PyObject* item = PyTuple_GET_ITEM(items.ptr(), i);
+    if (!is_row(item)) return nb::none();
+    if (PySequence_Fast_GET_SIZE(item) == 0) continue;
+    if (!first_leaf(item, own, own_rank) || own_rank != rank) return nb::none();
+    Size leaves = 1;
+    for (int axis = 0; axis < rank; ++axis) {
+      if (__builtin_mul_overflow(leaves, shape[axis] = own[axis], &leaves)) return nb::none();
+    }
+    if (__builtin_add_overflow(lists.total, leaves, &lists.total)) return nb::none();
+  }
+  const nb::object vector =
+      lists.total ? read_leaves(lists, first.ptr(), dtype) : lists.vector_of(NPY_DOUBLE);
   if (!vector) return nb::none();
-  return nb::make_tuple(vector, lengths);
+  return nb::make_tuple(vector, shapes);
 }
 
 // Whether `object` is a built-in or NumPy scalar, a plain array, or lists and tuples of only those,
 // nested no deeper than an array can be. In Python this look would cost as much as np.asarray.
 bool is_plain(PyObject* object, int depth) {
-  if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
+  if (is_row(object)) {
     PyObject** entries = PySequence_Fast_ITEMS(object);
     return depth < NPY_MAXDIMS &&
            std::all_of(
@@ -90,7 +310,7 @@ bool is_plain(PyObject* object, int depth) {
 }  // namespace
 
 void bind_lists(nb::module_& module) {
-  module.def("read_lists", read_lists);
+  module.def("read_lists", read_lists, nb::arg(), nb::arg().none() = nb::none());
   module.def(
       "is_plain", [](nb::handle object) { return is_plain(object.ptr(), 0); }, nb::arg().none());
 }

@@ -58,13 +58,57 @@ void make_program(Program* self, const nb::tuple& loops, Size itemsize, Size con
                      conversion_from(conversion));
 }
 
-Byte* bytes_within(nb::handle object, const Extent& needed) {
+Byte* memory_within(nb::handle object, const Extent& needed) {
   PyArrayObject* array = as_array(object);
-  if (PyDataType_REFCHK(PyArray_DESCR(array)))
-    throw nb::type_error("objects and strings cannot be copied as bytes");
   if (!extent_of(array).contains(needed))
     throw nb::value_error("tilefill made a plan that reaches outside an array");
   return static_cast<Byte*>(PyArray_DATA(array));
+}
+
+Byte* bytes_within(nb::handle object, const Extent& needed) {
+  if (PyDataType_REFCHK(PyArray_DESCR(as_array(object))))
+    throw nb::type_error("objects and strings cannot be copied as bytes");
+  return memory_within(object, needed);
+}
+
+// The row kernel for arrays of objects, whose pointers may be unaligned in a view of records.
+void write_references(const Block& b, bool) {
+  for (Size row = 0; row < b.rows; ++row) {
+    for (Size column = 0; column < b.columns; ++column) {
+      Byte* out = b.out + row * b.out_pitch + column * b.out_step;
+      const Byte* source = b.source + row * b.source_pitch + column * b.source_step;
+      for (Size at = 0; at < b.unit; at += sizeof(PyObject*)) {
+        PyObject *object, *replaced;
+        std::memcpy(&object, source + at, sizeof object);
+        std::memcpy(&replaced, out + at, sizeof replaced);
+        Py_XINCREF(object);
+        std::memcpy(out + at, &object, sizeof object);
+        Py_XDECREF(replaced);
+      }
+    }
+  }
+}
+
+// A batch of objects, with the GIL held. A batch's loops need no other kernel than `write_block`.
+void run_on_objects(const Program& program, nb::handle out, const OwnedItems& source,
+                    nb::handle constant) {
+  const auto is_plain = [](const Loop& loop) {
+    return loop.map == Map::Identity || loop.map >= Map::Items;
+  };
+  if (PyArray_TYPE(as_array(out)) != NPY_OBJECT || PyArray_TYPE(as_array(constant)) != NPY_OBJECT ||
+      as_dtype(source.dtype)->type_num != NPY_OBJECT || program.conversion ||
+      !program.constant_size || program.constant_size % sizeof(PyObject*) ||
+      !std::all_of(program.loops.begin(), program.loops.end(), is_plain)) {
+    throw nb::type_error("expected a batch of objects");
+  }
+  if (!PyArray_ISWRITEABLE(as_array(out)))
+    throw nb::value_error("out is read-only; pass a writable array");
+  program.check_tables(nullptr, &source.items);
+  Kernels kernels{};
+  kernels.write_block = write_references;
+  program.run({memory_within(out, program.out_extent), nullptr,
+               memory_within(constant, program.constant_extent), nullptr, &source.items},
+              {&kernels, 1, settings.thread_bytes, false});
 }
 
 nb::list instruction_sets() {
@@ -124,7 +168,8 @@ void bind_programs(nb::module_& module) {
       .def("__init__", make_program, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg(), nb::arg("factor_offset") = 0, nb::arg("conversion").none() = nb::none())
       .def("__call__", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-           nb::arg("factors").none() = nb::none());
+           nb::arg("factors").none() = nb::none())
+      .def("run_on_objects", run_on_objects);
   module.def("instruction_sets", instruction_sets);
   module.def("tune", tune);
   module.def("tuning", [] {

@@ -20,6 +20,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._values.quantization import Quantization
+from .collate import Collate as Collate
+from .ragged import Ragged as Ragged
 
 T = TypeVar("T", covariant=True)
 
@@ -35,6 +37,12 @@ class HasShape(Protocol):
     @property
     def shape(self) -> Any: ...
 
+class ArrowArray(Protocol):
+    def __arrow_c_array__(self) -> object: ...
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
 Array = Reshapes[T] | Wraps[T]
 Out = TypeVar("Out", bound=HasShape)
 AnyNumpy = NDArray[Any]
@@ -49,7 +57,7 @@ Side = Literal["left", "right", "center"]
 Cut = bool | np.bool | Side
 Order = Literal["C", "F", "K"]
 Sizes = Integers | Sequence[SupportsIndex | None] | None
-Items = Iterable[Any] | HasShape
+Items = Iterable[Any] | HasShape | ArrowArray | ArrowStream
 
 class Home(TypedDict, total=False):
     like: object
@@ -352,3 +360,5 @@ def pad_batch(
     **options: Unpack[Options[Any]],
 ) -> Any: ...
 def fill(out: Out, value: object) -> Out: ...
+def pack(items: Items, *, dtype: object = None) -> Ragged: ...
+def unpad(batch: object, mask: object) -> Ragged: ...

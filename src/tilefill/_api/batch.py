@@ -16,6 +16,7 @@ from .._run.checks import check_out_shape, check_target
 from .._run.execute import copy_job, create, execute
 from .._run.job import Job
 from .._values.batch import Batch
+from .._values.casting import holds_numbers
 from .._values.memory import making_room
 from .arguments import axis_order, flag
 from .converting import Asked
@@ -25,6 +26,7 @@ from .slots import Placing, Slots
 
 # The defaults. An equal value that is another object only takes the longer way.
 _ONE, _RIGHT = 1, "right"
+LIKE_INTEGERS = object()  # as mask_dtype: that of a batch of integers, and otherwise bool
 
 
 @public
@@ -50,7 +52,8 @@ def pad_batch(
     """Stacks items that differ in length, pads each to the same shape, and converts them.
 
     Args:
-        items: Arrays of one library, or nested lists, of one rank.
+        items: Arrays of one library, or nested lists, of one rank; or a Ragged, an Arrow list
+            column or a jagged nested tensor.
         value: The padding, in the result's units: a scalar, or a colour that broadcasts over the
             trailing axes.
         dtype: Casts the items. Without it, arrays must agree, and lists follow them or `out`.
@@ -89,8 +92,9 @@ def pad_batch(
     )
     placing = None if is_usual else Placing(axis, shape, multiple_of, side, truncate, at)
     wanted = Wanted(asked, target, placing.rank() if placing else None)
-    adapter, source, table, tracked = read_items(items, wanted)
-    batch = Batch.of(table)
+    reading = read_items(items, wanted)
+    adapter, source, table, tracked, origins, _ = reading
+    batch = reading.batch()
     out_shape = None if out is None else tuple(out.shape)
     slots = placing.slots(batch, out_shape) if placing else Slots(batch, batch.shape[1:])
     batch, size = slots.batch, (len(table), *slots.shape)
@@ -106,11 +110,12 @@ def pad_batch(
         batch,
         operand(value, adapter),
         tracked=tracked,
+        origins=origins,
         conversion=asked.conversion(source, adapter, batch.shape[1:], slots.is_kept),
         order=_axis_order(order, batch, adapter),
     )
     mask = _mask(slots, mask_dtype, home) if return_mask else None
-    result = execute(_on_its_device(job), None if out is None else (home, out))
+    result = execute(on_its_device(job), None if out is None else (home, out))
     return (result, mask) if return_mask else result
 
 
@@ -126,7 +131,7 @@ def _axis_order(order: Any, batch: Batch, result: Adapter) -> Shape | None:
     return 0, *[axis + 1 for axis in own]
 
 
-def _on_its_device(job: Job) -> Job:
+def on_its_device(job: Job) -> Job:
     """For host items, one pass on the host and one transfer beat a transfer for each item."""
     assert isinstance(job.source, Batch)
     if job.result.device_type == "cpu" or not job.source.items.on_host:
@@ -142,8 +147,11 @@ def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
     """The mask is itself a padded batch, whose items are all ones."""
     if not slots.shape:
         raise ValueError("scalar items have no axis to mask; leave return_mask away")
+    if dtype is LIKE_INTEGERS:
+        holds_integers = home.element is home.dtype and home.dtype.kind in "iu"
+        dtype = home.dtype if holds_integers and not home.quantization else bool
     adapter = with_dtype(stored_adapter(home), bool if dtype is None else dtype)
-    if adapter.dtype.kind in "OSUTmM" or adapter.dtype.type is np.void:
+    if not holds_numbers(adapter.dtype):
         raise TypeError(
             f"mask_dtype must hold numbers, got {adapter.describe()}; try bool or int64"
         )
@@ -151,4 +159,4 @@ def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
     marks = slots.batch.marks(adapter.cast(1), axes)
     size = (marks.shape[0], *[slots.shape[axis] for axis in axes])
     job = Job((rules.pad_batch, (size, marks.ragged_axes)), adapter, marks, adapter.zero())
-    return create(_on_its_device(job))
+    return create(on_its_device(job))

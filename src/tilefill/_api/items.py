@@ -1,24 +1,28 @@
-"""Reads the items of a padded batch into one table."""
+"""Reads the items of a batch into one table."""
 
 import array
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
 from .._errors import at_item
 from .._libraries.creation import adapter_for, with_dtype
 from .._libraries.lookup import adapt, is_library_array
 from .._libraries.operands import converted
+from .._plan import Shape
 from .._run.adapter import Adapter
-from .._values.batch import table_of_rows
+from .._values.batch import Batch, table_of, table_of_rows
 from .._values.conversion import working_dtype
 from .._values.memory import making_room
 from .._values.reading import is_array
 from .._values.views import DeviceArray, View
+from . import arrow
 from .converting import Asked, can_convert, check_scalable
 from .item_dtypes import Arrays, is_bytes_for, result_adapter
+from .rows import Rows, rows_of
 
 
 class Wanted(NamedTuple):
@@ -29,18 +33,56 @@ class Wanted(NamedTuple):
     rank: int | None  # for when all the items are empty
 
 
+AS_THEY_ARE = Wanted(Asked(None, None, None, None), None, None)
+
+
 class Reading(NamedTuple):
     result: Adapter
     source: Adapter  # of the elements in the table
     table: native.Items
-    tracked: tuple[Any, ...] = ()  # as in a Job
+    tracked: tuple[Any, ...] = ()  # as in a Job, like the next
+    origins: NDArray[np.int64] | None = None
+    element_shape: Shape = ()  # that of an item after its first axis, even if there are no items
+
+    def batch(self) -> Batch:
+        batch = Batch.of(self.table)
+        if self.element_shape and not batch.shape[0]:
+            return batch._replace(shape=(0, 0, *self.element_shape))
+        return batch
 
 
 def read_items(items: Any, wanted: Wanted) -> Reading:
     if type(items) is list or type(items) is tuple:
         return _read_each(tuple(items), wanted)
-    stacked = _read_stacked(items, wanted) if is_library_array(items) else None
-    return stacked or _read_each(_each_item(items), wanted)
+    if (rows := rows_of(items)) is not None:
+        return read_rows(rows, wanted)
+    whole = _read_stacked(items, wanted) if is_library_array(items) else _read_column(items, wanted)
+    return whole or _read_each(_each_item(items), wanted)
+
+
+def read_rows(rows: Rows, wanted: Wanted) -> Reading:
+    values, starts, ends = rows
+    own, chunks = values.table()
+    result = wanted.asked.result_for(own, wanted.out)
+    tracked = values.arrays if own.needs_gradient(values.arrays[0]) else ()
+    origins = starts.astype(np.int64) if tracked else None
+    table = chunks.slices(starts, ends)
+    return Reading(result, own, table, tracked, origins, values.element_shape)
+
+
+def _read_column(items: Any, wanted: Wanted) -> Reading | None:
+    """A series yields good rows, so it is read one by one if Arrow cannot give what is wanted."""
+    if not arrow.is_column(items):
+        return None
+    if hasattr(type(items), "to_pylist") or not isinstance(items, Iterable):
+        return read_rows(arrow.rows_of_column(items), wanted)
+    try:
+        rows = arrow.rows_of_column(items)
+    except (ImportError, TypeError):
+        return None
+    reading = read_rows(rows, wanted)
+    is_direct = _result_if_direct(reading.source, 1 + len(reading.element_shape), wanted)
+    return reading if is_direct else None
 
 
 def _read_stacked(items: Any, wanted: Wanted) -> Reading | None:
@@ -61,10 +103,6 @@ def _each_item(items: Any) -> tuple[Any, ...]:
     kind = type(items)
     if hasattr(kind, "columns"):
         raise TypeError(f"items is a {kind.__name__}, which is a table; pass one of its columns")
-    if hasattr(kind, "to_pylist"):
-        raise TypeError(
-            f"items is an Arrow {kind.__name__}, which is not supported; pass items.to_pylist()"
-        )
     if isinstance(items, (str, bytes, Mapping)) or not isinstance(items, Iterable):
         if is_array(items):
             return tuple(adapt(items)[1])
@@ -80,29 +118,41 @@ def _read_each(items: tuple[Any, ...], wanted: Wanted) -> Reading:
         items = tuple(list(item) if type(item) is range else item for item in items)
         kinds = kinds - {range} | {list}
     if kinds <= {list, tuple}:
-        reading = _read_flat_lists(items, wanted)
+        reading = _read_lists(items, wanted)
     elif len(kinds) == 1 and (array.array in kinds or is_library_array(items[0])):
         reading = _read_matching_arrays(items, wanted)
     return reading or _read_one_by_one(items, wanted)
 
 
-def _read_flat_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
-    if (items and wanted.rank not in (None, 1)) or not (lists := native.read_lists(items)):
+def _read_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
+    asked, out, rank = wanted
+    result = None  # if the other arguments decide it
+    if not asked.computes and (out or asked.dtype is not None):
+        result = with_dtype(out, asked.dtype) if out else adapter_for(asked.dtype)
+    if not (lists := native.read_lists(items, result.dtype if result else None)):
         return None
-    vector, lengths = lists
-    asked, out, _ = wanted
+    vector, shapes = lists
+    if items and not vector.size and rank not in (None, 1):
+        return None
     if asked.computes:
         vector = vector if vector.size else vector.astype(np.float32)  # `[]` is float64 by chance
         own = adapter_for(vector.dtype)
-        return Reading(asked.result_for(own, out), own, native.Items.from_slices(vector, lengths))
-    dtype = vector.dtype if asked.dtype is None else asked.dtype
-    adapter = with_dtype(out, asked.dtype) if out else adapter_for(dtype)
+        return Reading(asked.result_for(own, out), own, native.Items.from_blocks(vector, shapes))
+    if result is None:
+        result = adapter_for(vector.dtype)
+    elif vector.size and not _casts_as_rows_do(vector.dtype, result.dtype):
+        return None
     try:
-        return Reading(adapter, adapter, native.Items.from_slices(adapter.cast(vector), lengths))
+        return Reading(result, result, native.Items.from_blocks(result.cast(vector), shapes))
     except (ValueError, TypeError, OverflowError):
         if not items:
             raise
         return None  # they are read again, one by one, to name the item
+
+
+def _casts_as_rows_do(read: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """In a row, text is not parsed, and a tuple of numbers may be one record."""
+    return read == wanted or (read.kind != "U" and wanted.names is None)
 
 
 def _read_matching_arrays(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
@@ -146,10 +196,8 @@ def _read_one_by_one(items: tuple[Any, ...], wanted: Wanted) -> Reading:
     views = _of_one_rank(_stored_items(arrays, rows, source, bool(tracked)), rank)
     # Autograd must see the items become the result in one job, so they cannot be staged.
     if any(isinstance(view, DeviceArray) for view in views) or (tracked and result.device != "cpu"):
-        return Reading(result, source, _device_table(views, source), tracked)
-    table = native.Items.from_arrays(tuple(views))
-    assert table is not None  # they have one dtype and rank by now
-    return Reading(result, source, table, tracked)
+        views = [view if isinstance(view, DeviceArray) else source.upload(view) for view in views]
+    return Reading(result, source, table_of(views), tracked)
 
 
 def _shared_elements(arrays: Arrays, rows: dict[int, Any]) -> Adapter | None:
@@ -229,9 +277,3 @@ def _of_one_rank(views: list[View], rank: int | None) -> list[View]:
             raise ValueError(f"{problem}; give items of one rank")
         views[i] = np.empty((0,) * rank, view.dtype)
     return views
-
-
-def _device_table(views: list[View], adapter: Adapter) -> native.Items:
-    uploaded = [view if isinstance(view, DeviceArray) else adapter.upload(view) for view in views]
-    rows = np.array([(view.address, *view.shape, *view.strides) for view in uploaded], np.int64)
-    return native.Items.from_table(rows, adapter.dtype, [view.owner for view in uploaded], False)

@@ -12,7 +12,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def public(function: Function, *, is_traceable: bool = False) -> Function:
     """Starts the message of every error with the function's name, and keeps compilers out."""
-    name, untraced = function.__name__, never_traced(function)
+    name = function.__qualname__.partition(".__")[0]  # a special method takes its class's
+    untraced = never_traced(function)
 
     def call(*arguments: Any, **options: Any) -> Any:
         try:

@@ -53,7 +53,7 @@ class Placing(NamedTuple):
 
     def slots(self, batch: Batch, out_shape: Shape | None) -> Slots:
         axis, shape, multiple_of, side, truncate, at = self
-        if not batch.shape[0] or (axis is not None and batch.shape[1:] == (0,)):
+        if batch.shape[1:] == (0,) and (axis is not None or not batch.shape[0]):
             batch = self._of_nothing(batch, out_shape)
         longest, rank = batch.shape[1:], len(batch.shape) - 1
         if axis is None:
@@ -61,7 +61,7 @@ class Placing(NamedTuple):
         else:
             axes = named_axes(axis, rank)
             placement = on_axes(axes, rank, shape, multiple_of, side, truncate)
-            _check_other_axes(batch, axes)
+            check_other_axes(batch, axes, "name the other axis too, or make the items agree")
             if out_shape and len(out_shape) == rank + 1 and not any(longest):
                 longest = tuple([0 if i in axes else n for i, n in enumerate(out_shape[1:])])
         slot = placement.slot(longest)
@@ -102,7 +102,7 @@ def _on_every_axis(rank: int, shape: Any, multiple_of: Any, side: Any, truncate:
     return Placement(sizes, integers(multiples, "multiples"), padding, cuts)
 
 
-def _check_other_axes(batch: Batch, axes: Shape) -> None:
+def check_other_axes(batch: Batch, axes: Shape, advice: str) -> None:
     others = [i for i in range(batch.ragged_axes) if i not in axes and batch.items.is_uneven(i)]
     if not others:
         return
@@ -113,8 +113,7 @@ def _check_other_axes(batch: Batch, axes: Shape) -> None:
         index, first = counted[differs.argmax()], counted[0]
         raise ValueError(
             f"item {index} has shape {tuple(lengths[index].tolist())} but item {first} has "
-            f"{tuple(lengths[first].tolist())}, and only the axes {axes} may differ; "
-            "name the other axis too, or make the items agree"
+            f"{tuple(lengths[first].tolist())}, and only the axes {axes} may differ; {advice}"
         )
 
 

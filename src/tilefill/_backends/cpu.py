@@ -25,9 +25,15 @@ def prepare(plan: Plan, strides: Strides, conversion: Conversion | None) -> Laun
     return native.Program(*lowered)
 
 
+def prepare_objects(plan: Plan, strides: Strides) -> Launch:
+    """For a batch of objects, whose items NumPy would take too long to start on."""
+    run = native.Program(*lower(plan, strides)).run_on_objects
+    return lambda out, batch, constant, *_: run(out, batch.items, constant)
+
+
 def _prepare_converting(plan: Plan, strides: Strides, conversion: Conversion) -> Launch:
     types, factors, is_batch = conversion.native_types, conversion.factors, plan.is_batch
-    if types is None and is_batch:
+    if types is None and is_batch and not plan.is_packed:
         return grouped.prepare(plan, strides, prepare)
     if types is None:
         return numpy.prepare(plan, strides, conversion)

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import operator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -179,9 +181,31 @@ def _write_batch(
     counts: None,
     conversion: Conversion | None,
 ) -> None:
-    values, starts = stretched(constant, out.shape), batch.items.starts().tolist()
-    for i, item in enumerate(batch.items):
-        slot = out[i, ...]
-        bounds = zip(slot.shape, item.shape, starts[i], strict=True)
-        axes = tuple(Axis(CONSTANT, size, length, start) for size, length, start in bounds)
-        at_item(i, _write, Plan("Pad", axes), slot, item, values[i, ...], None, conversion)
+    out, items = as_bytes(out), batch.items
+    slots = np.broadcast_to(out, (len(items), *out.shape)) if plan.is_packed else out
+    slots.flags.writeable = True
+    if not plan.is_packed:  # the items go over it: that is quicker than each one's borders
+        out[...] = stretched(as_bytes(constant), out.shape)
+    starts, lengths, size = items.starts(), items.lengths(), slots.shape[1:]
+    first = np.minimum(np.maximum(-starts, 0), size)
+    end = np.minimum(np.maximum(lengths - starts, first), size)
+    parts: Iterable[NDArray[Any]] = items
+    if (end - first != lengths).any():
+        parts = map(operator.getitem, items, _boxes(first + starts, end + starts))
+    places = _boxes(first, end, range(len(items)))
+    if conversion is None:
+        for place, part in zip(
+            places, map(as_bytes, parts) if batch.dtype.names else parts, strict=True
+        ):
+            slots[place] = part
+        return
+    factors = stretched_factors(conversion, slots.shape)
+    for i, (place, part) in enumerate(zip(places, parts, strict=True)):
+        if part.size:
+            at_item(i, _convert, conversion, slots[place], part, *[f[place] for f in factors])
+
+
+def _boxes(first: NDArray[Any], end: NDArray[Any], *leading: range) -> Iterator[tuple[Any, ...]]:
+    """For each row of corners, the index of a view."""
+    axes = [map(slice, *bounds) for bounds in zip(first.T.tolist(), end.T.tolist(), strict=True)]
+    return zip(*leading, *axes, itertools.repeat(..., len(first)), strict=True)

@@ -4,8 +4,10 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._run.adapter import Adapter
+from .._run.execute import copy_job, create
 from .._values.quantization import Quantization, check_storage
 from .lookup import LIBRARIES, adapt, library_asked_for, load
 from .numpy import NumpyAdapter
@@ -48,6 +50,19 @@ def with_dtype(adapter: Adapter, dtype: Any) -> Adapter:
     if library_asked_for(dtype) and isinstance(stored_adapter(adapter), NumpyAdapter):
         return adapter_for(dtype, device="cpu")
     return adapter.variant(dtype)
+
+
+def beside(model: Adapter, dtype: Any) -> Adapter:
+    """For plain numbers in the library and on the device of `model`, narrowed if they must be."""
+    return stored_adapter(model).variant(bool).variant(dtype, inferred=True)
+
+
+def moved(host: NDArray[Any], model: Adapter) -> Any:
+    """NumPy's numbers, `beside` a model. They are copied unless that is NumPy's too."""
+    adapter = beside(model, host.dtype)
+    if isinstance(adapter, NumpyAdapter):
+        return host
+    return create(copy_job(adapter.cast(host), adapter))
 
 
 def adapter_on(device_type: str, model: Adapter) -> Adapter:

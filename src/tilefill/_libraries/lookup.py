@@ -25,6 +25,7 @@ class Library(NamedTuple):
     # With either of these, that module also has `default_adapter(device)`.
     accelerator: str | None = None  # the type of device that it can allocate on
     has_own_dtypes: bool = False  # its `dtype` and `device` objects ask for its arrays
+    has_ragged_arrays: bool = False  # then the module has `ragged_parts(array)`
 
     def find(self, class_name: str) -> Any:
         return getattr(sys.modules.get(self.package), class_name, ())
@@ -32,12 +33,21 @@ class Library(NamedTuple):
 
 LIBRARIES = (
     Library("CuPy", "cupy", "ndarray", ".cupy", "cuda"),
-    Library("PyTorch", "torch", "Tensor", ".torch.adapter", "cuda", has_own_dtypes=True),
+    Library(
+        "PyTorch",
+        "torch",
+        "Tensor",
+        ".torch.adapter",
+        "cuda",
+        has_own_dtypes=True,
+        has_ragged_arrays=True,
+    ),
     Library("dpnp", "dpnp", "ndarray", ".dpnp", "sycl"),
     Library("JAX", "jax", "Array", ".jax"),
     Library("Dask", "dask.array", "Array", ".dask.adapter"),
 )
 _WITH_OWN_DTYPES = [library for library in LIBRARIES if library.has_own_dtypes]
+_WITH_RAGGED_ARRAYS = [library for library in LIBRARIES if library.has_ragged_arrays]
 by_type: dict[type, Adapt] = {}
 
 
@@ -73,6 +83,14 @@ def adapt_target(out: Any) -> Target:
 def is_library_array(x: Any) -> bool:
     """Whether `x` is an array in its own right, not something for NumPy to convert."""
     return isinstance(x, np.ndarray) or (by_type.get(type(x)) or _find(x)) is not numpy.adapt
+
+
+def ragged_parts(x: Any) -> tuple[Any, Any, Any] | None:
+    """The values, and each row's start and end in them, if `x` is a library's own ragged array."""
+    for library in _WITH_RAGGED_ARRAYS:
+        if isinstance(x, library.find(library.array_class)):
+            return load(library.module).ragged_parts(x)  # type: ignore[no-any-return]
+    return None
 
 
 def library_asked_for(dtype: Any, device: Any = None) -> Library | None:

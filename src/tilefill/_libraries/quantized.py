@@ -121,6 +121,9 @@ class QuantizedAdapter(Adapter):
     def flatten(self, array: QuantizedArray) -> QuantizedArray:
         return array._with_data(self.stored.flatten(array.data))
 
+    def part(self, array: QuantizedArray, start: int, end: int) -> QuantizedArray:
+        return array._with_data(array.data[start:end])
+
     def upload(self, host: NDArray[Any]) -> DeviceArray:
         return self.stored.upload(host)
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from .layout import Layout, broadcast_strides
-from .maps import CONSTANT, COUNTS, IDENTITY, ITEMS, RAGGED, REPEAT, WRAP, Map, Plan, Shape
+from .maps import CONSTANT, COUNTS, IDENTITY, ITEMS, PACKED, REPEAT, WRAP, Map, Plan, Shape
 
 
 class Strides(NamedTuple):
@@ -34,7 +34,7 @@ class Loop(NamedTuple):
     before: int  # byte offsets of the constants for the two sides
     after: int
     factor_stride: int = 0
-    item_axis: int = 0  # under RAGGED: the axis of an item that it reads
+    item_axis: int = 0  # under RAGGED and PACKED: the axis of an item that it reads
 
 
 class Loops(NamedTuple):
@@ -118,7 +118,7 @@ def lower(plan: Plan, strides: Strides) -> Loops:
 
 def _place_in_memory(loop: Loop) -> float:
     """Outermost first. The items come before all, since the other loops depend on them."""
-    return -math.inf if loop.map is ITEMS else -abs(loop.out_stride)
+    return -math.inf if loop.map in (ITEMS, PACKED) else -abs(loop.out_stride)
 
 
 def _split_axes(plan: Plan, strides: Strides, first_side: int) -> tuple[list[Loop], int, bool]:
@@ -129,11 +129,9 @@ def _split_axes(plan: Plan, strides: Strides, first_side: int) -> tuple[list[Loo
         kind, size, length, start, step, copies = axis
         out, source, constant = strides.out[i], strides.source[i], strides.constant[i]
         factor = strides.factors[i] if strides.factors else 0  # only where nothing is padded
-        if kind is ITEMS or kind is RAGGED:
-            pads = True
-            loops.append(
-                Loop(kind, size, length, 0, 1, 1, out, 0, constant, 0, 0, factor, max(i - 1, 0))
-            )
+        if kind >= ITEMS:  # the item table has the rest
+            pads, own = True, i if plan.is_packed else max(i - 1, 0)
+            loops.append(Loop(kind, size, length, 0, 1, 1, out, 0, constant, 0, 0, factor, own))
         elif kind is not REPEAT and kind is not COUNTS and 0 <= start < length - (size - 1) * step:
             source_offset += start * source
             if size > 1:

@@ -23,9 +23,10 @@ class Map(IntEnum):
     WRAP = 7  # position % length: also tile, and broadcast when the length is 1
     ITEMS = 8  # the first axis of a padded batch: one source for each index
     RAGGED = 9  # CONSTANT, with each item's own length and start from the item table
+    PACKED = 10  # `length` items, one after another: each position has the item that lies there
 
 
-IDENTITY, REPEAT, COUNTS, CONSTANT, EDGE, REFLECT, SYMMETRIC, WRAP, ITEMS, RAGGED = Map
+IDENTITY, REPEAT, COUNTS, CONSTANT, EDGE, REFLECT, SYMMETRIC, WRAP, ITEMS, RAGGED, PACKED = Map
 
 
 class Axis(NamedTuple):
@@ -141,7 +142,11 @@ class Plan(NamedTuple):
 
     @property
     def is_batch(self) -> bool:
-        return bool(self.axes) and self.axes[0].map is ITEMS
+        return bool(self.axes) and self.axes[0].map in (ITEMS, PACKED)
+
+    @property
+    def is_packed(self) -> bool:
+        return bool(self.axes) and self.axes[0].map is PACKED
 
     @property
     def crops(self) -> bool:

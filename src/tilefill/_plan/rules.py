@@ -9,7 +9,20 @@ from typing import Any
 
 from .._errors import AxisError
 from .layout import broadcast_strides
-from .maps import CONSTANT, COUNTS, IDENTITY, ITEMS, RAGGED, REPEAT, WRAP, Axis, Map, Plan, Shape
+from .maps import (
+    CONSTANT,
+    COUNTS,
+    IDENTITY,
+    ITEMS,
+    PACKED,
+    RAGGED,
+    REPEAT,
+    WRAP,
+    Axis,
+    Map,
+    Plan,
+    Shape,
+)
 
 # A rule, and its arguments after the source's shape. It stands for a plan in the cache's key, since
 # hashing it costs far less than making the plan.
@@ -157,6 +170,12 @@ def pad_batch(longest: Shape, shape: Shape, ragged_axes: int) -> Plan:
     last_ragged = max([ragged_axes] + [i for i, size in enumerate(shape) if size != longest[i]])
     maps = [ITEMS] + [RAGGED] * last_ragged + [IDENTITY] * (len(shape) - 1 - last_ragged)
     return Plan("PadBatch", tuple(map(Axis, maps, shape, longest)))
+
+
+def pack(longest: Shape, total: int, ragged_axes: int) -> Plan:
+    """A batch whose items share one slot, and so has no batch axis."""
+    _, _, *others = pad_batch(longest, longest, ragged_axes).axes
+    return Plan("PadBatch", (Axis(PACKED, total, longest[0]), *others))
 
 
 def given(source: Shape, plan: Plan) -> Plan:

@@ -113,6 +113,10 @@ class Adapter:
     def flatten(self, array: Any) -> Any:
         return array.reshape(-1)
 
+    def part(self, array: Any, start: int, end: int) -> Any:
+        """Along the first axis."""
+        return array[start:end]
+
     def read_items(self, items: tuple[Any, ...]) -> native.Items | None:
         """The table for items of one type, if there is a quick way and they all match."""
         return None

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .. import _tilefill_native as native
-from .._backends import Launch
+from .._backends import Launch, cpu
 from .._plan import Shape, rules
 from .._plan.layout import check_size, contiguous_strides, ordered_strides
 from .._plan.lowering import strides_of
@@ -57,14 +57,17 @@ def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Pr
         out_strides = contiguous_strides(plan.shape, out.strides[0]) if plan.flat else out.strides
     strides = strides_of(plan, itemsize, out_strides, job.source, job.constant)
     deciding = job.source.dtype if job.source.dtype.hasobject else dtype
-    backend = registry.backend_for(backend, device, deciding)
-    chosen, kernel = registry.find(plan.kernel, backend, device)
+    chosen, kernel = registry.find(
+        plan.kernel, registry.backend_for(backend, device, deciding), device
+    )
     if 0 in shape or itemsize == 0:
         return Prepared(shape, None)
     if not isinstance(kernel.func, BuiltinKernel):
         launch = as_launch(kernel.func, job, strides, chosen.context)
     elif rule is rules.zeros and device == "cpu":
         return Prepared(shape, None, is_zeroed=True)  # untouched pages cost nothing until used
+    elif plan.is_batch and dtype.kind == "O" and not conversion and backend != "numpy":
+        launch = cpu.prepare_objects(plan, strides)
     else:
         launch = kernel.func.prepare(plan, strides, conversion)
     return Prepared(shape, checking(launch) if conversion and conversion.may_fail else launch)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .._plan import Plan, Shape
 from .._plan.rules import Recipe
 from .._tilefill_native import Counts
@@ -30,6 +33,9 @@ class Job:
     # The caller's arrays behind the source, if their library must record the job and not just have
     # it run. A batch has an entry for each item, which is None where that item is not tracked.
     tracked: tuple[Any, ...] = ()
+    # If a batch's items are all rows of one tracked array: where each begins in it, counted along
+    # all the axes that come before those of an element.
+    origins: NDArray[np.int64] | None = None
     backend: str | None = None  # None leaves the choice to use_backend, and then to priority
     conversion: Conversion | None = None
     order: Shape | None = None  # of a new result's axes in memory, outermost first; None is C's

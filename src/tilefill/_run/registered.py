@@ -26,7 +26,7 @@ def as_launch(func: Callable[[Call], object], job: Job, strides: Strides, contex
     source_name = "items" if plan.is_batch else "value" if plan.kernel in VALUE_KERNELS else "input"
     shape = plan.shape
     is_crop = rule is not rules.given and plan.kernel in ("Pad", "MirrorPad") and plan.crops
-    is_known, unflattened = not is_crop and not job.order, plan._replace(flat=False)
+    is_known, unflattened = not (is_crop or job.order or plan.is_packed), plan._replace(flat=False)
 
     def launch(
         out: Any, source: Any, constant: Any, counts: Counts | None, conversion: Any

@@ -1,8 +1,8 @@
-"""The items of a padded batch, as one table of addresses, lengths, strides and starts."""
+"""The items of a batch, as one table of addresses, lengths, strides and starts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,16 @@ from numpy.typing import NDArray
 from .. import _tilefill_native as native
 from .._plan import Shape
 from .views import View, address_of
+
+
+def table_of(views: Sequence[View]) -> native.Items:
+    """For views of one dtype and rank, all on the host or all on one device."""
+    if isinstance(views[0], np.ndarray):
+        table = native.Items.from_arrays(tuple(views))
+        assert table is not None
+        return table
+    rows = np.array([(address_of(view), *view.shape, *view.strides) for view in views], np.int64)
+    return native.Items.from_table(rows, views[0].dtype, list(views), False)
 
 
 def table_of_rows(stacked: View, lengths: Any = None) -> native.Items:

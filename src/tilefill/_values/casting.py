@@ -114,6 +114,11 @@ def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     return result
 
 
+def holds_numbers(dtype: np.dtype[Any]) -> bool:
+    """Bools count, and so do the types that NumPy itself does not have."""
+    return dtype.kind not in "OSUTmM" and dtype.type is not np.void
+
+
 def _is_complex(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "c" or "complex" in dtype.type.__name__  # ml_dtypes has one of kind V
 

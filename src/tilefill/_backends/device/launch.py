@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..._plan.layout import contiguous_strides, extent
 from ..._plan.lowering import Loop, Loops, Strides, lower, straight, strides_of, with_factors
-from ..._plan.maps import IDENTITY, RAGGED, REPEAT, Axis, Plan
+from ..._plan.maps import IDENTITY, PACKED, RAGGED, REPEAT, Axis, Plan
 from ..._tilefill_native import Counts
 from ..._values.batch import Batch
 from ..._values.conversion import Conversion
@@ -145,7 +145,7 @@ class _Operands:
         table = self._table = np.hstack([batch.items.table(), batch.items.starts()])
         rank = self.item_rank = len(batch.shape) - 1
         lengths, strides, starts = (table[:, 1 + n * rank : 1 + (n + 1) * rank] for n in range(3))
-        ragged = sum(loop.map is RAGGED for loop in self.loops.loops)
+        ragged = sum(loop.map in (RAGGED, PACKED) for loop in self.loops.loops)
         strides[lengths <= 1] = 0
         self._source_alignment |= int(np.bitwise_or.reduce(table[:, 0]))
         self._source_alignment |= int(np.bitwise_or.reduce(strides[:, :ragged], axis=None))

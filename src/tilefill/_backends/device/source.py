@@ -55,6 +55,7 @@ _MAP_FIELDS = {
     Map.WRAP: _POSITION + _DIVISOR,
     Map.ITEMS: (),
     Map.RAGGED: ("item_axis",),
+    Map.PACKED: ("length",),
 }
 
 
@@ -111,6 +112,17 @@ FUNCTION Index search(GLOBAL const i64* ends, Index low, Index length, Index pos
   }
   return low;
 }
+
+/* The last item from `low` that begins at `position` or before it. */
+FUNCTION Index packed_item(GLOBAL const i64* table, i64 rank, Index low, Index count,
+                           Index position) {
+  for (Index high = count - 1; low < high;) {
+    const Index middle = high - ((high - low) >> 1);
+    if (table[middle * (1 + 3 * rank) + 1 + 2 * rank] + position < 0) high = middle - 1;
+    else low = middle;
+  }
+  return low;
+}
 """
 
 _WORD_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64", 16: "uint4"}
@@ -145,6 +157,11 @@ KERNEL void {KERNEL_NAME}(BY_VALUE Parameters p) {{
   }}
 }}
 """
+
+
+def _of_item(axis: str) -> list[str]:
+    """An item's row holds its address, then its lengths, its strides and its starts."""
+    return [f"(Index)item[1 + {axis} + {n} * p.item_rank]" for n in range(3)]
 
 
 class _Body:
@@ -218,11 +235,18 @@ class _Body:
                 "source = POINTER(const Source, item[0]) + p.item_offset;",
                 f"s{k} = 0, side{k} = -1;",
             ]
+        elif kind is Map.PACKED:
+            length, stride, start = _of_item("0")
+            steps = [
+                f"if ({start} + i{k} >= {length}) {{",
+                f"  found = packed_item(table, p.item_rank, found + 1, P(length{k}), i{k});",
+                "  item = table + found * (1 + 3 * p.item_rank);",
+                "}",
+                "source = POINTER(const Source, item[0]) + p.item_offset;",
+                f"const Index at = {start} + i{k};",
+            ]
         elif kind is Map.RAGGED:
-            # An item's row holds its address, then its lengths, its strides and its starts.
-            length, stride, start = (
-                f"(Index)item[1 + p.item_axis{k} + {n} * p.item_rank]" for n in range(3)
-            )
+            length, stride, start = _of_item(f"p.item_axis{k}")
             steps = [
                 f"Index at = {start} + i{k};",
                 f"const bool outside = at < 0 || at >= {length};",
@@ -285,7 +309,7 @@ class _Body:
     def _straight_run(self) -> list[str]:
         """Narrow words that are neighbours in the source are read four bytes at a time."""
         k, words, kind = self.last, self.variant.words_per_piece, self.maps[self.last]
-        is_one_array = self.variant.inline != "source" and Map.ITEMS not in self.maps
+        is_one_array = self.variant.inline != "source" and self.maps[0] < Map.ITEMS
         is_narrow = self.variant.word <= 2 and not self.variant.numbers
         if not is_narrow or not is_one_array or kind in (Map.REPEAT, Map.COUNTS):
             return []

@@ -309,14 +309,21 @@ def _resolved(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.resolve_conj().resolve_neg()
 
 
+def ragged_parts(tensor: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor] | None:
+    if tensor.layout is not torch.jagged or not isinstance(tensor.shape[1], torch.SymInt):
+        return None  # other nested tensors are read a row at a time
+    starts, lengths = tensor.offsets()[:-1], tensor.lengths()
+    return tensor.values(), starts, tensor.offsets()[1:] if lengths is None else starts + lengths
+
+
 def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
+    if tensor.is_nested:
+        raise TypeError("a nested tensor can only be the items of pad_batch or pack; pad it first")
     if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
         raise TypeError(
             f"a {type(tensor).__name__} would lose its meaning; pass x.as_subclass(torch.Tensor)"
         )
     _refuse_tracers()
-    if tensor.is_nested:
-        raise TypeError("nested tensors are not supported; pass tensor.unbind() to pad_batch")
     if tensor.is_quantized:
         if tensor.qscheme() not in (torch.per_tensor_affine, torch.per_tensor_symmetric):
             raise TypeError(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
@@ -42,7 +43,9 @@ def _as_tensor(view: Any, adapter: Any) -> Any:
 
 @making_room_for_tensors
 def _result(job: Job) -> Any:
-    function: Any = _PaddedBatch if isinstance(job.source, Batch) else _Gather
+    function: Any = _Gather
+    if isinstance(job.source, Batch):
+        function = _Items if job.origins is None else _Rows
     return function.apply(job, *job.tracked) if job.tracked else create(job)
 
 
@@ -124,18 +127,23 @@ def scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
     return gradient.to(dtype)
 
 
-class _PaddedBatch(_Job):
+class _Items(_Job):
+    """A batch of separate tensors."""
+
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, *items = inputs
         table = job.source.items
-        ctx.lengths, ctx.starts = table.lengths().tolist(), table.starts().tolist()
-        ctx.conversion = job.conversion
+        ctx.conversion, ctx.is_packed = job.conversion, job.plan.is_packed
+        starts = np.zeros_like(table.starts()) if ctx.is_packed else table.starts()
+        ctx.lengths, ctx.starts = table.lengths().tolist(), starts.tolist()
         ctx.items = [None if x is None else (x.shape, x.device, x.is_complex()) for x in items]
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        slots = _unconverted(gradients[0], ctx.conversion).unbind()
+        gradient = _unconverted(gradients[0], ctx.conversion)
+        sizes = [lengths[0] for lengths in ctx.lengths] if ctx.is_packed else None
+        slots = gradient.split_with_sizes(sizes) if sizes else gradient.unbind()
         rows = zip(slots, ctx.lengths, ctx.starts, ctx.items, strict=True)
         return None, *[_item_gradient(*row) for row in rows]
 
@@ -148,3 +156,54 @@ def _item_gradient(slot: Tensor, lengths: list[int], starts: list[int], item: An
     shape, device, is_complex = item
     gradient = slot.reshape(shape).to(device)
     return gradient if is_complex else gradient.real
+
+
+class _Rows(_Job):
+    """A batch of rows of one tensor. A row may be there twice, or overlap another."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        job, x = inputs
+        ctx.table, ctx.origins = (
+            (job.source.items.lengths(), job.source.items.starts()),
+            job.origins,
+        )
+        ctx.conversion, ctx.is_packed = job.conversion, job.plan.is_packed
+        ctx.shape, ctx.is_complex = x.shape, x.is_complex()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
+        gradient, (lengths, starts) = _unconverted(gradients[0], ctx.conversion), ctx.table
+        gradient = gradient if ctx.is_complex else gradient.real
+        if not gradient.numel() or not ctx.shape.numel():
+            return None, gradient.new_zeros(ctx.shape)
+        origins, counts = ctx.origins, lengths[:, 0]
+        if not ctx.is_packed:
+            for axis in range(1, lengths.shape[1]):
+                gradient = _unmoved(gradient, axis + 1, starts[:, axis], lengths[0, axis])
+            size = gradient.shape[1]
+            first = np.clip(-starts[:, 0], 0, size)
+            counts = np.clip(counts - starts[:, 0], first, size) - first
+            origins = origins + first + starts[:, 0]
+            written = _ranges(np.arange(len(first)) * size + first, counts, gradient.device)
+            gradient = gradient.flatten(0, 1).index_select(0, written)
+        sums = gradient.new_zeros(ctx.shape).reshape(-1, *gradient.shape[1:])
+        read = _ranges(origins, counts, gradient.device)
+        return None, sums.index_add(0, read, gradient).reshape(ctx.shape)
+
+
+def _ranges(firsts: NDArray[np.int64], counts: NDArray[np.int64], device: torch.device) -> Tensor:
+    """`counts[i]` indices from each `firsts[i]`, in one vector."""
+    shifts = np.repeat(firsts - (counts.cumsum() - counts), counts)
+    return torch.from_numpy(shifts + np.arange(len(shifts))).to(device)
+
+
+def _unmoved(slots: Tensor, i: int, starts: NDArray[np.int64], length: int) -> Tensor:
+    """As `_uncropped`, for items of one length that each have their own start."""
+    size = slots.shape[i]
+    if (starts == starts[0]).all():
+        return _uncropped(slots, i, Axis(CONSTANT, size, int(length), int(starts[0])))
+    framed = _uncropped(slots, i, Axis(CONSTANT, size, size + 2, 1))  # a zero at each end
+    indices = np.clip(np.arange(length) - starts[:, None], -1, size) + 1
+    shape = (len(starts), *[1] * (i - 1), length, *[1] * (slots.ndim - 1 - i))
+    return framed.take_along_dim(torch.from_numpy(indices.reshape(shape)).to(slots.device), i)

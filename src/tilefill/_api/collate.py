@@ -1,0 +1,204 @@
+"""Collate."""
+
+import functools
+import inspect
+import itertools
+from collections.abc import Iterable, Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from .._errors import named
+from .._libraries.creation import beside, moved
+from .._libraries.lookup import adapt, is_library_array
+from .._plan import rules
+from .._run.adapter import Adapter
+from .._run.execute import execute
+from .._run.job import Job
+from .._values.casting import holds_numbers
+from .._values.reading import is_array
+from .batch import LIKE_INTEGERS, on_its_device, pad_batch
+from .items import AS_THEY_ARE, read_items
+from .public import public
+
+# A shared `out` would be overwritten by the next field, and by the next batch.
+_ARGUMENTS = [
+    name
+    for name in inspect.signature(pad_batch).parameters
+    if name not in ("items", "return_mask", "out")
+]
+_pad_batch = inspect.unwrap(pad_batch)  # errors name Collate and the key instead
+
+
+class Collate:
+    """A `collate_fn` that pads some keys of a list of dictionaries, or of a dictionary of columns.
+
+    Other keys are stacked if they hold numbers or arrays of one shape, in the library of the first
+    field, and are otherwise left as lists. It can be pickled, and so sent to a loader's workers.
+
+    Args:
+        fields: For each key to pad, its pad value, or a dictionary of `pad_batch` arguments.
+        mask: The key for the first field's mask, in place of any that the samples have. It has that
+            field's dtype if that is an integer, and is otherwise bool.
+        options: Arguments of `pad_batch` for every field that does not have its own.
+
+    Raises:
+        TypeError: An argument is not one of `pad_batch`, or a sample is no dictionary.
+        ValueError: A sample lacks a key, or columns differ in length. Errors of `pad_batch` come
+            with their key.
+
+    >>> collate = tilefill.Collate({"ids": 0, "labels": -100}, mask="mask")
+    >>> samples = [{"ids": [5, 6], "labels": [6], "n": 1}, {"ids": [7], "labels": [], "n": 2}]
+    >>> {key: value.tolist() for key, value in collate(samples).items()}
+    {'ids': [[5, 6], [7, 0]], 'labels': [[6], [-100]], 'n': [1, 2], 'mask': [[1, 1], [1, 0]]}
+    """
+
+    __slots__ = ("_fields", "_mask")
+
+    @public
+    def __init__(self, fields: Mapping[Any, Any], *, mask: Any = None, **options: Any) -> None:
+        if not isinstance(fields, Mapping):
+            kind = type(fields).__name__
+            raise TypeError(f"fields is a {kind}; pass a dictionary such as {{'input_ids': 0}}")
+        if not fields:
+            raise ValueError("fields is empty; name a key to pad, such as {'input_ids': 0}")
+        if isinstance(mask, bool) or mask in fields:
+            raise ValueError(f"mask={mask!r} must name a key to add, such as 'attention_mask'")
+        self._mask = mask
+        self._fields = {
+            key: {**options, **(given if isinstance(given, Mapping) else {"value": given})}
+            for key, given in fields.items()
+        }
+        for name in itertools.chain(*self._fields.values()):
+            if name not in _ARGUMENTS:
+                raise TypeError(f"{name!r} is not an option; use {', '.join(_ARGUMENTS)}")
+
+    @public
+    def __call__(self, samples: Any) -> dict[Any, Any]:
+        batch = _columns(samples, self._fields, self._mask)
+        others = [key for key in batch if key not in self._fields]
+        for i, (key, arguments) in enumerate(self._fields.items()):
+            has_mask = i == 0 and self._mask is not None
+            masking = {"return_mask": True, "mask_dtype": LIKE_INTEGERS} if has_mask else {}
+            step = functools.partial(_pad_batch, **masking | arguments)
+            batch[key] = named(f"key {key!r}", step, batch[key])
+            if has_mask:
+                batch[key], batch[self._mask] = batch[key]
+        if others:
+            home, _ = adapt(batch[next(iter(self._fields))])
+            batch |= {key: named(f"key {key!r}", _stacked, batch[key], home) for key in others}
+        return batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Collate, mask=self._mask), (self._fields,)
+
+    def __repr__(self) -> str:
+        return f"Collate({self._fields!r}, mask={self._mask!r})"
+
+
+def _columns(samples: Any, needed: Iterable[Any], replaced: Any) -> dict[Any, Any]:
+    """With every key of the samples but the one that is `replaced`."""
+    if hasattr(type(samples), "columns"):  # a table
+        names = getattr(samples, "column_names", samples.columns)
+        samples = {name: samples[name] for name in names}
+    if isinstance(samples, Mapping):
+        columns = {key: column for key, column in samples.items() if key != replaced}
+        _check_columns(columns, needed)
+        return columns
+    samples = list(samples)
+    for kind in set(map(type, samples)):
+        if not issubclass(kind, Mapping):
+            index = list(map(type, samples)).index(kind)
+            raise TypeError(f"sample {index} is a {kind.__name__}; pass dictionaries")
+    keys = dict.fromkeys(itertools.chain(*samples, needed))
+    keys.pop(replaced, None)
+    try:
+        return {key: [sample[key] for sample in samples] for key in keys}
+    except KeyError:
+        index, key = next(
+            (i, k) for i, sample in enumerate(samples) for k in keys if k not in sample
+        )
+        raise ValueError(
+            f"sample {index} has no key {key!r}, only {list(samples[index])}; "
+            "give every sample the same keys, with the fields among them"
+        ) from None
+
+
+def _check_columns(columns: dict[Any, Any], needed: Iterable[Any]) -> None:
+    for key in needed:
+        if key not in columns:
+            raise ValueError(f"there is no column {key!r}, only {list(columns)}; add it")
+    lengths = {}
+    for key, column in columns.items():
+        if shape := getattr(column, "shape", None):  # not every array has a len
+            lengths[key] = shape[0]
+        elif (
+            shape is None
+            and isinstance(column, Sized)
+            and not isinstance(column, (str, bytes, Mapping))
+        ):
+            lengths[key] = len(column)
+        else:
+            raise TypeError(
+                f"key {key!r} holds a {type(column).__name__}, which is no column; "
+                "pass a list of samples, or a column for each key"
+            )
+    if len(set(lengths.values())) > 1:
+        raise ValueError(
+            f"the columns differ in length: {lengths}; give each an entry for each sample"
+        )
+
+
+def _stacked(column: Any, home: Adapter) -> Any:
+    """An array in the library of `home`, or else a list."""
+    if is_library_array(column):
+        own, array = adapt(column)
+        if holds_numbers(own.dtype):
+            return (
+                array
+                if _stays(own, home, own.needs_gradient(array))
+                else moved(own.to_numpy(array), home)
+            )
+    entries = column.to_pylist() if hasattr(column, "to_pylist") else list(column)
+    try:
+        stacked = _stacked_entries(entries, column, home) if entries else None
+    except (TypeError, ValueError, OverflowError):  # as text, None and other objects give
+        return entries
+    return entries if stacked is None else stacked
+
+
+def _stacked_entries(entries: list[Any], column: Any, home: Adapter) -> Any:
+    first = entries[0]
+    if is_array(first) and not isinstance(first, np.generic):
+        return _stacked_arrays(entries, home)
+    if isinstance(first, Sized) and len(set(map(len, entries))) > 1:
+        return None
+    numbers = read_items([entries], AS_THEY_ARE).table[0]
+    if numbers.ndim == 1 and is_array(column):  # it has no nulls, and it knows its dtype
+        typed = np.array(column)
+        numbers = typed if holds_numbers(typed.dtype) else numbers
+    return moved(numbers, home) if holds_numbers(numbers.dtype) else None
+
+
+def _stacked_arrays(arrays: list[Any], home: Adapter) -> Any:
+    reading = read_items(arrays, AS_THEY_ARE)
+    own, source, table, tracked, *_ = reading
+    batch = reading.batch()
+    if any(map(table.is_uneven, range(batch.ragged_axes))):
+        return None
+    result = own if _stays(own, home, bool(tracked)) else beside(home, own.own_dtype)
+    job = Job(
+        (rules.pad_batch, (batch.shape, batch.ragged_axes)),
+        result,
+        batch,
+        result.zero(),
+        tracked=tracked,
+        conversion=AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], lambda _: True),
+    )
+    return execute(on_its_device(job))
+
+
+def _stays(own: Adapter, home: Adapter, has_gradient: bool) -> bool:
+    """Moving an array to `home` must not drop a gradient or a scale, nor wait for a device."""
+    is_there = (own.library, own.device) == (home.library, home.device)
+    return is_there or has_gradient or own.device_type != "cpu" or own.quantization is not None

@@ -1,0 +1,242 @@
+"""Ragged, pack and unpad."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._libraries.creation import beside, moved
+from .._libraries.lookup import adapt
+from .._plan import rules
+from .._run.execute import execute
+from .._run.job import Job
+from .._values.batch import Batch, table_of_rows
+from .._values.casting import holds_numbers
+from .arguments import host_values
+from .arrow import rows_of_column
+from .batch import on_its_device
+from .converting import Asked
+from .items import AS_THEY_ARE, Reading, Wanted, read_items, read_rows
+from .public import public
+from .rows import Rows, Values, read_index, read_offsets
+from .slots import check_other_axes
+
+
+class Ragged:
+    """Rows of different lengths: row i is `values[offsets[i]:offsets[i + 1]]`. Nothing is copied.
+
+    `r[i]` is a row. A slice, a list of indices or a mask gives a Ragged of those rows, which shares
+    these values. `pad_batch` and `pack` take it as their items.
+
+    Args:
+        values: An array of any library that is in memory, or a memory map.
+        offsets: Whole numbers that never fall, with one more entry than there are rows.
+
+    Raises:
+        TypeError: `values` is no array in memory, or `offsets` are not whole.
+        ValueError: An offset falls, is negative or passes the end. The message gives the row.
+
+    >>> r = tilefill.Ragged(np.array([5, 6, 7, 8]), [0, 3, 3, 4])
+    >>> r[0].tolist(), r.lengths.tolist()
+    ([5, 6, 7], [3, 0, 1])
+    >>> tilefill.pad_batch(r[[2, 0]]).tolist()
+    [[8, 0, 0], [5, 6, 7]]
+    """
+
+    __slots__ = ("__weakref__", "_offsets", "_packed", "_rows")
+    _rows: Rows
+    _offsets: NDArray[Any] | None  # on the host, from 0
+    _packed: tuple[bool, Any] | None  # whether it has a gradient, and the copy of scattered rows
+
+    @public
+    def __init__(self, values: Any, offsets: Any) -> None:
+        adapter, values = adapt(values)
+        if not adapter.view(values).shape:
+            raise ValueError("values has no axis to cut into rows; pass a vector")
+        offsets = read_offsets(offsets, values.shape[0])
+        self._rows, self._packed = Rows(Values(values), offsets[:-1], offsets[1:]), None
+        self._offsets = None if offsets[0] else offsets
+
+    @staticmethod
+    @public
+    def from_arrow(column: Any) -> Ragged:
+        """The rows of a list column of pyarrow, Polars, pandas or another Arrow library.
+
+        Its chunks stay apart and its values are not copied, except bools, which Arrow keeps as
+        bits. A null row is an empty row.
+
+        Raises:
+            ImportError: pyarrow is not installed.
+            TypeError: It is no column of lists of numbers, bools or fixed-size lists of them.
+            ValueError: A row has a null inside it. The message gives the row.
+        """
+        return _ragged(rows_of_column(column))
+
+    def __len__(self) -> int:
+        return len(self._rows.starts)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._rows.row, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice | range | list[Any] | NDArray[Any]) -> Ragged: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    @public
+    def __getitem__(self, index: Any) -> Any:
+        index = index if type(index) is slice else read_index(index)
+        return self._rows.row(index) if type(index) is int else _ragged(self._rows.chosen(index))
+
+    @property
+    @public
+    def values(self) -> Any:
+        """All the rows, one after another. If they lie scattered, this is a copy, made once."""
+        rows = self._rows
+        has_gradient = rows.values.adapter.needs_gradient(rows.values.arrays[0])
+        if self._packed is None or self._packed[0] != has_gradient:
+            if (view := rows.joined()) is not None:
+                return view
+            self._packed = has_gradient, _packed(read_rows(rows, AS_THEY_ARE))
+        return self._packed[1]
+
+    @property
+    @public
+    def offsets(self) -> Any:
+        """Where each row begins in `values`, and then the total. Like `lengths` and `positions()`,
+        it is int64, in the library and on the device of the values."""
+        return moved(self._host_offsets(), self._rows.values.adapter)
+
+    @property
+    @public
+    def lengths(self) -> Any:
+        return moved(self._rows.lengths(), self._rows.values.adapter)
+
+    @public
+    def positions(self) -> Any:
+        """0, 1, 2 and so on within each row, for every entry of `values`."""
+        self._rows.values.table()[1].slices(self._rows.starts, self._rows.ends)  # checks them
+        lengths, result = self._rows.lengths(), beside(self._rows.values.adapter, np.int64)
+        steps = Values(np.arange(lengths.max(initial=0), dtype=result.dtype))
+        reading = read_rows(Rows(steps, np.zeros_like(lengths), lengths), AS_THEY_ARE)
+        return _packed(reading._replace(result=result))
+
+    def _host_offsets(self) -> NDArray[np.int64]:
+        if self._offsets is None:
+            return _cumulative(self._rows.lengths())
+        return self._offsets.astype(np.int64, copy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ragged, (self.values, self._host_offsets())
+
+    def __repr__(self) -> str:
+        values = self._rows.values
+        shape = ", ".join(map(str, (len(self), "*", *values.element_shape)))
+        return f"<Ragged ({shape}) of {values.adapter.describe()} in {values.adapter.library}>"
+
+
+def _ragged(rows: Rows, offsets: NDArray[np.int64] | None = None) -> Ragged:
+    ragged = Ragged.__new__(Ragged)
+    ragged._rows, ragged._offsets, ragged._packed = rows, offsets, None
+    return ragged
+
+
+def _from_packed(values: Any, offsets: NDArray[np.int64]) -> Ragged:
+    return _ragged(Rows(Values(values), offsets[:-1], offsets[1:]), offsets)
+
+
+def _cumulative(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=offsets[1:])
+    return offsets
+
+
+def _packed(reading: Reading) -> Any:
+    """A new array with the items one after another."""
+    result, source, table, tracked, origins, _ = reading
+    table = table.packed()
+    batch: Batch = reading._replace(table=table).batch()
+    job = Job(
+        (rules.pack, (table.packed_length(), batch.ragged_axes)),
+        result,
+        batch,
+        np.zeros((), result.dtype),  # for items without elements, and so never written
+        tracked=tracked,
+        origins=origins,
+        conversion=AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], lambda _: True),
+    )
+    return execute(on_its_device(job))
+
+
+@public
+def pack(items: Any, *, dtype: Any = None) -> Ragged:
+    """Copies items into one new array, each after the one before, with no padding.
+
+    The offsets of the result are the cumulative lengths that variable-length attention takes.
+
+    Args:
+        items: As in `pad_batch`. They may differ only on their first axis.
+        dtype: Casts the items. Without it, arrays must agree.
+
+    Raises:
+        TypeError: The items mix dtypes or libraries, or one is no array or list of numbers.
+        ValueError: The items are scalars, mix ranks or devices, or differ on a later axis.
+        OverflowError: An element does not fit the dtype, or the result is too large.
+
+    >>> r = tilefill.pack([[5, 6, 7], [8]])
+    >>> r.values.tolist(), r.offsets.tolist(), r.positions().tolist()
+    ([5, 6, 7, 8], [0, 3, 4], [0, 1, 2, 0])
+    """
+    reading = read_items(items, Wanted(Asked(dtype, None, None, None), None, None))
+    batch = reading.batch()
+    if len(batch.shape) == 1:
+        raise ValueError("scalar items have no axis to pack along; pass rows, such as [[1], [2]]")
+    check_other_axes(batch, (0,), "make the items agree, or use pad_batch")
+    return _from_packed(_packed(reading), _cumulative(batch.items.lengths()[:, 0]))
+
+
+@public
+def unpad(batch: Any, mask: Any) -> Ragged:
+    """Copies the positions of a padded batch where the mask is not zero, as `batch[mask != 0]`.
+
+    Args:
+        batch: An array of any library, of shape (items, length, ...).
+        mask: Numbers or bools of shape (items, length), of any library. It may have holes.
+
+    Raises:
+        TypeError: `batch` is no array in memory, or `mask` does not hold numbers.
+        ValueError: The shape of `mask` is not that of the first two axes of `batch`.
+
+    >>> r = tilefill.unpad([[5, 6, 7], [0, 0, 8]], [[1, 1, 1], [0, 0, 1]])
+    >>> r.values.tolist(), r.offsets.tolist()
+    ([5, 6, 7, 8], [0, 3, 4])
+    """
+    own, batch = adapt(batch)
+    view, marks = own.view(batch), host_values(mask)
+    if marks.ndim != 2 or marks.shape != view.shape[:2]:
+        raise ValueError(
+            f"the mask has shape {marks.shape} but the batch has {view.shape}; "
+            "pass a mask of shape (items, length) for a batch that begins with those axes"
+        )
+    if not holds_numbers(marks.dtype):
+        raise TypeError(f"the mask must hold numbers or bools, got {marks.dtype}; convert it")
+    items, starts, ends = _runs(marks)
+    table = table_of_rows(view).packed().slices(starts, ends)
+    tracked = (batch,) if own.needs_gradient(batch) else ()
+    values = _packed(Reading(own, own, table, tracked, starts, view.shape[2:]))
+    first_runs = np.searchsorted(items, np.arange(len(marks) + 1))
+    return _from_packed(values, _cumulative(ends - starts)[first_runs])
+
+
+def _runs(mask: NDArray[Any]) -> tuple[NDArray[np.int64], ...]:
+    """The item of each stretch that is not zero, and its start and end in the flattened mask."""
+    count, length = mask.shape
+    flat = np.zeros(count * (length + 1) + 1, bool)  # a zero before and after every item
+    flat[1:].reshape(count, length + 1)[:, :-1] = mask
+    edges = np.flatnonzero(flat[1:] != flat[:-1])
+    items = edges[::2] // (length + 1)
+    return items, edges[::2] - items, edges[1::2] - items
