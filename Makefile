@@ -11,7 +11,7 @@ demo: .venv/installed-demo
 	$(BIN)/python examples/demo.py
 
 # The tests that need no other array library, with fewer draws for each property.
-QUICK := batches conformance fast_path kernels placement planner properties quantized registry structure values
+QUICK := batches conformance fast_path kernels lists placement planner properties quantized ragged registry structure values
 
 quick: .venv/tools-quick .venv/built
 	TILEFILL_TEST_EFFORT=0.25 $(BIN)/python -m pytest --quiet -m 'not (cuda or sycl or simulated)' $(QUICK:%=tests/test_%.py)
@@ -63,7 +63,7 @@ EDITABLE_INPUTS := .venv/tools-build $(BUILD_INPUTS) $(shell find src/tilefill -
 # Intel's OpenCL runtime for CPUs, in an environment of its own: about 3 GB, x86-64 only.
 SYCL := OCL_ICD_FILENAMES=$(CURDIR)/.venv-sycl/lib/libintelocl.so .venv-sycl/bin/python
 DEVICE_TESTS := tests/test_conformance.py tests/test_properties.py tests/test_devices.py tests/test_quantized.py \
-	tests/test_conversion.py tests/test_placement.py
+	tests/test_conversion.py tests/test_placement.py tests/test_ragged.py
 
 .venv-sycl/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-sycl

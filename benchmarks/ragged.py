@@ -90,7 +90,7 @@ def row_loop(rows: Sequence[Any], value: Any, dtype: Any, shape: tuple[int, ...]
 
 
 def columns() -> Iterator[Case]:
-    for longest in (128, 512):
+    for longest in (128, 256, 512):
         yield from_column(f"192 rows of up to {longest}", token_column(20_000, longest), 192)
     for power in (4, 5, 6, 7):
         column = token_column(10**power, 32)
@@ -111,7 +111,7 @@ def collators() -> Iterator[Case]:
     ours = tilefill.Collate(
         {"input_ids": 0, "labels": -100}, mask="attention_mask", dtype=torch.int64
     )
-    for longest in (128, 512):
+    for longest in (128, 512, 1024):
         ids = token_column(20_000, longest)
         dataset = datasets.Dataset(pa.table({"input_ids": ids, "labels": ids}))
         ragged = {k: tilefill.Ragged.from_arrow(dataset.data[k]) for k in dataset.column_names}

@@ -17,11 +17,12 @@ from tilefill import kernels
 from tilefill._backends.device import launch
 from tilefill._backends.device.numbers import Numbers
 from tilefill._backends.device.source import Variant, generate
-from tilefill._plan.maps import ITEMS, RAGGED, Map
+from tilefill._plan.maps import ITEMS, PACKED, RAGGED, Map
 from tilefill._run import registry
 
 X = np.arange(35, dtype=np.float32).reshape(5, 7)
-MAPS = [(Map.IDENTITY, kind) for kind in Map if kind < ITEMS] + [(ITEMS, RAGGED, Map.IDENTITY)]
+MAPS = [(Map.IDENTITY, kind) for kind in Map if kind < ITEMS]
+MAPS += [(ITEMS, RAGGED, Map.IDENTITY), (PACKED, RAGGED)]
 
 
 @pytest.mark.parametrize("bits", [32, 64])

@@ -40,14 +40,22 @@ def test_docstrings():
     assert not any(result.failed for result in results)
 
 
-def test_the_detr_example():
+@pytest.mark.parametrize(
+    ("command", "model", "file", "words"),
+    [
+        (["detr.py"], "facebook/detr-resnet-50", "preprocessor_config.json", "the masks are equal"),
+        (["text_epoch.py", "--epochs=1"], "openai-community/gpt2", "tokenizer.json", "packed: all"),
+    ],
+)
+def test_examples_that_download(command, model, file, words):
     hub = pytest.importorskip("huggingface_hub")
     try:
-        hub.hf_hub_download("facebook/detr-resnet-50", "preprocessor_config.json")
+        hub.hf_hub_download(model, file)
     except OSError as error:
-        pytest.skip(f"cannot download DETR's settings, perhaps because we are offline: {error}")
-    command = [sys.executable, ROOT / "examples/detr.py"]
-    assert "the masks are equal" in subprocess.check_output(command, text=True, timeout=300)
+        pytest.skip(f"cannot download {model}, perhaps because we are offline: {error}")
+    script, *arguments = command
+    command = [sys.executable, ROOT / "examples" / script, *arguments]
+    assert words in subprocess.check_output(command, text=True, timeout=300)
 
 
 @pytest.mark.parametrize(

@@ -208,8 +208,6 @@ def test_objects_are_stored_as_they_came():
 @pytest.mark.parametrize(
     ("items", "message"),
     [
-        (pa.array([[1, 2], [3]]), "Arrow ListArray"),
-        (pa.chunked_array([[[1, 2], [3]]]), "Arrow ChunkedArray"),
         (list(pa.array([[1, 2], [3]])), "item 0: .*Int64Scalar"),
         ([pa.array([[1, 2], [3]])], "item 0: .*ListArray as objects"),
         ([pd.Series([[1]], dtype=pd.ArrowDtype(pa.list_(pa.int8())))], "Series as objects"),

@@ -14,7 +14,7 @@ from support.processes import meddling, run_python
 import tilefill
 from tilefill import _tilefill_native as native
 from tilefill._plan.lowering import Loop, Loops, straight
-from tilefill._plan.maps import CONSTANT, COUNTS, ITEMS, RAGGED, REFLECT, REPEAT
+from tilefill._plan.maps import CONSTANT, COUNTS, ITEMS, PACKED, RAGGED, REFLECT, REPEAT
 from tilefill._run import system
 
 linux_only = pytest.mark.skipif(
@@ -315,3 +315,13 @@ def test_the_extension_refuses_references_and_short_items():
     program = native.Program((_loop(ITEMS, 1, 1), straight(4, 1, 1)), 1, 0, 0, 0, 0)
     with pytest.raises(ValueError, match="smaller than"):
         program(np.zeros(4, "u1"), native.Items.from_arrays((np.ones(3, "u1"),)), None, None)
+
+
+@pytest.mark.parametrize(("size", "is_packed"), [(7, True), (5, True), (6, False)])
+def test_packed_items_must_fill_their_loop(size, is_packed):
+    items = native.Items.from_arrays((np.ones(3, "u1"),) * 2)
+    program = native.Program((_loop(PACKED, size, 2),), 1, 1, 0, 0, 0)
+    out = np.zeros(8, "u1")
+    with pytest.raises(ValueError, match="packed"):
+        program(out, items.packed() if is_packed else items, np.ones(1, "u1"), None)
+    assert not out.any()

@@ -87,6 +87,14 @@ def a_mask_makes_a_pair(floats: Floats, tensor: Tensor) -> None:
     assert_type(tilefill.pad_batch([[1]], dtype=torch.int8, return_mask=True), tuple[Any, Any])
 
 
+def ragged_rows_are_items(floats: Floats) -> None:
+    ragged = tilefill.Ragged(floats, [0, 2])
+    assert_type(ragged[[0]], tilefill.Ragged)
+    assert_type(tilefill.pack(ragged[:1]), tilefill.Ragged)
+    assert_type(tilefill.unpad(*tilefill.pad_batch(ragged, return_mask=True)), tilefill.Ragged)
+    assert_type(tilefill.Collate({"ids": 0}, side="left")([{"ids": [1]}]), dict[Any, Any])
+
+
 def wrappers_take_ordinary_calls(tensor: Tensor) -> None:
     torch.compile(tilefill.tile)(tensor, 2)
     torch.compile(tilefill.pad)(tensor, 1, "edge")

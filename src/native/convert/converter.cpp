@@ -54,6 +54,11 @@ Converter::Staged Converter::stages_for(const Block& b, const Factors& factors) 
 }
 
 void Converter::write(const Block& b, const Factors& factors) {
+  if (!conversion_.computes && b.rows == 1 && b.columns >= kShortestStrip &&
+      b.source_step == source_size_ && b.out_step == b.unit) {  // as most items of a batch are
+    return passes_[0].kernel(
+        {b.out, b.source, 1, b.columns, 0, 0, 0, stream_, nullptr, 0, 0, false, false});
+  }
   const Staged staged = stages_for(b, factors);
   if (b.rows * b.columns <= kStageBytes / 8) return write_tile(b, factors, staged);  // of any type
   const Size widest = std::max({staged.source * source_size_, staged.out * b.unit,

@@ -87,13 +87,15 @@ struct Items {
   const Size* starts(Size item) const { return strides(item) + rank; }
   Size* starts(Size item) { return table.data() + item * width() + 1 + 2 * rank; }
 
-  // For packed items: the position after `item`, and the first item that ends after `position`.
+  // For packed items: the position after `item`, and the first item that ends after each position.
   Size packed_end(Size item) const { return lengths(item)[0] - starts(item)[0]; }
-  Size packed_item(Size position) const {
-    Size item = 0;
-    for (Size rest = count; rest > 1; rest -= rest / 2)  // no branch, since rows come at random
-      item += packed_end(item + rest / 2 - 1) <= position ? rest / 2 : 0;
-    return item;
+  void find_packed(const Size* positions, Size* found, Size number) const {
+    // The searches go in step and without branches, so that they wait for memory together.
+    std::fill_n(found, number, 0);
+    for (Size rest = count; rest > 1; rest -= rest / 2) {
+      for (Size i = 0; i < number; ++i)
+        found[i] += rest / 2 * (packed_end(found[i] + rest / 2 - 1) <= positions[i]);
+    }
   }
 };
 

@@ -5,6 +5,20 @@ namespace {
 
 // Padded rows are written a run at a time across several rows, which stay in the first-level cache.
 constexpr Size kRowBlockBytes = 16384;
+// Up to here, filling many slots at once costs less than a call for each one's padding.
+constexpr Size kShortSlot = 2048;
+
+// Items chosen at random are not in the cache, and the processor cannot guess where they lie.
+// Unless this is inlined early, GCC sees a function with no effect and drops it.
+[[gnu::always_inline]] inline void prefetch_after(const Items& items, Size item) {
+  constexpr Size kItemsAhead = 3, kMostBytes = 1024;
+  if ((item += kItemsAhead) >= items.count) return;
+  const auto* first = reinterpret_cast<const Byte*>(items.address(item));
+  const Size length = std::min(items.lengths(item)[0], kMostBytes);
+  const Size bytes = length * std::clamp<Size>(items.strides(item)[0], 0, kMostBytes);
+  for (Size at = 0; at < std::min(bytes, kMostBytes) + kCacheLine; at += kCacheLine)
+    __builtin_prefetch(first + at);
+}
 
 }  // namespace
 
@@ -28,8 +42,11 @@ inline Run Writer::next_run(const Loop& loop, Size i, Size end) {
   if (loop.map != Map::Packed) return run_at(loop, i, end, operands_.counts, counts_cursor_);
   const Items& items = *operands_.items;
   const Size next = packed_item_ + 1;
-  const bool is_next = next < items.count && items.starts(next)[0] == -i && items.lengths(next)[0];
-  packed_item_ = is_next ? next : items.packed_item(i);
+  if (next < items.count && items.starts(next)[0] == -i && items.lengths(next)[0]) {
+    packed_item_ = next;
+  } else {
+    items.find_packed(&i, &packed_item_, 1);
+  }
   const Size size = std::min(end, items.packed_end(packed_item_)) - i;
   return {size, i + items.starts(packed_item_)[0], 1, false, 0};
 }
@@ -69,6 +86,7 @@ inline Writer::Cursor Writer::enter(int level, const Cursor& at, Byte* out, Size
     }
     Size offset = program_.offsets.source;
     if (loop.map == Map::Packed) {
+      prefetch_after(items, item);
       item_loops_[0].source_stride = items.strides(item)[0];
       offset += run.index * items.strides(item)[0];
     }
@@ -108,6 +126,8 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
     return kernels_.write_pattern(at.out + bytes, (end - first) * facts.bytes - bytes, at.out,
                                   bytes, stream_);
   }
+  if (loop.map == Map::Items && last_ == 1 && loops_[1].map == Map::Ragged)
+    return write_vectors(first, end, at);
   const bool shuffles = shuffle_ && program_.shuffle->level == level;
   if (level == last_ && !shuffles) {
     if (at.source && facts.dense && loop.step == 1) {
@@ -128,6 +148,51 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
       write_run(level, run, inside);
     }
     i += run.size;
+  }
+}
+
+// Items with one loop each, such as tokens, are so short that walking to them would take longer
+// than writing them.
+void Writer::write_vectors(Size first, Size end, const Cursor& at) {
+  const Items& items = *operands_.items;
+  const Loop &slots = loops_[0], &loop = loops_[1];
+  const Level& facts = program_.levels[0];
+  const bool fills_first =
+      facts.dense && facts.plain_constant && facts.bytes <= kShortSlot && !stream_;
+  for (Size item = first, filled = first; item < end; ++item) {
+    Byte* const out = at.out + (item - first) * slots.out_stride;
+    if (fills_first && item == filled) {
+      filled = std::min(end, item + kRowBlockBytes / facts.bytes);
+      const Size unit = program_.constant_size;
+      spread(out, at.constant, unit, (filled - item) * facts.bytes / unit);
+    }
+    const auto pad = [&](Size from, Size to) {
+      if (fills_first || from == to) return;
+      const Byte* constant = at.constant + item * slots.constant_stride;
+      write_padding(at.at_out(out + from * loop.out_stride), constant + from * loop.constant_stride,
+                    to - from, kOneRow);
+    };
+    prefetch_after(items, item);
+    const Size start = items.starts(item)[0], step = items.strides(item)[0];
+    const Size begin = std::clamp<Size>(-start, 0, loop.size);
+    const Size stop = std::clamp(items.lengths(item)[0] - start, begin, loop.size);
+    pad(0, begin);
+    if (begin < stop) {
+      const Size source = items.address(item) + program_.offsets.source + (start + begin) * step;
+      const Block block{out + begin * loop.out_stride,
+                        reinterpret_cast<const Byte*>(source),
+                        1,
+                        0,
+                        0,
+                        stop - begin,
+                        loop.out_stride,
+                        step,
+                        program_.itemsize};
+      const Byte* factors = at.factors + item * slots.factor_stride + begin * loop.factor_stride;
+      converter_ ? converter_->write(block, {factors, 0, loop.factor_stride})
+                 : kernels_.write_block(block, stream_);
+    }
+    pad(stop, loop.size);
   }
 }
 

@@ -39,6 +39,7 @@ class Writer {
 
   Run next_run(const Loop& loop, Size i, Size end);
   Cursor enter(int level, const Cursor& at, Byte* out, Size i, const Run& run);
+  void write_vectors(Size first, Size end, const Cursor& at);
   void write_run(int level, const Run& run, const Cursor& at);
   bool try_bordered_rows(const Cursor& at, const Rows& rows);
   void write_rows(Size first, Size end, const Cursor& at, const Rows& rows);

@@ -175,26 +175,27 @@ Size packed_length(const OwnedItems& owned) {
 }
 
 // For packed items: their parts from each of `starts` up to each of `ends`, as new items. A caller
-// may have changed those since they were checked, so each is read once and checked again.
+// may have changed those since they were checked, so they are copied and checked again.
 OwnedItems slices(nb::pointer_and_handle<OwnedItems> self, nb::handle starts, nb::handle ends) {
-  const auto as_int64 = [](nb::handle given) {
-    return checked(
-        PyArray_FROM_OTF(given.ptr(), NPY_INT64, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST));
+  const auto copy_of = [](nb::handle given) {
+    constexpr int kFlags = NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSURECOPY;
+    return checked(PyArray_FROM_OTF(given.ptr(), NPY_INT64, kFlags));
   };
-  const nb::object held[] = {as_int64(starts), as_int64(ends)};
-  const volatile Size* bounds[] = {int64_data(as_array(held[0]), 1),
-                                   int64_data(as_array(held[1]), 1)};
+  const nb::object copies[] = {copy_of(starts), copy_of(ends)};
+  const Size* bounds[] = {int64_data(as_array(copies[0]), 1), int64_data(as_array(copies[1]), 1)};
   const Items& chunks = self.p->items;
-  const Size count = PyArray_SIZE(as_array(held[0]));
-  if ((count && !chunks.count) || chunks.rank == 0 || PyArray_SIZE(as_array(held[1])) != count)
+  const Size count = PyArray_SIZE(as_array(copies[0]));
+  if ((count && !chunks.count) || chunks.rank == 0 || PyArray_SIZE(as_array(copies[1])) != count)
     throw nb::value_error("expected items with axes, and an end for each start");
+  std::vector<Size> found(count);
+  chunks.find_packed(bounds[0], found.data(), count);
   OwnedItems owned = start_table(self.h, self.p->dtype, count, chunks.rank);
   owned.on_host = self.p->on_host;
   std::vector<Size>& table = owned.items.table;
   const Size width = chunks.width();
   table.resize(count * width);
   for (Size i = 0; i < count; ++i) {
-    const Size start = bounds[0][i], end = bounds[1][i], chunk = chunks.packed_item(start);
+    const Size start = bounds[0][i], end = bounds[1][i], chunk = found[i];
     if (start < -chunks.starts(chunk)[0] || end < start || end > chunks.packed_end(chunk)) {
       PyErr_Format(PyExc_ValueError,
                    "row %lld now goes from %lld to %lld, which is not within the values; "
@@ -208,6 +209,7 @@ OwnedItems slices(nb::pointer_and_handle<OwnedItems> self, nb::handle starts, nb
       row[column] = chunks.table[chunk * width + column];
     row[0] = address && end > start ? address + skipped * chunks.strides(chunk)[0] : address;
     row[1] = end - start;
+    if (owned.on_host) __builtin_prefetch(reinterpret_cast<const void*>(row[0]));
   }
   return owned;
 }

@@ -149,8 +149,10 @@ def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
         raise ValueError("scalar items have no axis to mask; leave return_mask away")
     if dtype is LIKE_INTEGERS:
         holds_integers = home.element is home.dtype and home.dtype.kind in "iu"
-        dtype = home.dtype if holds_integers and not home.quantization else bool
-    adapter = with_dtype(stored_adapter(home), bool if dtype is None else dtype)
+        dtype = None if holds_integers and not home.quantization else bool
+    elif dtype is None:
+        dtype = bool
+    adapter = with_dtype(stored_adapter(home), dtype)
     if not holds_numbers(adapter.dtype):
         raise TypeError(
             f"mask_dtype must hold numbers, got {adapter.describe()}; try bool or int64"

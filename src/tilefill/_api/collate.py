@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import named
+from .._errors import ERRORS, add_name, named
 from .._libraries.creation import beside, moved
 from .._libraries.lookup import adapt, is_library_array
 from .._plan import rules
@@ -77,13 +77,18 @@ class Collate:
     def __call__(self, samples: Any) -> dict[Any, Any]:
         batch = _columns(samples, self._fields, self._mask)
         others = [key for key in batch if key not in self._fields]
-        for i, (key, arguments) in enumerate(self._fields.items()):
-            has_mask = i == 0 and self._mask is not None
-            masking = {"return_mask": True, "mask_dtype": LIKE_INTEGERS} if has_mask else {}
-            step = functools.partial(_pad_batch, **masking | arguments)
-            batch[key] = named(f"key {key!r}", step, batch[key])
-            if has_mask:
-                batch[key], batch[self._mask] = batch[key]
+        masking = self._mask is not None
+        for key, arguments in self._fields.items():
+            try:
+                if masking:
+                    arguments = {"return_mask": True, "mask_dtype": LIKE_INTEGERS, **arguments}
+                    batch[key], batch[self._mask] = _pad_batch(batch[key], **arguments)
+                else:
+                    batch[key] = _pad_batch(batch[key], **arguments)
+            except ERRORS as error:
+                add_name(error, f"key {key!r}")
+                raise
+            masking = False
         if others:
             home, _ = adapt(batch[next(iter(self._fields))])
             batch |= {key: named(f"key {key!r}", _stacked, batch[key], home) for key in others}
@@ -115,9 +120,8 @@ def _columns(samples: Any, needed: Iterable[Any], replaced: Any) -> dict[Any, An
     try:
         return {key: [sample[key] for sample in samples] for key in keys}
     except KeyError:
-        index, key = next(
-            (i, k) for i, sample in enumerate(samples) for k in keys if k not in sample
-        )
+        pairs = itertools.product([*needed, *keys], range(len(samples)))  # a field is named first
+        key, index = next((key, i) for key, i in pairs if key not in samples[i])
         raise ValueError(
             f"sample {index} has no key {key!r}, only {list(samples[index])}; "
             "give every sample the same keys, with the fields among them"
@@ -128,25 +132,23 @@ def _check_columns(columns: dict[Any, Any], needed: Iterable[Any]) -> None:
     for key in needed:
         if key not in columns:
             raise ValueError(f"there is no column {key!r}, only {list(columns)}; add it")
-    lengths = {}
-    for key, column in columns.items():
-        if shape := getattr(column, "shape", None):  # not every array has a len
-            lengths[key] = shape[0]
-        elif (
-            shape is None
-            and isinstance(column, Sized)
-            and not isinstance(column, (str, bytes, Mapping))
-        ):
-            lengths[key] = len(column)
-        else:
-            raise TypeError(
-                f"key {key!r} holds a {type(column).__name__}, which is no column; "
-                "pass a list of samples, or a column for each key"
-            )
+    lengths = {key: _length(key, column) for key, column in columns.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(
             f"the columns differ in length: {lengths}; give each an entry for each sample"
         )
+
+
+def _length(key: Any, column: Any) -> int:
+    shape = getattr(column, "shape", None)  # not every array has a len
+    if shape is None and hasattr(column, "__len__") and not isinstance(column, (str, bytes, dict)):
+        return len(column)
+    if not shape:
+        raise TypeError(
+            f"key {key!r} holds a {type(column).__name__}, which is no column; "
+            "pass a list of samples, or a column for each key"
+        )
+    return int(shape[0])
 
 
 def _stacked(column: Any, home: Adapter) -> Any:

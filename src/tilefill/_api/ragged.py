@@ -96,7 +96,9 @@ class Ragged:
     @public
     def values(self) -> Any:
         """All the rows, one after another. If they lie scattered, this is a copy, made once."""
-        rows = self._rows
+        rows, offsets = self._rows, self._offsets
+        if offsets is not None and (view := rows.values.part(0, int(offsets[-1]))) is not None:
+            return view
         has_gradient = rows.values.adapter.needs_gradient(rows.values.arrays[0])
         if self._packed is None or self._packed[0] != has_gradient:
             if (view := rows.joined()) is not None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._libraries.lookup import adapt, ragged_parts
 from .._plan import Shape
 from .._run.adapter import Adapter
-from .._tilefill_native import Items
+from .._tilefill_native import Items, is_plain
 from .._values.batch import table_of
 from .arguments import host_values
 
@@ -21,10 +21,11 @@ from .arguments import host_values
 class Values:
     """One array of any library, or the chunks of a column, as if joined along their first axis."""
 
-    __slots__ = ("_firsts", "_table", "arrays")
+    __slots__ = ("_firsts", "_table", "arrays", "element_shape")
 
     def __init__(self, *arrays: Any) -> None:
         self.arrays = arrays
+        self.element_shape: Shape = tuple(arrays[0].shape)[1:]
         self._firsts = [0, *itertools.accumulate([array.shape[0] for array in arrays[:-1]])]
         # A column's chunks are many and never move, but its owner may resize a single array.
         self._table = self._read() if len(arrays) > 1 else None
@@ -32,10 +33,6 @@ class Values:
     @property
     def adapter(self) -> Adapter:
         return adapt(self.arrays[0])[0]
-
-    @property
-    def element_shape(self) -> Shape:
-        return tuple(self.arrays[0].shape)[1:]
 
     def table(self) -> tuple[Adapter, Items]:
         """With the arrays as packed items."""
@@ -150,7 +147,7 @@ def read_index(given: Any) -> int | NDArray[Any]:
     """One row's index, a vector of them, or a mask."""
     if type(given) is int:
         return given
-    index = given if type(given) is np.ndarray else host_values(given)
+    index = np.asarray(given) if is_plain(given) else host_values(given)
     if index.shape == (0,):
         return index if index.dtype.kind == "b" else np.zeros(0, np.int64)  # `[]` is a float
     kinds = "iub" if index.ndim else "iu"

@@ -182,16 +182,18 @@ def _write_batch(
     conversion: Conversion | None,
 ) -> None:
     out, items = as_bytes(out), batch.items
-    slots = np.broadcast_to(out, (len(items), *out.shape)) if plan.is_packed else out
-    slots.flags.writeable = True
-    if not plan.is_packed:  # the items go over it: that is quicker than each one's borders
-        out[...] = stretched(as_bytes(constant), out.shape)
+    if plan.is_packed:  # every item has the same slot
+        slots = np.broadcast_to(out, (len(items), *out.shape))
+        slots.flags.writeable = True
+    else:  # the items go over the padding: that is quicker than each one's borders
+        slots = out
+        slots[...] = as_bytes(constant)
     starts, lengths, size = items.starts(), items.lengths(), slots.shape[1:]
     first = np.minimum(np.maximum(-starts, 0), size)
     end = np.minimum(np.maximum(lengths - starts, first), size)
-    parts: Iterable[NDArray[Any]] = items
+    parts: Iterable[NDArray[Any]] = map(items.__getitem__, range(len(items)))
     if (end - first != lengths).any():
-        parts = map(operator.getitem, items, _boxes(first + starts, end + starts))
+        parts = map(operator.getitem, parts, _boxes(first + starts, end + starts))
     places = _boxes(first, end, range(len(items)))
     if conversion is None:
         for place, part in zip(

@@ -47,8 +47,9 @@ def with_dtype(adapter: Adapter, dtype: Any) -> Adapter:
     """NumPy's arrays give way to another library's dtype, as lists do."""
     if dtype is None:
         return adapter
-    if library_asked_for(dtype) and isinstance(stored_adapter(adapter), NumpyAdapter):
-        return adapter_for(dtype, device="cpu")
+    library = library_asked_for(dtype)
+    if library and isinstance(stored_adapter(adapter), NumpyAdapter):
+        adapter = load(library.module).default_adapter("cpu")
     return adapter.variant(dtype)
 
 

@@ -95,10 +95,13 @@ def ragged_parts(x: Any) -> tuple[Any, Any, Any] | None:
 
 def library_asked_for(dtype: Any, device: Any = None) -> Library | None:
     """The library that `dtype` or `device` is an object of, unless that is NumPy."""
-    if device is None and type(dtype) in (type, str):  # the usual names, answered quickly
-        return None
+    return _library_of_classes(type(dtype), type(device))
+
+
+@functools.lru_cache(maxsize=64)
+def _library_of_classes(dtype: type, device: type) -> Library | None:
     for library in _WITH_OWN_DTYPES:
-        if isinstance(dtype, library.find("dtype")) or isinstance(device, library.find("device")):
+        if issubclass(dtype, library.find("dtype")) or issubclass(device, library.find("device")):
             return library
     return None
 

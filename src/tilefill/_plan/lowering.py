@@ -71,7 +71,9 @@ def constant_strides(plan: Plan, constant: Layout) -> Shape:
 
 def with_factors(strides: Strides, plan: Plan, factors: Layout | None) -> Strides:
     """For a conversion, whose `factors` are three stacked arrays, if it has any."""
-    shape, own = ((), ()) if factors is None else (factors.shape[1:], factors.strides[1:])
+    if factors is None:
+        return strides._replace(factors=(0,) * len(plan.axes))
+    shape, own = factors.shape[1:], factors.strides[1:]
     return strides._replace(factors=broadcast_strides(shape, own, plan.shape))
 
 

@@ -52,6 +52,8 @@ def _cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         return _cast_fields([value] * len(dtype.names), (), dtype)
     if dtype.kind in "SU":
         return _cast_text(value, dtype)
+    if dtype.kind == "T" and type(value) is str:
+        return np.array(value, dtype)
     if dtype.kind in "mM" and isinstance(value, _TIMES) and hasattr(value, "to_numpy"):
         return _cast(value.to_numpy(), dtype)  # pandas has nanoseconds, which NumPy would drop
     if dtype.type is np.void and isinstance(value, bytes) and len(value) > dtype.itemsize:
@@ -141,8 +143,8 @@ def _cast_text(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         raise TypeError("that dtype has no width, as 'U8' and StringDType do")
     text = np.asarray(value, dtype.kind)
     # NumPy does not count the NULs that end a string.
-    lengths = len(value) if isinstance(value, (str, bytes)) else np.strings.str_len(text)
-    longest = int(np.max(lengths, initial=0))
+    is_one = isinstance(value, (str, bytes))
+    longest = len(value) if is_one else int(np.max(np.strings.str_len(text), initial=0))
     if longest * (4 if dtype.kind == "U" else 1) > dtype.itemsize:
         raise ValueError(f"it has {longest} characters and would be cut")
     return text.astype(dtype)

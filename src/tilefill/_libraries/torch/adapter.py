@@ -25,7 +25,8 @@ _NUMPY_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex12
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
 _QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
-_PLAIN_TENSORS = (torch.empty(0, device="cpu"),)
+_CPU = torch.device("cpu")
+_PLAIN_TENSORS = (torch.empty(0, device=_CPU),)
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise TypeError(f"tensors need PyTorch 2.11 or later, and this is {torch.__version__}; upgrade")
 _reader = native.TensorReader(torch.Tensor)
@@ -257,8 +258,9 @@ def _converted_number(adapter: TorchAdapter, value: float, spelling: str) -> NDA
 
 def _device(device: Any) -> torch.device:
     # get_default_device takes microseconds, and is the CPU unless a function mode is active.
-    if device is None and not torch.overrides.has_torch_function(_PLAIN_TENSORS):
-        return _PLAIN_TENSORS[0].device
+    is_cpu = type(device) is str and device == "cpu"
+    if is_cpu or (device is None and not torch.overrides.has_torch_function(_PLAIN_TENSORS)):
+        return _CPU
     try:
         resolved = torch.get_default_device() if device is None else torch.device(device)
         if resolved.type == "cuda" and resolved.index is None:
