@@ -135,6 +135,9 @@ SIGNATURES = {
         [[[a, b] for a in ANYTHING for b in (a, [1])]],
         {**PLACING, "dtype": OTHERS, "at": SIZES, "return_mask": [True], "mask_dtype": OTHERS},
     ),
+    "pack": ([[[a, b] for a in ANYTHING for b in (a, [1])]], {"dtype": OTHERS}),
+    "unpad": ([[*ARRAYS, [[1, 2]]], [*ARRAYS, [[1, 0]]]], {}),
+    "Ragged": ([ARRAYS, SEQUENCES], {}),
     "Quantization": ([NUMBERS, NUMBERS], {}),
     "QuantizedArray": ([ARRAYS, [Q]], {}),
 }
@@ -191,6 +194,25 @@ def test_array_functions(name):
 
     for_all(1500, check)
     assert len(successes) > 5
+
+
+@pytest.mark.parametrize("entry", ANYTHING, ids=range(len(ANYTHING)))
+def test_anything_as_an_index_or_in_a_sample(entry):
+    ragged, collate = tilefill.Ragged(np.arange(6), [0, 1, 4, 6]), tilefill.Collate({"ids": 0})
+    try:
+        chosen = ragged[entry]
+    except (IndexError, *ERRORS) as error:
+        assert_named(error, "Ragged")
+    else:
+        lengths = chosen.lengths if isinstance(chosen, tilefill.Ragged) else len(chosen)
+        assert_same(np.asarray(lengths), ragged.lengths[np.asarray(entry).tolist()])
+    other = collate([{"ids": [1], "other": entry}] * 2)["other"]
+    assert other[1] is entry if type(other) is list else other.shape[0] == 2
+    for samples in (entry, {"ids": entry}, {"ids": [[1]] * 2, "other": entry}):
+        try:
+            assert "ids" in collate(samples)
+        except ERRORS as error:
+            assert_named(error, "Collate")
 
 
 @pytest.mark.parametrize(

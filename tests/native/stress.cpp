@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <list>
 #include <numeric>
 #include <random>
 #include <thread>
@@ -303,6 +304,48 @@ void check_program(Size seed) {
   }
 }
 
+// Vectors in slots of their own, at any start, or packed into one.
+void check_batch(Size seed) {
+  Random random(seed);
+  const bool is_packed = random.below(2), widens = random.below(2);
+  const Size unit = widens ? 4 : random.pick({1, 2, 8, 12}), size = widens ? 8 : unit;
+  const Size longest = random.pick({3, 40, 700}), slot = 1 + random.below(longest);
+  Items items{1 + random.below(30), 1, unit, {}};
+  std::list<Fenced> sources;
+  const Fenced constant(random, {0, size});
+  std::vector<Byte> expected;
+  for (Size item = 0, total = 0; item < items.count; ++item) {
+    const Size length = item && random.below(5) == 0 ? 0 : 1 + random.below(longest);
+    const Size step = unit * random.pick({1, 1, 1, 2, -1, 0});
+    const Size start = is_packed ? -total : random.below(2) * (random.below(2 * slot) - slot);
+    Extent extent{0, unit};
+    extent.add_axis(length, step);
+    const Byte* source = sources.emplace_back(random, extent).first_element;
+    items.table.insert(items.table.end(), {reinterpret_cast<Size>(source), length, step, start});
+    total += length;
+    for (Size i = is_packed ? 0 : start; i < (is_packed ? length : start + slot); ++i) {
+      const bool is_inside = i >= 0 && i < length;
+      const Byte* bytes = is_inside ? source + i * step : constant.first_element;
+      expected.insert(expected.end(), bytes, bytes + (is_inside ? unit : size));
+      if (is_inside && widens) expected.insert(expected.end(), 4, bytes[3] >> 7 ? 255 : 0);
+    }
+  }
+  const Size count = items.count, total = expected.size() / size;
+  std::vector<Loop> loops{{Map::Items, count, count, 0, 1, 1, slot * size, 0, 0, 0, 0},
+                          {Map::Ragged, slot, longest, 0, 1, 1, size, 0, 0, 0, 0}};
+  if (is_packed) loops = {{Map::Packed, total, count, 0, 1, 1, size, 0, 0, 0, 0}};
+  std::optional<Conversion> conversion;
+  if (widens) conversion = Conversion{Type::I32, Type::I64, false, false, 0};
+  const Program program(loops, size, size, {}, conversion);
+  program.check_tables(nullptr, &items);
+  for (auto kernels = supported_kernels(); *kernels; ++kernels) {
+    const Fenced out(random, program.out_extent);
+    const Schedule schedule{*kernels, int(random.pick({1, 2, 4})), 64, random.below(3) == 0};
+    program.run({out.first_element, nullptr, constant.first_element, nullptr, &items}, schedule);
+    record(std::memcmp(out.begin, expected.data(), out.bytes) == 0, "batch", seed);
+  }
+}
+
 void check_buffers(Size seed) {
   Random random(seed);
   const size_t bytes = 1 + random.below(1 << 20);
@@ -326,6 +369,7 @@ int main(int argc, char** argv) {
   std::printf("\n");
   buffers::set_cache_limit(4 << 20);
   for (Size seed = 0; seed < cases / 2; ++seed) check_program(seed);
+  for (Size seed = 0; seed < cases / 10; ++seed) check_batch(seed);
   std::vector<std::thread> callers;
   for (Size caller = 0; caller < 4; ++caller) {
     callers.emplace_back([=] {
