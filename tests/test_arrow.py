@@ -103,7 +103,7 @@ SOURCES = {
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 def test_columns_of_other_libraries(source, tmp_path):
     column = source(tmp_path)
-    assert_same(pad_batch(column), BATCH)
+    assert_same(pad_batch(column), BATCH.astype("i8") if isinstance(column, pd.Series) else BATCH)
     assert_same(
         pad_batch(Ragged.from_arrow(column)[[3, 0]], dtype="i8"), BATCH[[3, 0]].astype("i8")
     )
@@ -124,8 +124,26 @@ def test_a_series_that_arrow_cannot_give_is_read_by_rows():
         == pad_batch(pd.Series([1, 2], dtype="Int8")).tolist()
         == [1, 2]
     )
-    series = pd.Series([[1], [2]], dtype=pd.ArrowDtype(COLUMN.type))
-    assert pad_batch(series, out=np.empty((2, 1))).tolist() == [[1], [2]]
+    series = pd.Series([[1, None]], dtype=pd.ArrowDtype(COLUMN.type))
+    assert pad_batch(series, dtype=object).tolist() == [[1, None]]
+
+
+@pytest.mark.parametrize("kind", ["bool", "uint16", "float32"])
+@pytest.mark.parametrize(
+    "options", [{}, {"std": 3}, {"dtype": "i1"}, {"out": np.empty((2, 2), "f2")}], ids=str
+)
+def test_a_pandas_series_gives_what_its_lists_do(kind, options):
+    column = pa.array([[1, 0], None]).cast(pa.list_(pa.type_for_alias(kind)))
+    expected = pad_batch([column[0].as_py(), []], -100, **options).copy()
+    assert_same(
+        pad_batch(pd.Series(column, dtype=pd.ArrowDtype(column.type)), -100, **options), expected
+    )
+
+
+@pytest.mark.parametrize("values", [pa.array([1, None]), pl.Series([1, None])], ids=type)
+def test_flat_values_with_nulls_are_refused(values):
+    with pytest.raises(ValueError, match="values has nulls"):
+        Ragged(values, [0, 2])
 
 
 def test_no_value_is_copied_and_a_row_keeps_its_buffer():

@@ -2,6 +2,7 @@
 
 import pickle
 from collections import UserDict
+from decimal import Decimal
 
 import jax
 import jax.numpy as jnp
@@ -134,6 +135,7 @@ def test_other_keys_are_stacked_in_the_first_fields_library(entries):
         [1, None],
         [1, "a"],
         [2**70, 1],
+        [Decimal(1), Decimal(2)],
         [{"a": 1}, {"a": 2}],
         [[1], [2, 3]],
         [["a"], ["b"]],
@@ -150,9 +152,11 @@ def test_the_rest_are_left_as_lists(entries):
 @pytest.mark.parametrize("table", [lambda t: t, pl.DataFrame], ids=["pyarrow", "Polars"])
 def test_the_other_columns_of_a_table(table):
     columns = {"ids": [[1], []], "n": pa.array([1, 2], "i2"), "text": ["a", "b"], "gap": [1, None]}
-    batch = COLLATE(table(pa.table(columns | {"box": [[1, 2], [3, 4]]})))
+    batch = COLLATE(
+        table(pa.table(columns | {"box": pa.array([[1, 2], [3, 4]], pa.list_(pa.float32()))}))
+    )
     assert_same(batch["n"], np.array([1, 2], "i2"))
-    assert_same(batch["box"], [[1, 2], [3, 4]])
+    assert_same(batch["box"], np.array([[1, 2], [3, 4]], "f4"))
     assert (batch["text"], batch["gap"]) == (["a", "b"], [1, None])
 
 

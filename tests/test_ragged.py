@@ -280,6 +280,20 @@ def test_a_pickle_holds_only_the_chosen_rows():
     assert repr(ragged) == "<Ragged (2, *) of int64 in NumPy>"
 
 
+def test_a_pickle_has_the_rows_as_they_are_now():
+    values = np.arange(4)
+    ragged = Ragged(values, [0, 2, 4])[::-1]
+    assert ragged.values.tolist() == [2, 3, 0, 1]
+    values += 10
+    assert lists(pickle.loads(pickle.dumps(ragged))) == [[12, 13], [10, 11]]
+
+
+def test_changing_packed_offsets_leaves_the_rows():
+    ragged = pack([[1], [2, 3]])
+    ragged.offsets[1] = 2
+    assert lists(ragged) == [[1], [2, 3]]
+
+
 def test_a_registered_kernel_pads_rows_but_is_spared_packing(restored_registry):
     built_in, seen = kernels.get("PadBatch", "cpu").func, []
     kernels.unregister("PadBatch", "cpu")

@@ -1,6 +1,7 @@
 """Ragged rows of tensors, with gradients, and of JAX arrays."""
 
 import itertools
+import pickle
 
 import dask.array
 import jax
@@ -88,6 +89,12 @@ def test_a_tensor_that_shrank_is_not_read_past_its_end():
     x.set_(torch.arange(4))
     with pytest.raises(ValueError, match="row 2 now goes"):
         pad_batch(ragged)
+
+
+def test_a_pickle_of_some_rows_leaves_the_rest_of_the_storage():
+    stored = pickle.dumps(Ragged(torch.arange(100_000), OFFSETS)[:2])
+    assert len(stored) < 2000
+    same(pickle.loads(stored).values, torch.tensor([1, 2, 3]))
 
 
 def test_jagged_nested_tensors():

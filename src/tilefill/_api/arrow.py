@@ -17,6 +17,19 @@ def is_column(x: Any) -> bool:
     return _has_interface(x) and not is_table and not isinstance(getattr(x, "dtype", 0), np.dtype)
 
 
+def yields_lists(series: Any) -> bool:
+    """Whether its rows are Python lists, as in pandas, and not arrays that know their dtype."""
+    return hasattr(getattr(series, "dtype", None), "pyarrow_dtype")
+
+
+def innermost_dtype(column: Any) -> np.dtype[Any]:
+    """That of the numbers in a column, however deep in lists they lie."""
+    leaf = whole = _imported(column).type
+    while hasattr(leaf, "value_type"):
+        leaf = leaf.value_type
+    return _dtype(leaf, whole)
+
+
 def _has_interface(x: Any) -> bool:
     return hasattr(type(x), "__arrow_c_stream__") or hasattr(type(x), "__arrow_c_array__")
 

@@ -20,7 +20,7 @@ from .._values.casting import holds_numbers
 from .._values.memory import making_room
 from .arguments import axis_order, flag
 from .converting import Asked
-from .items import Wanted, read_items
+from .items import AS_THEY_ARE, Reading, Wanted, read_items
 from .public import public
 from .slots import Placing, Slots
 
@@ -115,8 +115,17 @@ def pad_batch(
         order=_axis_order(order, batch, adapter),
     )
     mask = _mask(slots, mask_dtype, home) if return_mask else None
-    result = execute(on_its_device(job), None if out is None else (home, out))
+    result = execute(_on_its_device(job), None if out is None else (home, out))
     return (result, mask) if return_mask else result
+
+
+def without_padding(reading: Reading, batch: Batch, recipe: rules.Recipe) -> Any:
+    """A new array, for a recipe whose items cover all of it."""
+    result, source, _, tracked, origins, _ = reading
+    cast = AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], is_kept=lambda _: True)
+    unused = np.zeros((), result.dtype)
+    job = Job(recipe, result, batch, unused, tracked=tracked, origins=origins, conversion=cast)
+    return execute(_on_its_device(job))
 
 
 def _axis_order(order: Any, batch: Batch, result: Adapter) -> Shape | None:
@@ -131,7 +140,7 @@ def _axis_order(order: Any, batch: Batch, result: Adapter) -> Shape | None:
     return 0, *[axis + 1 for axis in own]
 
 
-def on_its_device(job: Job) -> Job:
+def _on_its_device(job: Job) -> Job:
     """For host items, one pass on the host and one transfer beat a transfer for each item."""
     assert isinstance(job.source, Batch)
     if job.result.device_type == "cpu" or not job.source.items.on_host:
@@ -161,4 +170,4 @@ def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
     marks = slots.batch.marks(adapter.cast(1), axes)
     size = (marks.shape[0], *[slots.shape[axis] for axis in axes])
     job = Job((rules.pad_batch, (size, marks.ragged_axes)), adapter, marks, adapter.zero())
-    return create(on_its_device(job))
+    return create(_on_its_device(job))

@@ -1,9 +1,10 @@
 """Collate."""
 
+import contextlib
 import functools
 import inspect
 import itertools
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from .._libraries.creation import beside, moved
 from .._libraries.lookup import adapt, is_library_array
 from .._plan import rules
 from .._run.adapter import Adapter
-from .._run.execute import execute
-from .._run.job import Job
 from .._values.casting import holds_numbers
 from .._values.reading import is_array
-from .batch import LIKE_INTEGERS, on_its_device, pad_batch
-from .items import AS_THEY_ARE, read_items
+from . import arrow
+from .batch import LIKE_INTEGERS, pad_batch, without_padding
+from .converting import Asked
+from .items import AS_THEY_ARE, Wanted, read_items
 from .public import public
 
 # A shared `out` would be overwritten by the next field, and by the next batch.
@@ -27,6 +28,7 @@ _ARGUMENTS = [
     for name in inspect.signature(pad_batch).parameters
     if name not in ("items", "return_mask", "out")
 ]
+_NOT_NUMBERS = TypeError, ValueError, OverflowError  # as reading text, None or objects raises
 _pad_batch = inspect.unwrap(pad_batch)  # errors name Collate and the key instead
 
 
@@ -153,51 +155,47 @@ def _length(key: Any, column: Any) -> int:
 
 def _stacked(column: Any, home: Adapter) -> Any:
     """An array in the library of `home`, or else a list."""
-    if is_library_array(column):
-        own, array = adapt(column)
-        if holds_numbers(own.dtype):
-            return (
-                array
-                if _stays(own, home, own.needs_gradient(array))
-                else moved(own.to_numpy(array), home)
-            )
+    with contextlib.suppress(*_NOT_NUMBERS):
+        if is_library_array(column):
+            own, array = adapt(column)
+            if holds_numbers(own.dtype):
+                stays = _stays(own, home, own.needs_gradient(array))
+                return array if stays else moved(own.to_numpy(array), home)
     entries = column.to_pylist() if hasattr(column, "to_pylist") else list(column)
-    try:
-        stacked = _stacked_entries(entries, column, home) if entries else None
-    except (TypeError, ValueError, OverflowError):  # as text, None and other objects give
-        return entries
-    return entries if stacked is None else stacked
+    with contextlib.suppress(*_NOT_NUMBERS):
+        if entries and (stacked := _stacked_entries(entries, column, home)) is not None:
+            return stacked
+    return entries
 
 
 def _stacked_entries(entries: list[Any], column: Any, home: Adapter) -> Any:
     first = entries[0]
-    if is_array(first) and not isinstance(first, np.generic):
-        return _stacked_arrays(entries, home)
-    if isinstance(first, Sized) and len(set(map(len, entries))) > 1:
-        return None
-    numbers = read_items([entries], AS_THEY_ARE).table[0]
-    if numbers.ndim == 1 and is_array(column):  # it has no nulls, and it knows its dtype
-        typed = np.array(column)
-        numbers = typed if holds_numbers(typed.dtype) else numbers
+    if isinstance(first, (list, tuple)):
+        if len(set(map(len, entries))) > 1:
+            return None
+    elif not isinstance(first, (int, float, complex, np.generic)):
+        return _stacked_arrays(entries, home) if is_array(first) else None
+    wanted = Wanted(Asked(_own_dtype(column), None, None, None), None, None)
+    numbers = read_items([entries], wanted).table[0]
     return moved(numbers, home) if holds_numbers(numbers.dtype) else None
+
+
+def _own_dtype(column: Any) -> np.dtype[Any] | None:
+    """The dtype that a column's numbers lose as they become Python's."""
+    if hasattr(column, "to_pylist") or arrow.yields_lists(column):
+        return arrow.innermost_dtype(column)
+    dtype = np.asarray(column).dtype if is_array(column) else None
+    return dtype if dtype is not None and holds_numbers(dtype) else None
 
 
 def _stacked_arrays(arrays: list[Any], home: Adapter) -> Any:
     reading = read_items(arrays, AS_THEY_ARE)
-    own, source, table, tracked, *_ = reading
-    batch = reading.batch()
-    if any(map(table.is_uneven, range(batch.ragged_axes))):
+    own, batch = reading.result, reading.batch()
+    if any(map(batch.items.is_uneven, range(batch.ragged_axes))):
         return None
-    result = own if _stays(own, home, bool(tracked)) else beside(home, own.own_dtype)
-    job = Job(
-        (rules.pad_batch, (batch.shape, batch.ragged_axes)),
-        result,
-        batch,
-        result.zero(),
-        tracked=tracked,
-        conversion=AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], lambda _: True),
-    )
-    return execute(on_its_device(job))
+    if not _stays(own, home, bool(reading.tracked)):
+        reading = reading._replace(result=beside(home, own.own_dtype))
+    return without_padding(reading, batch, (rules.pad_batch, (batch.shape, batch.ragged_axes)))
 
 
 def _stays(own: Adapter, home: Adapter, has_gradient: bool) -> bool:

@@ -71,18 +71,30 @@ def read_rows(rows: Rows, wanted: Wanted) -> Reading:
 
 
 def _read_column(items: Any, wanted: Wanted) -> Reading | None:
-    """A series yields good rows, so it is read one by one if Arrow cannot give what is wanted."""
+    """None for a series that Arrow cannot give: it yields good rows, to be read one by one."""
     if not arrow.is_column(items):
         return None
     if hasattr(type(items), "to_pylist") or not isinstance(items, Iterable):
         return read_rows(arrow.rows_of_column(items), wanted)
+    if (result := _asked_of_lists(wanted)) and result.dtype.hasobject:  # which can hold a null
+        return None
     try:
-        rows = arrow.rows_of_column(items)
+        reading = read_rows(arrow.rows_of_column(items), wanted)
     except (ImportError, TypeError):
         return None
-    reading = read_rows(rows, wanted)
-    is_direct = _result_if_direct(reading.source, 1 + len(reading.element_shape), wanted)
-    return reading if is_direct else None
+    if not arrow.yields_lists(items):
+        return reading
+    # Its batch has the dtype that those lists would give.
+    natural = adapter_for({"b": bool, "f": float}.get(reading.source.dtype.kind, int))
+    return reading._replace(result=result or wanted.asked.result_for(natural, wanted.out))
+
+
+def _asked_of_lists(wanted: Wanted) -> Adapter | None:
+    """What lists are cast to, if the other arguments say so."""
+    asked, out, _ = wanted
+    if asked.computes or (out is None and asked.dtype is None):
+        return None
+    return with_dtype(out, asked.dtype) if out else adapter_for(asked.dtype)
 
 
 def _read_stacked(items: Any, wanted: Wanted) -> Reading | None:
@@ -126,9 +138,7 @@ def _read_each(items: tuple[Any, ...], wanted: Wanted) -> Reading:
 
 def _read_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
     asked, out, rank = wanted
-    result = None  # if the other arguments decide it
-    if not asked.computes and (out or asked.dtype is not None):
-        result = with_dtype(out, asked.dtype) if out else adapter_for(asked.dtype)
+    result = _asked_of_lists(wanted)
     if not (lists := native.read_lists(items, result.dtype if result else None)):
         return None
     vector, shapes = lists

@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 from .._libraries.creation import beside, moved
 from .._libraries.lookup import adapt
 from .._plan import rules
-from .._run.execute import execute
-from .._run.job import Job
-from .._values.batch import Batch, table_of_rows
+from .._values.batch import table_of_rows
 from .._values.casting import holds_numbers
 from .arguments import host_values
 from .arrow import rows_of_column
-from .batch import on_its_device
+from .batch import without_padding
 from .converting import Asked
 from .items import AS_THEY_ARE, Reading, Wanted, read_items, read_rows
 from .public import public
@@ -48,17 +46,20 @@ class Ragged:
 
     __slots__ = ("__weakref__", "_offsets", "_packed", "_rows")
     _rows: Rows
-    _offsets: NDArray[Any] | None  # on the host, from 0
-    _packed: tuple[bool, Any] | None  # whether it has a gradient, and the copy of scattered rows
+    _offsets: NDArray[Any] | None  # the caller's, on the host
+    _packed: tuple[bool, Any] | None  # whether it has a gradient, and the copy that is `values`
 
     @public
     def __init__(self, values: Any, offsets: Any) -> None:
+        nulls = getattr(values, "null_count", 0)  # which NumPy would make NaN
+        if nulls() if callable(nulls) else nulls:
+            raise ValueError("values has nulls; fill them, or pass a list column to from_arrow")
         adapter, values = adapt(values)
         if not adapter.view(values).shape:
             raise ValueError("values has no axis to cut into rows; pass a vector")
         offsets = read_offsets(offsets, values.shape[0])
         self._rows, self._packed = Rows(Values(values), offsets[:-1], offsets[1:]), None
-        self._offsets = None if offsets[0] else offsets
+        self._offsets = offsets
 
     @staticmethod
     @public
@@ -96,12 +97,10 @@ class Ragged:
     @public
     def values(self) -> Any:
         """All the rows, one after another. If they lie scattered, this is a copy, made once."""
-        rows, offsets = self._rows, self._offsets
-        if offsets is not None and (view := rows.values.part(0, int(offsets[-1]))) is not None:
-            return view
+        rows = self._rows
         has_gradient = rows.values.adapter.needs_gradient(rows.values.arrays[0])
         if self._packed is None or self._packed[0] != has_gradient:
-            if (view := rows.joined()) is not None:
+            if (view := self._joined()) is not None:
                 return view
             self._packed = has_gradient, _packed(read_rows(rows, AS_THEY_ARE))
         return self._packed[1]
@@ -127,13 +126,22 @@ class Ragged:
         reading = read_rows(Rows(steps, np.zeros_like(lengths), lengths), AS_THEY_ARE)
         return _packed(reading._replace(result=result))
 
-    def _host_offsets(self) -> NDArray[np.int64]:
+    def _joined(self) -> Any:
         if self._offsets is None:
+            return self._rows.joined()
+        return self._rows.values.part(int(self._offsets[0]), int(self._offsets[-1]))
+
+    def _host_offsets(self) -> NDArray[np.int64]:
+        if self._offsets is None or self._offsets[0]:
             return _cumulative(self._rows.lengths())
         return self._offsets.astype(np.int64, copy=False)
 
+    @public
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ragged, (self.values, self._host_offsets())
+        values = self._joined()
+        if values is not self._rows.values.arrays[0]:  # a view may take all its memory along
+            values = _packed(read_rows(self._rows, AS_THEY_ARE))
+        return Ragged, (values, self._host_offsets())
 
     def __repr__(self) -> str:
         values = self._rows.values
@@ -141,14 +149,17 @@ class Ragged:
         return f"<Ragged ({shape}) of {values.adapter.describe()} in {values.adapter.library}>"
 
 
-def _ragged(rows: Rows, offsets: NDArray[np.int64] | None = None) -> Ragged:
+def _ragged(rows: Rows) -> Ragged:
     ragged = Ragged.__new__(Ragged)
-    ragged._rows, ragged._offsets, ragged._packed = rows, offsets, None
+    ragged._rows, ragged._offsets, ragged._packed = rows, None, None
     return ragged
 
 
-def _from_packed(values: Any, offsets: NDArray[np.int64]) -> Ragged:
-    return _ragged(Rows(Values(values), offsets[:-1], offsets[1:]), offsets)
+def _packed_rows(reading: Reading, offsets: NDArray[np.int64]) -> Ragged:
+    values = _packed(reading)
+    ragged = _ragged(Rows(Values(values), offsets[:-1], offsets[1:]))
+    ragged._packed = bool(reading.tracked), values
+    return ragged
 
 
 def _cumulative(lengths: NDArray[Any]) -> NDArray[np.int64]:
@@ -159,19 +170,9 @@ def _cumulative(lengths: NDArray[Any]) -> NDArray[np.int64]:
 
 def _packed(reading: Reading) -> Any:
     """A new array with the items one after another."""
-    result, source, table, tracked, origins, _ = reading
-    table = table.packed()
-    batch: Batch = reading._replace(table=table).batch()
-    job = Job(
-        (rules.pack, (table.packed_length(), batch.ragged_axes)),
-        result,
-        batch,
-        np.zeros((), result.dtype),  # for items without elements, and so never written
-        tracked=tracked,
-        origins=origins,
-        conversion=AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], lambda _: True),
-    )
-    return execute(on_its_device(job))
+    table = reading.table.packed()
+    batch = reading._replace(table=table).batch()
+    return without_padding(reading, batch, (rules.pack, (table.packed_length(), batch.ragged_axes)))
 
 
 @public
@@ -198,7 +199,7 @@ def pack(items: Any, *, dtype: Any = None) -> Ragged:
     if len(batch.shape) == 1:
         raise ValueError("scalar items have no axis to pack along; pass rows, such as [[1], [2]]")
     check_other_axes(batch, (0,), "make the items agree, or use pad_batch")
-    return _from_packed(_packed(reading), _cumulative(batch.items.lengths()[:, 0]))
+    return _packed_rows(reading, _cumulative(batch.items.lengths()[:, 0]))
 
 
 @public
@@ -229,9 +230,9 @@ def unpad(batch: Any, mask: Any) -> Ragged:
     items, starts, ends = _runs(marks)
     table = table_of_rows(view).packed().slices(starts, ends)
     tracked = (batch,) if own.needs_gradient(batch) else ()
-    values = _packed(Reading(own, own, table, tracked, starts, view.shape[2:]))
+    reading = Reading(own, own, table, tracked, starts, view.shape[2:])
     first_runs = np.searchsorted(items, np.arange(len(marks) + 1))
-    return _from_packed(values, _cumulative(ends - starts)[first_runs])
+    return _packed_rows(reading, _cumulative(ends - starts)[first_runs])
 
 
 def _runs(mask: NDArray[Any]) -> tuple[NDArray[np.int64], ...]:

@@ -95,7 +95,7 @@ def ragged_parts(x: Any) -> tuple[Any, Any, Any] | None:
 
 def library_asked_for(dtype: Any, device: Any = None) -> Library | None:
     """The library that `dtype` or `device` is an object of, unless that is NumPy."""
-    return _library_of_classes(type(dtype), type(device))
+    return _library_of_classes(dtype.__class__, device.__class__)
 
 
 @functools.lru_cache(maxsize=64)
