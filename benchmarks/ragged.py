@@ -42,7 +42,7 @@ def _report(title: str, peer: str, cases: Iterator[Case]) -> None:
     for name, inputs, *steps in cases:
         assert _same(*[step(inputs[0]) for step in steps]), name
         contenders = {i: _in_turn(step, inputs) for i, step in enumerate(steps)}
-        runs = [race(contenders, rounds=5, seconds=0.03) for _ in range(RUNS)]
+        runs = [race(contenders, seconds=0.03) for _ in range(RUNS)]
         times = [statistics.median(each[i] for each in runs) for i in contenders]
         table.row(name, *times, statistics.median(each[1] / each[0] for each in runs))
 
@@ -92,9 +92,18 @@ def row_loop(rows: Sequence[Any], value: Any, dtype: Any, shape: tuple[int, ...]
 def columns() -> Iterator[Case]:
     for longest in (128, 256, 512):
         yield from_column(f"192 rows of up to {longest}", token_column(20_000, longest), 192)
-    for power in (4, 5, 6, 7):
-        column = token_column(10**power, 32)
-        yield from_column(f"192 of 10^{power} rows of up to 32", column, 192)
+
+
+def growth() -> None:
+    table = Table(
+        "192 random rows of up to 32, by the column's size", "rows", "µs", "over the first"
+    )
+    cases = {power: from_column("", token_column(10**power, 32), 192) for power in (4, 5, 6, 7)}
+    contenders = {power: _in_turn(case.ours, case.inputs) for power, case in cases.items()}
+    runs = [race(contenders, seconds=0.03) for _ in range(RUNS)]
+    for power in cases:
+        time = statistics.median(each[power] for each in runs)
+        table.row(f"10^{power}", time, statistics.median(each[power] / each[4] for each in runs))
 
 
 def collators() -> Iterator[Case]:
@@ -175,6 +184,7 @@ def lists() -> Iterator[Case]:
 
 def run() -> None:
     _report("Random rows of a chunked int32 column to int64", "by hand", columns())
+    growth()
     column = token_column(10**5, 512)
     tracemalloc.start()
     tilefill.Ragged.from_arrow(column)

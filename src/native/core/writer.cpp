@@ -38,8 +38,12 @@ Writer::Writer(const Program& program, const Operands& operands, const Kernels& 
   }
 }
 
-inline Run Writer::next_run(const Loop& loop, Size i, Size end) {
-  if (loop.map != Map::Packed) return run_at(loop, i, end, operands_.counts, counts_cursor_);
+[[gnu::always_inline]] inline Run Writer::next_run(const Loop& loop, Size i, Size end) {
+  return loop.map == Map::Packed ? packed_run(i, end)
+                                 : run_at(loop, i, end, operands_.counts, counts_cursor_);
+}
+
+Run Writer::packed_run(Size i, Size end) {
   const Items& items = *operands_.items;
   const Size next = packed_item_ + 1;
   if (next < items.count && items.starts(next)[0] == -i && items.lengths(next)[0]) {

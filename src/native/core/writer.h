@@ -38,6 +38,7 @@ class Writer {
   static constexpr Rows kOneRow{1, 0, 0, 0, 0};
 
   Run next_run(const Loop& loop, Size i, Size end);
+  Run packed_run(Size i, Size end);
   Cursor enter(int level, const Cursor& at, Byte* out, Size i, const Run& run);
   void write_vectors(Size first, Size end, const Cursor& at);
   void write_run(int level, const Run& run, const Cursor& at);
