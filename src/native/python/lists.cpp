@@ -37,7 +37,7 @@ struct Lists {
   int rank;
   npy_intp total;  // of leaves
 
-  // Calls `take` on each leaf, and stops when that says false or an item is not of its shape.
+  // Calls `take(first, end)` on each row of leaves, until that says false or a shape is wrong.
   template <class Take>
   bool each_leaf(Take take) const {
     const int64_t* shape = shapes;
@@ -126,11 +126,12 @@ nb::object read_widened(const Lists& lists, int type) {
   return widening.saw_wide ? vector : nb::object();
 }
 
+nb::object dtype_of(PyObject* scalar) {
+  return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(scalar)));
+}
+
 // NumPy scalars that all have the dtype of `first`, with their bits.
 nb::object read_scalars(const Lists& lists, PyObject* first) {
-  const auto dtype_of = [](PyObject* scalar) {
-    return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(scalar)));
-  };
   const nb::object dtype = dtype_of(first);
   PyArray_Descr* own = as_dtype(dtype);
   const PyTypeObject* type = own->typeobj;
@@ -223,8 +224,7 @@ nb::object read_numpy_text(const Lists& lists) {
     return leaf == end;
   });
   if (!are_text || PyUnicode_GET_LENGTH(longest) == 0) return {};
-  return read_fixed_text(lists,
-                         checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(longest))));
+  return read_fixed_text(lists, dtype_of(longest));
 }
 
 // With the dtype that np.array would give them.
@@ -252,8 +252,7 @@ nb::object read_leaves(const Lists& lists, PyObject* first, nb::handle dtype) {
   return type == NPY_UNICODE ? read_fixed_text(lists, dtype) : read_fixed_bytes(lists, dtype);
 }
 
-// Follows first entries down to a leaf, and returns it. Null at an empty row, or past the most
-// axes.
+// Follows first entries down to a leaf. Null at an empty row, or past the most axes.
 PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
   for (rank = 0; is_row(entry); entry = PySequence_Fast_GET_ITEM(entry, 0)) {
     if (rank == NPY_MAXDIMS - 1 || PySequence_Fast_GET_SIZE(entry) == 0) return nullptr;
