@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._values.reading import is_table, offers_arrow
 from .rows import Rows, Values, check_bounds
 
 Bounds = tuple[NDArray[Any], NDArray[Any]]  # where each row starts, and where it ends
@@ -13,8 +14,7 @@ Bounds = tuple[NDArray[Any], NDArray[Any]]  # where each row starts, and where i
 
 def is_column(x: Any) -> bool:
     """A series with a NumPy dtype has the interface too, but its data is not in Arrow."""
-    is_table = hasattr(type(x), "columns")
-    return _has_interface(x) and not is_table and not isinstance(getattr(x, "dtype", 0), np.dtype)
+    return offers_arrow(x) and not is_table(x) and not isinstance(getattr(x, "dtype", 0), np.dtype)
 
 
 def yields_lists(series: Any) -> bool:
@@ -28,10 +28,6 @@ def innermost_dtype(column: Any) -> np.dtype[Any]:
     while hasattr(leaf, "value_type"):
         leaf = leaf.value_type
     return _dtype(leaf, whole)
-
-
-def _has_interface(x: Any) -> bool:
-    return hasattr(type(x), "__arrow_c_stream__") or hasattr(type(x), "__arrow_c_array__")
 
 
 def rows_of_column(given: Any) -> Rows:
@@ -72,9 +68,9 @@ def _pyarrow() -> Any:
 
 def _imported(column: Any) -> Any:
     name = type(column).__name__
-    if hasattr(type(column), "columns"):
+    if is_table(column):
         raise TypeError(f"got a {name}, which is a table; pass one of its columns")
-    if not _has_interface(column):
+    if not offers_arrow(column):
         raise TypeError(
             f"a {name} has no Arrow PyCapsule interface; pass a column of pyarrow, Polars or "
             "pandas, or for a Hugging Face dataset, dataset.with_format('arrow')[name]"

@@ -15,11 +15,10 @@ from .._libraries.lookup import adapt, is_library_array
 from .._plan import rules
 from .._run.adapter import Adapter
 from .._values.casting import holds_numbers
-from .._values.reading import is_array
+from .._values.reading import is_array, is_table
 from . import arrow
 from .batch import LIKE_INTEGERS, pad_batch, without_padding
-from .converting import Asked
-from .items import AS_THEY_ARE, Wanted, read_items
+from .items import AS_THEY_ARE, cast_to, read_items
 from .public import public
 
 # A shared `out` would be overwritten by the next field, and by the next batch.
@@ -105,7 +104,7 @@ class Collate:
 
 def _columns(samples: Any, needed: Iterable[Any], replaced: Any) -> dict[Any, Any]:
     """With every key of the samples but the one that is `replaced`."""
-    if hasattr(type(samples), "columns"):  # a table
+    if is_table(samples):
         names = getattr(samples, "column_names", samples.columns)
         samples = {name: samples[name] for name in names}
     if isinstance(samples, Mapping):
@@ -175,8 +174,7 @@ def _stacked_entries(entries: list[Any], column: Any, home: Adapter) -> Any:
             return None
     elif not isinstance(first, (int, float, complex, np.generic)):
         return _stacked_arrays(entries, home) if is_array(first) else None
-    wanted = Wanted(Asked(_own_dtype(column), None, None, None), None, None)
-    numbers = read_items([entries], wanted).table[0]
+    numbers = read_items([entries], cast_to(_own_dtype(column))).table[0]
     return moved(numbers, home) if holds_numbers(numbers.dtype) else None
 
 

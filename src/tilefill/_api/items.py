@@ -17,7 +17,7 @@ from .._run.adapter import Adapter
 from .._values.batch import Batch, table_of, table_of_rows
 from .._values.conversion import working_dtype
 from .._values.memory import making_room
-from .._values.reading import is_array
+from .._values.reading import is_array, is_table
 from .._values.views import DeviceArray, View
 from . import arrow
 from .converting import Asked, can_convert, check_scalable
@@ -33,7 +33,12 @@ class Wanted(NamedTuple):
     rank: int | None  # for when all the items are empty
 
 
-AS_THEY_ARE = Wanted(Asked(None, None, None, None), None, None)
+def cast_to(dtype: Any) -> Wanted:
+    """For a call that has no other argument about its items."""
+    return Wanted(Asked(dtype, None, None, None), None, None)
+
+
+AS_THEY_ARE = cast_to(None)
 
 
 class Reading(NamedTuple):
@@ -113,7 +118,7 @@ def _read_stacked(items: Any, wanted: Wanted) -> Reading | None:
 def _each_item(items: Any) -> tuple[Any, ...]:
     """Refuses the collections that yield something other than their rows."""
     kind = type(items)
-    if hasattr(kind, "columns"):
+    if is_table(items):
         raise TypeError(f"items is a {kind.__name__}, which is a table; pass one of its columns")
     if isinstance(items, (str, bytes, Mapping)) or not isinstance(items, Iterable):
         if is_array(items):

@@ -16,8 +16,7 @@ from .._values.casting import holds_numbers
 from .arguments import host_values
 from .arrow import rows_of_column
 from .batch import without_padding
-from .converting import Asked
-from .items import AS_THEY_ARE, Reading, Wanted, read_items, read_rows
+from .items import AS_THEY_ARE, Reading, cast_to, read_items, read_rows
 from .public import public
 from .rows import Rows, Values, read_index, read_offsets
 from .slots import check_other_axes
@@ -120,7 +119,7 @@ class Ragged:
     @public
     def positions(self) -> Any:
         """0, 1, 2 and so on within each row, for every entry of `values`."""
-        self._rows.values.table()[1].slices(self._rows.starts, self._rows.ends)  # checks them
+        read_rows(self._rows, AS_THEY_ARE)  # checks their bounds
         lengths, result = self._rows.lengths(), beside(self._rows.values.adapter, np.int64)
         steps = Values(np.arange(lengths.max(initial=0), dtype=result.dtype))
         reading = read_rows(Rows(steps, np.zeros_like(lengths), lengths), AS_THEY_ARE)
@@ -194,7 +193,7 @@ def pack(items: Any, *, dtype: Any = None) -> Ragged:
     >>> r.values.tolist(), r.offsets.tolist(), r.positions().tolist()
     ([5, 6, 7, 8], [0, 3, 4], [0, 1, 2, 0])
     """
-    reading = read_items(items, Wanted(Asked(dtype, None, None, None), None, None))
+    reading = read_items(items, cast_to(dtype))
     batch = reading.batch()
     if len(batch.shape) == 1:
         raise ValueError("scalar items have no axis to pack along; pass rows, such as [[1], [2]]")

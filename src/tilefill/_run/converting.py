@@ -5,12 +5,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from .. import _tilefill_native as native
 from .._backends import Launch
 from .._errors import ERRORS, at_item
 from .._plan import rules
 from .._plan.lowering import strides_of
-from .._values.batch import Batch, table_of_rows
+from .._values.batch import Batch, table_of, table_of_rows
 from .._values.conversion import NATIVE_TYPES, Conversion
 from .._values.views import View
 from .adapter import Adapter
@@ -31,8 +30,8 @@ def checking(launch: Launch) -> Launch:
 
 def _check_on_host(source: Any, conversion: Conversion) -> None:
     if types := conversion.native_types:
-        items = source.items if isinstance(source, Batch) else native.Items.from_arrays((source,))
-        if items is not None and items.surely_fit(*map(NATIVE_TYPES.index, types)):
+        items = source.items if isinstance(source, Batch) else table_of((source,))
+        if items.surely_fit(*map(NATIVE_TYPES.index, types)):
             return
     # NumPy's conversion raises by itself. All that it writes goes to one element.
     one = np.zeros(1, conversion.result.dtype)

@@ -72,6 +72,14 @@ def offers_only_dlpack(x: Any) -> bool:
     return is_array(x) and not _numpy_can_read(x)
 
 
+def offers_arrow(x: Any) -> bool:
+    return any(hasattr(type(x), protocol) for protocol in _ARROW_PROTOCOLS)
+
+
+def is_table(x: Any) -> bool:
+    return hasattr(type(x), "columns")
+
+
 def row_entries(x: Any) -> list[Any] | None:
     """The entries of `x` if it is a sequence, as NumPy understands that."""
     if isinstance(x, (str, bytes, Mapping, np.dtype)) or not hasattr(x, "__getitem__"):

@@ -164,16 +164,15 @@ class _Rows(_Job):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, x = inputs
-        ctx.table, ctx.origins = (
-            (job.source.items.lengths(), job.source.items.starts()),
-            job.origins,
-        )
+        table = job.source.items
+        ctx.lengths, ctx.starts, ctx.origins = table.lengths(), table.starts(), job.origins
         ctx.conversion, ctx.is_packed = job.conversion, job.plan.is_packed
         ctx.shape, ctx.is_complex = x.shape, x.is_complex()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
-        gradient, (lengths, starts) = _unconverted(gradients[0], ctx.conversion), ctx.table
+        gradient = _unconverted(gradients[0], ctx.conversion)
+        lengths, starts = ctx.lengths, ctx.starts
         gradient = gradient if ctx.is_complex else gradient.real
         if not gradient.numel() or not ctx.shape.numel():
             return None, gradient.new_zeros(ctx.shape)
