@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 
-from benchmarks import cases, chart, devices, jobs, lazy, ragged, sweep, table
+from benchmarks import cases, chart, devices, jobs, lazy, ragged, random_calls, small, sweep, table
 
 # Libraries read these variables as they load, so each suite gets a process of its own.
 REGIMES = {
@@ -15,8 +15,9 @@ ONE_THREAD = REGIMES["one-thread"]
 DEFAULT = {
     "jobs": jobs.run,
     "ragged": ragged.run,
+    "random": random_calls.run,
     **{regime: lambda regime=regime: table.run(regime) for regime in REGIMES},
-    "small": cases.small,
+    "small": small.run,
     "layouts": cases.layouts,
     "batches": cases.batches,
     "tensors": cases.tensors,

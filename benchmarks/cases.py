@@ -1,6 +1,5 @@
-"""Everything beside the main table: small calls, layouts, batches, tensors, streaming, scale."""
+"""Everything beside the main table: layouts, batches, tensors, streaming, scale."""
 
-import compileall
 import itertools
 import os
 import statistics
@@ -16,9 +15,9 @@ from numpy.typing import DTypeLike
 
 import tilefill
 from benchmarks.limit import limit
-from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race
+from benchmarks.timing import Contender, Table, check_bytes, race
 from benchmarks.workloads import cpu_workloads, noise
-from tilefill import _tilefill_native, kernels
+from tilefill import _tilefill_native
 
 
 def _against_numpy(
@@ -30,48 +29,6 @@ def _against_numpy(
     times = race(contenders)
     table.row(name, times["tilefill"], times["NumPy"], times["NumPy"] / times["tilefill"])
     return times["NumPy"] / times["tilefill"]
-
-
-def small() -> None:
-    table = Table("small calls, float32 (8, 8) (µs)", "call", "tilefill", "NumPy", "x NumPy")
-    x, out = noise((8, 8), np.float32), np.empty((8, 8), np.float32)
-    # More shapes than the plan cache holds, so that none is ever found in it.
-    shapes = itertools.product(range(1, 21), range(1, 21), range(1, 4), range(1, 4))
-    novel = itertools.cycle([(np.ones((n, m), np.float32), (b, a)) for n, m, b, a in shapes])
-    kernel = kernels.configure("Tile", {"input": x, "multiples": np.array([2, 2])})
-    calls = {
-        "full": (
-            lambda: tilefill.full((8, 8), 1.5, np.float32),
-            lambda: np.full((8, 8), 1.5, np.float32),
-        ),
-        "tile": (lambda: tilefill.tile(x, (2, 2)), lambda: np.tile(x, (2, 2))),
-        "repeat": (lambda: tilefill.repeat(x, 2, 0), lambda: np.repeat(x, 2, 0)),
-        "pad": (lambda: tilefill.pad(x, 1), lambda: np.pad(x, 1)),
-        "configured Tile, run()": (kernel.run, lambda: np.tile(x, (2, 2))),
-    }
-    ratios = [_against_numpy(table, name, *pair) for name, pair in calls.items()]
-    ratios.append(
-        _against_numpy(
-            table,
-            "pad, shapes never seen",
-            lambda: tilefill.pad(*next(novel)),
-            lambda: np.pad(*next(novel)),
-            False,
-        )
-    )
-    table.row("**geometric mean**", "", "", geometric_mean(ratios))
-    fill = kernels.configure("Fill", {"dims": np.array([8, 8]), "value": np.float32(1.5)})
-    _against_numpy(
-        table, "Fill run(out), to ndarray.fill", lambda: fill.run(out), lambda: out.fill(1.5), False
-    )
-
-    # An install compiles the bytecode, so compiling must not count towards the import's time.
-    compileall.compile_dir(os.path.dirname(tilefill.__file__), quiet=1)
-    code = "import numpy, time; t = time.time(); import tilefill; print(time.time() - t)"
-    seconds = statistics.median(
-        float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)
-    )
-    print(f"\n`import tilefill` takes {seconds * 1e3:.0f} ms on top of NumPy.")
 
 
 def layouts() -> None:

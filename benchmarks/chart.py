@@ -2,7 +2,7 @@
 
 import json
 
-from benchmarks.table import RESULTS
+from benchmarks.timing import RESULTS
 
 
 def draw() -> None:

@@ -7,8 +7,7 @@ import numpy as np
 
 import tilefill
 from benchmarks.limit import limit
-from benchmarks.table import save
-from benchmarks.timing import Contender, Table, race
+from benchmarks.timing import Contender, Table, race, save
 from benchmarks.workloads import noise
 
 _BYTES = 6_000_000

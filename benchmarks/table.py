@@ -1,20 +1,9 @@
 """The main table, in one regime, beside the limit and every peer."""
 
-import json
-from collections.abc import Mapping
-from pathlib import Path
-
 from benchmarks import peers
 from benchmarks.limit import limit
-from benchmarks.timing import Table, check_bytes, geometric_mean, race
+from benchmarks.timing import Table, check_bytes, geometric_mean, race, save
 from benchmarks.workloads import cpu_workloads
-
-RESULTS = Path("build/benchmarks")
-
-
-def save(name: str, results: Mapping[str, object] | Mapping[int, object]) -> None:
-    RESULTS.mkdir(parents=True, exist_ok=True)
-    (RESULTS / f"{name}.json").write_text(json.dumps(results))
 
 
 def run(regime: str) -> None:

@@ -1,10 +1,12 @@
 """Interleaved timing and plain tables."""
 
 import gc
+import json
 import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +19,13 @@ Cell = str | float | None
 
 # These keep their threads spinning after a call, which would slow whoever is timed next.
 SPINNERS = {"PyTorch", "JAX", "OpenCV", "ONNX Runtime", "TensorFlow", "pad_sequence", "limit"}
+RESULTS = Path("build/benchmarks")
 geometric_mean = statistics.geometric_mean
+
+
+def save(name: str, results: Mapping[str, object] | Mapping[int, object]) -> None:
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(json.dumps(results))
 
 
 def check_bytes(
@@ -27,7 +35,7 @@ def check_bytes(
 ) -> None:
     expected = to_numpy(contenders[oracle]())
     for name, call in contenders.items():
-        result = to_numpy(call())
+        result = expected if name == oracle else to_numpy(call())
         same = (
             result.tolist() == expected.tolist()
             if expected.dtype.hasobject

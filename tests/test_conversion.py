@@ -305,9 +305,9 @@ def test_factors_as_users_bring_them():
 
 def test_new_factors_plan_nothing_again():
     tilefill.copy(PLANES, mean=MEAN)
-    planned = len(tilefill._run.registry.derived)
+    planned = tilefill._run.registry.cell_for.cache_info().misses
     assert_same(tilefill.copy(PLANES, mean=STD), formula(PLANES, "f4", mean=STD))
-    assert len(tilefill._run.registry.derived) == planned
+    assert tilefill._run.registry.cell_for.cache_info().misses == planned
 
 
 def test_in_place(engine):

@@ -6,7 +6,7 @@ from support.arrays import assert_same
 
 import tilefill
 from tilefill import kernels
-from tilefill._run import cache, execute
+from tilefill._run import execute
 
 X = np.arange(6, dtype=np.int32).reshape(2, 3)
 
@@ -42,8 +42,6 @@ def test_plain_calls_take_it_and_plan_only_once(call, monkeypatch):
     with tilefill.use_backend("numpy"):
         expected = call()
     monkeypatch.delattr(execute, "prepare")
-    assert_same(call(), expected)
-    monkeypatch.delattr(cache, "_prepare")
     assert_same(call(), expected)
 
 

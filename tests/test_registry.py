@@ -6,7 +6,7 @@ from support.processes import meddling
 
 import tilefill
 from tilefill import kernels
-from tilefill._run import cache, registry
+from tilefill._run import registry
 
 pytestmark = pytest.mark.usefixtures("restored_registry")
 
@@ -188,7 +188,11 @@ def test_a_kernel_that_returns_instead_of_writing_is_refused():
         tilefill.tile([1], 2)
 
 
-def test_the_plan_cache_is_bounded():
-    for size in range(cache.CACHE_SIZE + 10):
-        tilefill.full(size, 1)
-    assert len(registry.derived) <= cache.CACHE_SIZE
+def test_the_plan_cache_drops_only_what_was_used_longest_ago():
+    registry._changed()
+    for size in range(1, registry.CACHE_SIZE + 10):
+        tilefill.full((2, size), 1, order="F")
+        tilefill.full((3, 3), 1, order="F")
+    kept = registry.cell_for.cache_info()
+    assert kept.currsize == registry.CACHE_SIZE
+    assert kept.misses == registry.CACHE_SIZE + 10  # the plan in constant use was never dropped

@@ -4,6 +4,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+# By a public function's name: from its arguments and options to its result, or to None.
+shortcuts: dict[str, Callable[[tuple[Any, ...], dict[str, Any]], Any]]
+# By the type of an array or a dtype: a function that gives a view of it, its adapter's `allocate`
+# and, unless NumPy has the dtype, its `cast`. It gives None if the call needs any more than that.
+array_openers: dict[type, Callable[[Any], tuple[Any, Any, Any] | None]]
+dtype_openers: dict[type, Callable[[Any], tuple[Any, Any, Any] | None]]
+
 class TensorReader:
     def __init__(self, tensor_type: type, /) -> None: ...
     def view(self, tensor: object, dtype: np.dtype[Any], /) -> NDArray[Any]: ...
@@ -69,18 +76,30 @@ class Program:
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any], /) -> NDArray[Any]: ...
 def zeros(shape: tuple[int, ...], dtype: np.dtype[Any], /) -> NDArray[Any]: ...
-def plain_scalar(value: object, dtype: object, /) -> NDArray[Any] | None: ...
+def plain_scalar(value: object, dtype: np.dtype[Any], /) -> NDArray[Any] | None: ...
 def overlaps(first: NDArray[Any], second: NDArray[Any], /) -> bool: ...
 def cache_key(recipe: object, device: str, backend: str | None, *operands: object) -> object: ...
+def lower(
+    axes: tuple[tuple[int, ...], ...],
+    itemsize: int,
+    constant_offset: int,
+    keeps_order: bool,
+    keeps_items: bool,
+    /,
+) -> tuple[Any, ...]: ...
+def twin_rules(rules: object, /) -> None: ...
+def choose_kernels_with(
+    selected: object, is_built_in: Callable[[str, str | None], bool], /
+) -> None: ...
 def run_plain(
-    registry: object,
-    prepare: Callable[..., object],
     recipe: object,
     source: object,
-    constant: object = None,
-    counts: Counts | None = None,
-    out: object = None,
-    backend: str | None = None,
+    constant: object,
+    counts: Counts | None,
+    out: object,
+    backend: str | None,
+    allocate: Callable[[tuple[int, ...], bool], object] | None,
+    /,
 ) -> Any: ...
 def read_lists(
     items: tuple[Any, ...], dtype: np.dtype[Any] | None = None, /

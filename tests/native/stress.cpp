@@ -280,8 +280,8 @@ void check_program(Size seed) {
   Random random(seed);
   const Case c = random_case(random);
   const Offsets offsets{random.below(9) - 4, random.below(9) - 4, random.below(9) - 4};
-  const Program program(c.loops, c.itemsize, c.constant_size, offsets, c.conversion);
-  const Counts counts(c.counts.data(), c.counts.size());
+  const Program program({c.loops, c.itemsize, c.constant_size, offsets}, c.conversion);
+  const Counts counts(c.counts.data(), c.counts.size(), {nullptr, 2, 64, false});
   program.check_tables(&counts, nullptr);
   const Fenced source(random, program.source_extent), constant(random, program.constant_extent),
       out(random, program.out_extent);
@@ -336,7 +336,7 @@ void check_batch(Size seed) {
   if (is_packed) loops = {{Map::Packed, total, count, 0, 1, 1, size, 0, 0, 0, 0}};
   std::optional<Conversion> conversion;
   if (widens) conversion = Conversion{Type::I32, Type::I64, false, false, 0};
-  const Program program(loops, size, size, {}, conversion);
+  const Program program({loops, size, size, {}}, conversion);
   program.check_tables(nullptr, &items);
   for (auto kernels = supported_kernels(); *kernels; ++kernels) {
     const Fenced out(random, program.out_extent);

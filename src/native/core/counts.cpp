@@ -1,25 +1,48 @@
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "core/loops.h"
 
 namespace tilefill {
+namespace {
 
-Counts::Counts(const Size* values, Size length) : values(values), length(length) {
-  checkpoints.reserve(length / kStride + 1);
-  for (Size first = 0; first < length; first += kStride) {
-    checkpoints.push_back(total);
-    const Size last = std::min(length, first + kStride);
+constexpr Size kBlocksPerTask = 64;
+constexpr Size kNotSmall = -1;
+
+// Puts the sum of each block of a task in the block's checkpoint.
+void sum_blocks(const void* context, Size task) noexcept {
+  Counts& counts = **static_cast<Counts* const*>(context);
+  const Size end = std::min<Size>((task + 1) * kBlocksPerTask, counts.checkpoints.size());
+  for (Size block = task * kBlocksPerTask; block < end; ++block) {
+    const Size first = block * Counts::kStride;
+    const Size *values = counts.values + first,
+               length = std::min(Counts::kStride, counts.length - first);
     // Summing small counts cannot overflow, which lets this loop be vectorised.
     uint64_t sum = 0, bits = 0;
-    for (Size i = first; i < last; ++i) {
+    for (Size i = 0; i < length; i += 8) __builtin_prefetch(values + i + 2 * Counts::kStride);
+    for (Size i = 0; i < length; ++i) {
       sum += values[i];
       bits |= values[i];
     }
-    if (bits >> 40 == 0 && total >> 62 == 0) {
+    counts.checkpoints[block] = bits >> 40 || sum >> 48 ? kNotSmall : Size(sum);
+  }
+}
+
+}  // namespace
+
+Counts::Counts(const Size* values, Size length, const Schedule& schedule)
+    : values(values), length(length), checkpoints((length + kStride - 1) / kStride) {
+  Counts* const self = this;
+  const Size tasks = (checkpoints.size() + kBlocksPerTask - 1) / kBlocksPerTask;
+  run_in_parallel(schedule.work(sum_blocks, &self, tasks, length * sizeof(Size)));
+  for (Size first = 0; first < length; first += kStride) {
+    const Size sum = std::exchange(checkpoints[first / kStride], total);
+    if (sum != kNotSmall && total >> 62 == 0) {
       total += sum;
       continue;
     }
+    const Size last = std::min(length, first + kStride);
     for (Size i = first; i < last; ++i) {
       const Size count = values[i];
       if (count < 0) {
@@ -32,6 +55,13 @@ Counts::Counts(const Size* values, Size length) : values(values), length(length)
       total += count;
     }
   }
+}
+
+Size Counts::position_of(Size index) const {
+  if (index == length) return total;
+  uint64_t position = checkpoints[index / kStride];
+  for (Size i = index - index % kStride; i < index; ++i) position += values[i];
+  return Size(std::min<uint64_t>(position, total));
 }
 
 void Counts::seek(CountCursor& cursor, Size position) const {

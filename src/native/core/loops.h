@@ -1,17 +1,16 @@
-// The lowered form of a plan, as tilefill/_plan/lowering.py makes it, and the walk along one loop.
+// The lowered form of a plan, as lowering.cpp makes it, and the walk along one loop.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <vector>
 
-#include "isa/kernels.h"
+#include "core/pool.h"
 
 namespace tilefill {
 
-// Numbered as Map in tilefill/_plan/maps.py. Broadcast and tile never get here: they are lowered to
-// a zero stride and to Wrap.
-enum class Map : int {
+// Numbered as Map in tilefill/_plan/maps.py. Broadcast and tile are Wrap.
+enum class Map : Size {
   Identity,
   Repeat,
   Counts,
@@ -56,6 +55,22 @@ struct Loop {
   }
 };
 
+inline Loop straight(Size size, Size out_stride, Size source_stride) {
+  return {Map::Identity, size, size, 0, 1, 1, out_stride, source_stride, 0, 0, 0};
+}
+
+struct Offsets {
+  Size out, source, constant, factors = 0;
+};
+
+// Loops, outermost first, around one item.
+struct Nest {
+  std::vector<Loop> loops;
+  Size itemsize;       // in the output
+  Size constant_size;  // the constant repeats with this period within an item; 0 without padding
+  Offsets offsets;
+};
+
 // The caller's counts, which are not copied, and the position of every kStride-th one. Another
 // thread may change them, so readers clamp what they find.
 struct Counts {
@@ -66,7 +81,12 @@ struct Counts {
   std::vector<Size> checkpoints;
 
   // Throws std::invalid_argument for a negative count and std::overflow_error past 63 bits.
-  Counts(const Size* values, Size length);
+  Counts(const Size* values, Size length, const Schedule& schedule);
+  // `length` of another table's counts, from `first` on, which add up to `total`.
+  Counts(const Counts& whole, Size first, Size length, Size total)
+      : values(whole.values + first), length(length), total(total), checkpoints{0} {}
+  // The sum of the counts before `index`.
+  Size position_of(Size index) const;
   // Moves `cursor`, which may hold an earlier result, to the index that covers `position`.
   void seek(CountCursor& cursor, Size position) const;
 };

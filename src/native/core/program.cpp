@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/arithmetic.h"
+
 namespace tilefill {
 namespace {
 
@@ -15,23 +17,6 @@ constexpr Size kLongPlane = 512;
 void require(bool condition, const char* problem) {
   if (!condition)
     throw std::invalid_argument(std::string("tilefill made an invalid plan: ") + problem);
-}
-
-[[noreturn]] void overflow() {
-  throw std::overflow_error("a size or stride does not fit in 64 bits");
-}
-
-Size sum(Size a, Size b) {
-  if (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) overflow();
-  return a + b;
-}
-
-// `count` is not negative.
-Size product(Size count, Size value) {
-  const bool is_small = (count >> 31) == 0 && value > INT32_MIN && value < INT32_MAX;
-  if (!is_small && count != 0 && (value > INT64_MAX / count || value < -(INT64_MAX / count)))
-    overflow();
-  return count * value;
 }
 
 bool pads(const Loop& loop) { return loop.map == Map::Constant || loop.map == Map::Ragged; }
@@ -102,13 +87,8 @@ void Extent::add_axis(Size length, Size stride) {
   side = sum(side, product(length - 1, stride));
 }
 
-Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offsets,
-                 std::optional<Conversion> conversion)
-    : loops(std::move(given)),
-      itemsize(item),
-      constant_size(constant),
-      offsets(offsets),
-      conversion(conversion) {
+Program::Program(Nest nest, std::optional<Conversion> conversion)
+    : Nest(std::move(nest)), conversion(conversion) {
   require(itemsize > 0 && loops.size() < kMaxLoops, "bad item size or rank");
   require(constant_size == 0 || (constant_size > 0 && itemsize % constant_size == 0),
           "bad constant size");
@@ -140,12 +120,10 @@ Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offs
   const Size unit = conversion ? itemsize : constant_size ? constant_size : 1;
   if (loops.empty() || loops.back().map == Map::Items ||
       (itemsize > kWidestItem && itemsize > unit)) {
-    loops.push_back(
-        {Map::Identity, itemsize / unit, itemsize / unit, 0, 1, 1, unit, unit, 0, 0, 0});
+    loops.push_back(straight(itemsize / unit, unit, unit));
     itemsize = unit;
   }
 
-  levels.resize(loops.size());
   Level inner{itemsize, true, true};
   for (size_t i = loops.size(); i-- > 0;) {
     const Loop& loop = loops[i];
@@ -157,14 +135,14 @@ Program::Program(std::vector<Loop> given, Size item, Size constant, Offsets offs
   bytes = inner.bytes;
 
   const Size last_stride = std::llabs(loops.back().source_stride);
-  const bool regroups =
-      regroups_pixels(loops, source_size) || (conversion && loops.back().size <= 4);
+  regroups = regroups_pixels(loops, source_size) || (conversion && loops.back().size <= 4);
   if (loops.size() > 1 && !regroups) {
     const Size row_stride = std::llabs(loops[loops.size() - 2].source_stride);
     transposes = row_stride != 0 && row_stride < last_stride && last_stride > kCacheLine;
   }
   gathers = itemsize < 16 && last_stride != 0 && loops.back().source_stride != source_size;
-  if (reads_source && !conversion && !regroups) shuffle = ShuffleTable::build(*this);
+  if (reads_source && !conversion && !regroups) shuffle = ShuffleTable::build(*this, nullptr);
+  if (reads_source && !conversion) tiling = Tiling::choose(*this);
 }
 
 void Program::check_tables(const Counts* counts, const Items* items) const {

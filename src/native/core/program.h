@@ -1,12 +1,15 @@
 // A lowered plan, checked and ready to run on any memory of the right extent.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "convert/converter.h"
 #include "core/loops.h"
+#include "core/pool.h"
 #include "core/shuffle.h"
+#include "core/tiles.h"
 
 namespace tilefill {
 
@@ -27,17 +30,13 @@ struct Operands {
   const Counts* counts;
   const Items* items;
   const Byte* factors = nullptr;
-};
 
-struct Offsets {
-  Size out, source, constant, factors = 0;
-};
-
-struct Schedule {
-  const Kernels* kernels;
-  int threads;
-  Size thread_bytes;  // the least work that is worth another thread
-  bool stream;
+  void move_by(const Offsets& offsets) {
+    out += offsets.out;
+    if (source) source += offsets.source;
+    if (constant) constant += offsets.constant;
+    if (factors) factors += offsets.factors;
+  }
 };
 
 // What is known of one loop together with those inside it.
@@ -47,26 +46,31 @@ struct Level {
   bool plain_constant;  // its padding is one pattern throughout
 };
 
-struct Program {
+struct Program : Nest {
+  // A smaller result is written before any table could be made for it.
+  static constexpr Size kLeastForTables = 2048;
+
   // Throws std::invalid_argument or std::overflow_error for loops that make no sense.
-  Program(std::vector<Loop> loops, Size itemsize, Size constant_size, Offsets offsets,
-          std::optional<Conversion> conversion = {});
+  explicit Program(Nest nest, std::optional<Conversion> conversion = {});
 
   // Throws std::invalid_argument unless the tables are the ones that the loops expect.
   void check_tables(const Counts* counts, const Items* items) const;
   void run(const Operands& operands, const Schedule& schedule) const noexcept;
+  // As `run`, but straight from the source.
+  void write(const Operands& operands, const Schedule& schedule) const noexcept;
 
-  std::vector<Loop> loops;
-  std::vector<Level> levels;
-  Size itemsize;       // in the output
-  Size constant_size;  // the constant repeats with this period within an item; 0 without padding
-  Offsets offsets;
+  Level levels[kMaxLoops];
   std::optional<Conversion> conversion;  // an item is then one number
   Size bytes = 0;
   Extent out_extent, source_extent, constant_extent, factor_extent;
   bool transposes = false;  // the last loop but one walks the source more closely than the last
   bool gathers = false;     // the last loop reads small scattered items
+  bool regroups = false;    // the last two loops turn pixels into planes, or back
   std::optional<ShuffleTable> shuffle;
+  std::optional<Tiling> tiling;
 };
+
+// The program for `nest`, which is made only if this thread has not used it lately.
+std::shared_ptr<const Program> recent_program(const Nest& nest);
 
 }  // namespace tilefill

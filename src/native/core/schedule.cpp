@@ -1,5 +1,6 @@
 // Cuts a program into tasks for the pool, and decides how each reaches memory.
 #include <cstring>
+#include <new>
 
 #include "core/pool.h"
 #include "core/writer.h"
@@ -128,18 +129,28 @@ bool has_long_rows(const Program& program, const Kernels& kernels) {
 
 }  // namespace
 
-void Program::run(const Operands& given, const Schedule& schedule) const noexcept {
-  Operands operands = given;
-  operands.out += offsets.out;
-  if (operands.source) operands.source += offsets.source;
-  if (operands.constant) operands.constant += offsets.constant;
-  if (operands.factors) operands.factors += offsets.factors;
+void Program::run(const Operands& operands, const Schedule& schedule) const noexcept {
+  if (!tiling || !tiling->run(*this, operands, schedule)) write(operands, schedule);
+}
 
-  Byte constants[ShuffleTable::kMaxBytes];
+void Program::write(const Operands& given, const Schedule& schedule) const noexcept {
+  Operands operands = given;
+  operands.move_by(offsets);
+
+  // A table that takes in the counts is good for this run alone.
+  std::optional<ShuffleTable> counted;
+  const bool can_shuffle = schedule.kernels->write_shuffled;
+  try {
+    if (operands.counts && can_shuffle && !shuffle)
+      counted = ShuffleTable::build(*this, operands.counts);
+  } catch (const std::bad_alloc&) {
+    // The row kernels need no table.
+  }
+  const std::optional<ShuffleTable>& table = counted ? counted : shuffle;
+  alignas(kCacheLine) Byte constants[ShuffleTable::kMaxConstants];
   Shuffle bound;
-  const bool shuffles = shuffle && schedule.kernels->write_shuffled;
-  if (shuffles) bound = shuffle->bind(operands.constant, constants);
-  const Shuffle* shuffle_or_null = shuffles ? &bound : nullptr;
+  if (table && can_shuffle) bound = table->bind(operands.constant, constants);
+  const Shuffle* shuffle_or_null = table && can_shuffle ? &bound : nullptr;
 
   if (schedule.threads == 1 && !schedule.stream) {
     return with_writer(
@@ -148,10 +159,7 @@ void Program::run(const Operands& given, const Schedule& schedule) const noexcep
   }
 
   const int last = int(loops.size()) - 1;
-  const auto threads_for = [&](Size each) {
-    return int(std::clamp<Size>(bytes / each, 1, schedule.threads));
-  };
-  const int threads = threads_for(schedule.thread_bytes);
+  const int threads = schedule.threads_for(bytes);
   const bool stream = schedule.stream && !transposes;
   const bool staged = stream && levels[0].dense && !has_long_rows(*this, *schedule.kernels);
   const Size task_bytes = std::clamp<Size>(bytes / threads / kTasksPerThread, 1, kLongestTask);
@@ -172,8 +180,7 @@ void Program::run(const Operands& given, const Schedule& schedule) const noexcep
   const auto run_task = [](const void* context, Size task) noexcept {
     static_cast<const Tasks*>(context)->run(task);
   };
-  run_in_parallel({run_task, &tasks, (slices - 1) / slices_per_task + 1, threads,
-                   threads_for(4 * schedule.thread_bytes)});
+  run_in_parallel(schedule.work(run_task, &tasks, (slices - 1) / slices_per_task + 1, bytes));
 }
 
 }  // namespace tilefill

@@ -1,27 +1,34 @@
-// When the inner loops write only a few bytes, they are compiled into byte shuffles.
+// Where the inner loops write only short runs, they are compiled into a table of byte shuffles.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "isa/kernels.h"
+#include "core/loops.h"
 
 namespace tilefill {
 
 struct Program;
 
 struct ShuffleTable {
-  static constexpr Size kMaxBytes = 4096;
+  static constexpr Size kMaxConstants = 4096;
 
-  // The table for the loop that suits it best, if one is worth building.
-  static std::optional<ShuffleTable> build(const Program& program);
-  // `constants` is scratch of kMaxBytes that the result points into.
+  // The table for the loop that suits it best, if one is worth building. Only with `counts` can it
+  // take in a loop that has them.
+  static std::optional<ShuffleTable> build(const Program& program, const Counts* counts);
+  // `constants` is scratch of kMaxConstants bytes that the result points into.
   Shuffle bind(const Byte* constant, Byte* constants) const;
 
-  int level;  // one index of this loop is a group
+  // Bytes of padding: where they go among the bound constants, and where they are in the operand.
+  struct Padding {
+    Size to, from;
+  };
+
   Shuffle shape;
-  std::vector<Tap> taps;
-  std::vector<Size> constant_offsets;  // one for each byte of a group; empty without padding
+  std::vector<Tap> taps = {};
+  std::vector<Move> moves = {};
+  std::vector<Stretch> stretches = {};
+  std::vector<Padding> padding = {};
 };
 
 }  // namespace tilefill

@@ -5,6 +5,8 @@ namespace {
 
 // Padded rows are written a run at a time across several rows, which stay in the first-level cache.
 constexpr Size kRowBlockBytes = 16384;
+// What was just written is still in the second-level cache.
+constexpr Size kCachedBytes = 256 << 10;
 // Up to here, filling many slots at once costs less than a call for each one's padding.
 constexpr Size kShortSlot = 2048;
 
@@ -33,7 +35,7 @@ Writer::Writer(const Program& program, const Operands& operands, const Kernels& 
       last_(int(program.loops.size()) - 1),
       loops_(program.loops.data()) {
   if (operands.items) {
-    std::copy(program.loops.begin(), program.loops.end(), item_loops_);
+    std::uninitialized_copy(program.loops.begin(), program.loops.end(), item_loops_);
     loops_ = item_loops_;
   }
 }
@@ -116,7 +118,7 @@ bool Writer::has_short_period(int level, Size indices) const {
 // Whether the last loop is better written a row at a time than a run at a time.
 bool Writer::has_many_runs() const {
   const Loop& loop = loops_[last_];
-  if (shuffle_ && program_.shuffle->level == last_) return true;
+  if (shuffle_ && shuffle_->level == last_) return true;
   if (loop.map == Map::Repeat || loop.map == Map::Counts) return loop.length > 16;
   return has_short_period(last_, loop.size);
 }
@@ -132,7 +134,7 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
   }
   if (loop.map == Map::Items && last_ == 1 && loops_[1].map == Map::Ragged)
     return write_vectors(first, end, at);
-  const bool shuffles = shuffle_ && program_.shuffle->level == level;
+  const bool shuffles = shuffle_ && shuffle_->level == level;
   if (level == last_ && !shuffles) {
     if (at.source && facts.dense && loop.step == 1) {
       if (loop.map == Map::Repeat) return write_repeats(first, end, at);
@@ -213,14 +215,14 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
 
   const Rows rows{run.size, loop.out_stride, at.source ? run.slope * loop.source_stride : 0,
                   loop.constant_stride, loop.factor_stride};
-  const bool is_costly = program_.gathers || (facts.bytes <= kMaxPattern / 2 && run.size >= 8);
+  const bool has_short_rows = level + 1 < last_ && loops_[last_].length * program_.itemsize < 256;
+  const bool is_costly = program_.gathers || (has_short_rows && facts.bytes <= kCachedBytes) ||
+                         (facts.bytes <= kMaxPattern / 2 && run.size >= 8);
   if (rows.source == 0 && rows.constant == 0 && rows.factors == 0 && facts.dense && is_costly) {
     // Every index gives the same bytes, and copying them is cheaper than making them again.
     write(level + 1, 0, inner_size, at);
     return spread(at.out + facts.bytes, at.out, facts.bytes, run.size - 1);
   }
-
-  if (level + 1 == last_ && at.source && !converter_ && try_bordered_rows(at, rows)) return;
 
   const bool by_blocks = level + 1 == last_ && !has_many_runs();
   const Loop& last = loops_[last_];
@@ -245,26 +247,6 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
       write(level + 1, 0, inner_size, row);
     }
   }
-}
-
-// Thin constant borders are written in the same pass as their rows.
-bool Writer::try_bordered_rows(const Cursor& at, const Rows& rows) {
-  const Loop& loop = loops_[last_];
-  const Level& facts = program_.levels[last_];
-  const Size unit = program_.itemsize, period = program_.constant_size;
-  if (loop.map != Map::Constant || loop.step != 1 || loop.source_stride != unit || !facts.dense ||
-      !facts.plain_constant || rows.constant != 0 || stream_ || period > 16 ||
-      (period & (period - 1))) {
-    return false;
-  }
-  if (loop.start > 0 || loop.start < -16 || loop.size + loop.start < loop.length) return false;
-  const Size before = -loop.start * unit, interior = loop.length * unit,
-             after = loop.size * unit - before - interior;
-  if (before > 16 || after > 16 || interior <= 32) return false;
-  kernels_.write_bordered(
-      {at.out + before, at.source, rows.count, rows.out, rows.source, 1, 0, 0, interior}, before,
-      after, at.constant, period);
-  return true;
 }
 
 void Writer::write_rows(Size first, Size end, const Cursor& at, const Rows& rows) {

@@ -42,7 +42,6 @@ class Writer {
   Cursor enter(int level, const Cursor& at, Byte* out, Size i, const Run& run);
   void write_vectors(Size first, Size end, const Cursor& at);
   void write_run(int level, const Run& run, const Cursor& at);
-  bool try_bordered_rows(const Cursor& at, const Rows& rows);
   void write_rows(Size first, Size end, const Cursor& at, const Rows& rows);
   void write_padding(const Cursor& at, const Byte* constant, Size columns, const Rows& rows);
   void write_repeats(Size first, Size end, const Cursor& at);
@@ -60,8 +59,11 @@ class Writer {
   const int last_;
   const Loop* loops_;
   CountCursor counts_cursor_;
-  Size packed_item_ = 0;        // that of the latest run of a Packed loop
-  Loop item_loops_[kMaxLoops];  // in a batch: the loops, fitted to the current item
+  Size packed_item_ = 0;  // that of the latest run of a Packed loop
+  // In a batch: the loops, fitted to the current item. Other calls do not pay to initialise them.
+  union {
+    Loop item_loops_[kMaxLoops];
+  };
 };
 
 }  // namespace tilefill

@@ -33,6 +33,15 @@ struct Avx2 : X86Lanes {
     store_lane(out + offsets[1], _mm256_extracti128_si256(vector, 1));
   }
 
+  using X86Lanes::zip;
+  template <Size N>
+  static void zip(Vector a, Vector b, Vector& low, Vector& high) {
+    if constexpr (N == 1) low = _mm256_unpacklo_epi8(a, b), high = _mm256_unpackhi_epi8(a, b);
+    if constexpr (N == 2) low = _mm256_unpacklo_epi16(a, b), high = _mm256_unpackhi_epi16(a, b);
+    if constexpr (N == 4) low = _mm256_unpacklo_epi32(a, b), high = _mm256_unpackhi_epi32(a, b);
+    if constexpr (N == 8) low = _mm256_unpacklo_epi64(a, b), high = _mm256_unpackhi_epi64(a, b);
+  }
+
   template <Size N>
   static Vector splat(const Byte* source) {
     if constexpr (N == 1) return _mm256_set1_epi8(char(*source));

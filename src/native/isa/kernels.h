@@ -17,6 +17,19 @@ struct Block {
   Size unit;
 };
 
+// A transposition. The unit in `row` and `column` is read at column_offsets[column] + row *
+// row_step, and written at row_offsets[row] + column * unit.
+struct Turn {
+  Byte* out;
+  const Byte* source;
+  Size rows, columns;
+  const Size *row_offsets, *column_offsets;
+  Size row_step, unit;
+  // The rows are neighbours in the source, and a side shorter than 16 bytes may be treated as if it
+  // were that long.
+  bool in_squares;
+};
+
 // Source index `index` covers the output positions from `begin` up to `end`.
 struct CountCursor {
   Size index = -1;
@@ -30,13 +43,30 @@ struct alignas(64) Tap {
   Size offset[2];
 };
 
-// `groups` small groups of output bytes, made as `vectors` vectors of `taps` taps each. The last
-// vector steps back to end with the last group.
+// How to make `bytes` output bytes, 16 at most, out of one 16-byte load. All 16 may be stored.
+struct alignas(32) Move {
+  Byte mask[16];
+  Size source;
+  int32_t out, bytes;
+};
+
+// Bytes that are neighbours on both sides: 32 or more.
+struct Stretch {
+  Size source, out, bytes;
+};
+
+// One turn writes `groups` small groups of output bytes. It is made of taps, or else of moves and
+// then stretches.
 struct Shuffle {
-  const Tap* table;
-  const Byte* constants;  // or-ed into the output; may be null
-  Size vectors, taps, groups, group_bytes, source_stride;
+  int level;  // one index of this loop is a group
+  Size groups, group_bytes, source_stride;
+  const Tap* taps;  // one for each 32 bytes, of which the last steps back to end with the turn
+  Size vectors;
   bool halves_share_a_load;
+  const Move* moves;
+  const Stretch* stretches;
+  Size move_count, stretch_count;
+  const Byte* constants;  // or-ed into each tap or move in turn; may be null
 };
 
 constexpr Size kCacheLine = 64;
@@ -49,10 +79,7 @@ struct Kernels {
   const Converters* converters;  // the only ones that know of types; see convert/kernels.h
   // Any block. With `stream`, long rows bypass the cache.
   void (*write_block)(const Block& block, bool stream);
-  // One-column rows of more than 32 bytes, with up to 16 bytes of a constant `before` and `after`
-  // each. block.out is the first row's interior, and `period` divides 16.
-  void (*write_bordered)(const Block& block, Size before, Size after, const Byte* constant,
-                         Size period);
+  void (*write_turned)(const Turn& turn);
   // `bytes` bytes of `pattern` over and over; `period` is at most kMaxPattern.
   void (*write_pattern)(Byte* out, Size bytes, const Byte* pattern, Size period, bool stream);
   // Writes each unit after `cursor` as often as its count says, while it surely fits before the

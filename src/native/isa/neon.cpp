@@ -17,6 +17,7 @@ struct Neon {
   // Arm cores notice runs of whole-line stores and stop allocating for them, with no hint.
   static void stream(Byte* out, Vector vector) { store(out, vector); }
   static void prefetch(const Byte*) {}
+  static void prefetch_far(const Byte*) {}
   static void fence() {}
   static Lane load_lane(const Byte* source) { return load(source); }
   static void store_lane(Byte* out, Lane lane) { store(out, lane); }

@@ -15,6 +15,7 @@ struct Portable {
   static void store(Byte* out, Vector vector) { std::memcpy(out, vector.bytes, 16); }
   static void stream(Byte* out, Vector vector) { store(out, vector); }
   static void prefetch(const Byte*) {}
+  static void prefetch_far(const Byte*) {}
   static void fence() {}
 
   static Vector pair(uint64_t low, uint64_t high) {

@@ -54,9 +54,10 @@ template <class V>
 struct RowKernels {
   using Vector = typename V::Vector;
   static constexpr Size kVector = V::kBytes;
-  static constexpr Size kAhead = 2048;    // how far copies prefetch; a prefetch never faults
-  static constexpr Size kBurst = 128;     // bytes per turn of the long loops
-  static constexpr Size kLongRow = 2048;  // from here, aligning the stores pays for its set-up
+  static constexpr Size kAhead = 2048;       // how far copies prefetch; a prefetch never faults
+  static constexpr Size kBurst = 128;        // bytes per turn of the long loops
+  static constexpr Size kLongRow = 2048;     // from here, aligning the stores pays for its set-up
+  static constexpr Size kLibraryRow = 8192;  // and from here, the processor's own copy instruction
 
   template <Size Bytes, bool Stream = false>
   static void copy_vectors(Byte* out, const Byte* source) {
@@ -65,6 +66,11 @@ struct RowKernels {
     for (Size i = 0; i < Bytes / kVector; ++i) {
       Stream ? V::stream(out + i * kVector, vectors[i]) : V::store(out + i * kVector, vectors[i]);
     }
+  }
+
+  // Stores miss the cache one after another, where prefetches miss it together.
+  [[gnu::always_inline]] static void prepare_to_write(const Byte* out, Size bytes) {
+    for (Size line = 0; line < bytes; line += kCacheLine) V::prefetch(out + kAhead + line);
   }
 
   // At least 64 bytes. The stores between the two ends are aligned.
@@ -81,8 +87,10 @@ struct RowKernels {
     copy_vectors<64>(out + bytes - 64, source + bytes - 64);
   }
 
+  template <bool FromMemory>
   static void stream_lines(Byte* out, const Byte* source, Size bytes) {
     for (Size line = 0; line < bytes; line += kCacheLine) {
+      if (FromMemory) V::prefetch_far(source + line + 4 * kAhead);
       for (Size i = 0; i < kCacheLine; i += kVector)
         V::stream(out + line + i, V::load(source + line + i));
     }
@@ -92,7 +100,7 @@ struct RowKernels {
     const Size head = bytes_to_boundary(out, kCacheLine);
     const Size tail = head + ((bytes - head) & -kCacheLine);
     std::memcpy(out, source, head);
-    stream_lines(out + head, source + head, tail - head);
+    stream_lines<true>(out + head, source + head, tail - head);
     std::memcpy(out + tail, source + tail, bytes - tail);
   }
 
@@ -202,7 +210,9 @@ struct RowKernels {
           const Byte* source = b.source + row * b.source_pitch;
           const Vector vector = leading(source);
           Size done = 0;
+          prepare_to_write(out, kCacheLine);
           for (; done + advance + kVector < bytes; done += 2 * advance) {
+            prepare_to_write(out + done + kCacheLine, kCacheLine);
             V::store(out + done, vector);
             V::store(out + done + advance, vector);
           }
@@ -226,22 +236,6 @@ struct RowKernels {
     });
   }
 
-  // A whole vector goes to each end, and the interior then overwrites the excess.
-  static void write_bordered(const Block& block, Size before, Size after, const Byte* constant,
-                             Size period) {
-    Vector border;
-    with_width(period,
-               [&](auto width) { border = V::template splat<decltype(width)::value>(constant); });
-    const Size last = block.unit + after - kVector;
-    with_copy(block.unit, [&](auto copy) {
-      for_each_unit(block, [=](Byte* out, const Byte* source) {
-        V::store(out - before, border);
-        V::store(out + last, border);
-        copy(out, source);
-      });
-    });
-  }
-
   template <bool Stream>
   static void write_cycle(Byte* out, Size bytes, const Byte* cycle, Size length,
                           bool is_one_vector) {
@@ -250,11 +244,13 @@ struct RowKernels {
     if (is_one_vector) {
       const Vector vector = V::load(cycle + phase);
       for (; done + kBurst <= bytes; done += kBurst) {
+        if (!Stream) prepare_to_write(out + done, kBurst);
         for (Size i = 0; i < kBurst; i += kVector)
           Stream ? V::stream(out + done + i, vector) : V::store(out + done + i, vector);
       }
     }
     for (; done + kBurst <= bytes; done += kBurst) {
+      if (!Stream) prepare_to_write(out + done, kBurst);
       copy_vectors<kBurst, Stream>(out + done, cycle + phase);
       phase += kBurst;
       if (phase >= length) phase -= length;
@@ -272,19 +268,93 @@ struct RowKernels {
            : write_cycle<false>(out, bytes, cycle, copies * period, kVector % period == 0);
   }
 
-  // A square of 16 / N units a side, turned in registers.
+  // Turns squares of 16 / N units a side in registers: one in each lane of `rows`.
+  template <Size N, class Register>
+  [[gnu::always_inline]] static void turn_squares(Register* rows) {
+    constexpr Size kSide = 16 / N;
+    Register mixed[kSide];
+    for (Size round = 1; round < kSide; round *= 2) {
+      for (Size i = 0; i < kSide / 2; ++i)
+        V::template zip<N>(rows[i], rows[i + kSide / 2], mixed[2 * i], mixed[2 * i + 1]);
+      for (Size i = 0; i < kSide; ++i) rows[i] = mixed[i];
+    }
+  }
+
   template <Size N>
   static void transpose_square(Byte* out, Size out_pitch, const Byte* source, Size source_step) {
     constexpr Size kSide = 16 / N;
-    typename V::Lane lanes[kSide], mixed[kSide];
+    typename V::Lane lanes[kSide];
     for (Size i = 0; i < kSide; ++i) lanes[i] = V::load_lane(source + i * source_step);
-    for (Size round = 1; round < kSide; round *= 2) {
-      for (Size i = 0; i < kSide / 2; ++i) {
-        V::template zip<N>(lanes[i], lanes[i + kSide / 2], mixed[2 * i], mixed[2 * i + 1]);
-      }
-      for (Size i = 0; i < kSide; ++i) lanes[i] = mixed[i];
-    }
+    turn_squares<N>(lanes);
     for (Size i = 0; i < kSide; ++i) V::store_lane(out + i * out_pitch, lanes[i]);
+  }
+
+  // `Lanes` squares side by side at a time. The last ones step back to fit.
+  template <Size N, Size Lanes>
+  static void turn_in_squares(const Turn& given) {
+    constexpr Size kSide = 16 / N, kWidth = Lanes * kSide;
+    const Turn t = given;
+    const Size height = least(t.rows, kSide), width = least(t.columns, kWidth);
+    for (Size next_column = 0; next_column < t.columns; next_column += kWidth) {
+      const Size column = least(next_column, t.columns - width);
+      Size offsets[kSide][Lanes];
+      for (Size i = 0; i < kWidth; ++i)
+        offsets[i % kSide][i / kSide] = t.column_offsets[column + least(i, width - 1)];
+      const Size* coming = t.column_offsets + least(column + kWidth, t.columns - width);
+      for (Size next_row = 0; next_row < t.rows; next_row += kSide) {
+        const Size row = least(next_row, t.rows - height);
+        const Byte* const source = t.source + row * N;
+        if (Lanes * 16 == kVector && height == kSide && next_row * N % kCacheLine == 0) {
+          for (Size i = 0; i < width; ++i) V::prefetch(source + coming[i]);
+        }
+        const auto write = [&](auto* lines, auto store) {
+          turn_squares<N>(lines);
+          for (Size i = 0; i < kSide; ++i) {
+            if (i < height) store(t.out + t.row_offsets[row + i] + column * N, lines[i]);
+          }
+        };
+        if constexpr (Lanes == 1) {
+          typename V::Lane lines[kSide];
+          for (Size i = 0; i < kSide; ++i) lines[i] = V::load_lane(source + offsets[i][0]);
+          write(lines, [](Byte* out, auto line) { V::store_lane(out, line); });
+        } else {
+          Vector lines[kSide];
+          for (Size i = 0; i < kSide; ++i) lines[i] = V::load_lanes(source, offsets[i]);
+          write(lines, [](Byte* out, auto line) { V::store(out, line); });
+        }
+      }
+    }
+  }
+
+  static void write_turned(const Turn& given) {
+    if constexpr (V::kZips) {
+      const Size unit = given.unit;
+      if (given.in_squares && unit <= 8 && !(unit & (unit - 1))) {
+        return with_width(unit, [&](auto width) {
+          constexpr Size N = least(decltype(width)::value, 8);
+          given.columns* N >= kVector ? turn_in_squares<N, kVector / 16>(given)
+                                      : turn_in_squares<N, 1>(given);
+        });
+      }
+    }
+    // By strips, whose source lines stay in the cache from row to row.
+    with_copy(given.unit, [t = given](auto copy) {
+      constexpr Size kStrip = 8;
+      const Size width = least(t.columns, kStrip);
+      for (Size next = 0; next < t.columns; next += kStrip) {
+        const Size column = least(next, t.columns - width);
+        Size offsets[kStrip];
+        for (Size i = 0; i < kStrip; ++i)
+          offsets[i] = t.column_offsets[column + least(i, width - 1)];
+        for (Size row = 0; row < t.rows; ++row) {
+          Byte* const out = t.out + t.row_offsets[row] + column * t.unit;
+          const Byte* const source = t.source + row * t.row_step;
+          for (Size i = 0; i < kStrip; ++i) {
+            if (i < width) copy(out + i * t.unit, source + offsets[i]);
+          }
+        }
+      }
+    });
   }
 
   // The source runs along the output's columns. Each tile is turned into a buffer, so that both
@@ -370,6 +440,10 @@ struct RowKernels {
       return for_each_unit(
           b, [unit = b.unit](Byte* out, const Byte* source) { stream_row(out, source, unit); });
     }
+    if (b.unit >= kLibraryRow) {
+      return for_each_unit(
+          b, [unit = b.unit](Byte* out, const Byte* source) { std::memcpy(out, source, unit); });
+    }
     if constexpr (V::kShuffles) {
       if (PixelKernels<V>::try_write(b)) return;
     }
@@ -404,18 +478,41 @@ struct RowKernels {
     Size index = cursor.index + 1, count = -1;
     Size room = end - cursor.end - (Stores * kVector + unit - 1) / unit;
     const Size first_room = room;
-    for (; room > 0 && index < length; ++index) {
+    // Counts below this power of two need one round of stores, and a batch of them one test.
+    constexpr Size kBatch = 8;
+    Size small = 1;
+    while (2 * small - 1 <= Stores * advance / unit) small *= 2;
+    const auto write = [&](Size i) {
+      const Vector vector = splat(source + i * source_step);
+      for (Size store = 0; store < Stores; ++store) V::store(out + store * advance, vector);
+    };
+    for (Size stop = 0; room > 0 && index < length;) {
+      if (index >= stop && index + kBatch <= length && room >= kBatch * small) {
+        Size batch[kBatch], bits = 0;
+        for (Size i = 0; i < kBatch; ++i)
+          bits |= batch[i] = static_cast<const volatile Size*>(counts)[index + i];
+        if (uint64_t(bits) < uint64_t(small)) {
+          V::prefetch_far(reinterpret_cast<const Byte*>(counts + index) + 2 * kAhead);
+          prepare_to_write(out, Stores == 1 ? kCacheLine : 4 * kCacheLine);
+          for (Size i = 0; i < kBatch; ++i) {
+            write(index++);
+            out += batch[i] * unit;
+            room -= count = batch[i];
+          }
+          continue;
+        }
+        stop = index + 4 * kBatch;
+      }
       const Size next = counts[index];
       if (uint64_t(next) > uint64_t(room)) break;
-      count = next;
-      const Vector vector = splat(source + index * source_step);
-      Byte* const stop = out + count * unit;
+      room -= count = next;
+      Byte* const after = out + count * unit;
       do {
-        for (Size i = 0; i < Stores; ++i) V::store(out + i * advance, vector);
-        out += Stores * advance;
-      } while (out < stop);
-      out = stop;
-      room -= count;
+        prepare_to_write(out, Stores * kVector);
+        write(index);
+      } while ((out += Stores * advance) < after);
+      out = after;
+      ++index;
     }
     const Size reached = cursor.end + first_room - room;
     if (count >= 0) cursor = {index - 1, reached - count, reached};
@@ -447,84 +544,114 @@ struct RowKernels {
     });
   }
 
-  // Calls `turn` for each s.groups groups. The last turn steps back to fit.
-  template <class Turn>
-  static void for_each_turn(const Shuffle& s, Byte* out, const Byte* source, Size groups,
-                            Turn turn) {
+  // Calls `turn` for each s.groups groups, and `last` for those that end within 16 bytes of the
+  // end. The last of all steps back to fit.
+  template <class Turn, class Last>
+  static void for_each_turn(const Shuffle& s, Byte* out, const Byte* source, Size groups, Turn turn,
+                            Last last) {
     const Size out_step = s.groups * s.group_bytes, source_step = s.groups * s.source_stride;
     Byte* const last_out = out + (groups - s.groups) * s.group_bytes;
     const Byte* const last_source = source + (groups - s.groups) * s.source_stride;
-    for (; out < last_out; out += out_step, source += source_step) turn(out, source);
-    turn(last_out, last_source);
+    for (; out + 16 <= last_out; out += out_step, source += source_step) turn(out, source);
+    if (out < last_out) last(out, source);
+    last(last_out, last_source);
   }
 
   template <Size Vectors>
-  static void shuffle_from_registers(const Shuffle& s, Byte* out, const Byte* source, Size groups) {
+  static void tap_from_registers(const Shuffle& s, Byte* out, const Byte* source, Size groups) {
     constexpr Size kParts = 32 / kVector;
     Vector masks[Vectors * kParts];
     Size offsets[Vectors];
     for (Size i = 0; i < Vectors * kParts; ++i)
-      masks[i] = V::load(s.table[i / kParts].mask + i % kParts * kVector);
-    for (Size i = 0; i < Vectors; ++i) offsets[i] = s.table[i].offset[0];
-    for_each_turn(s, out, source, groups, [&](Byte* to, const Byte* from) {
+      masks[i] = V::load(s.taps[i / kParts].mask + i % kParts * kVector);
+    for (Size i = 0; i < Vectors; ++i) offsets[i] = s.taps[i].offset[0];
+    const auto turn = [&](Byte* to, const Byte* from) {
+      prepare_to_write(to, 32 * Vectors);
       for (Size i = 0; i < Vectors * kParts; ++i) {
         V::store(to + i * kVector,
                  V::shuffle(V::template splat<16>(from + offsets[i / kParts]), masks[i]));
       }
-    });
+    };
+    for_each_turn(s, out, source, groups, turn, turn);
   }
 
-  // `make` is given a vector's number, its offset in the output, and which part of it to make.
-  template <class Make>
-  static void shuffle_from_table(const Shuffle& s, Byte* out, const Byte* source, Size groups,
-                                 Make make) {
+  template <bool Pads>
+  static void tap_from_table(const Shuffle& s, Byte* out, const Byte* source, Size groups) {
     const Size last = s.vectors - 1, last_offset = s.groups * s.group_bytes - 32;
-    for_each_turn(s, out, source, groups, [=](Byte* to, const Byte* from) {
+    const auto turn = [=, taps = s.taps, constants = s.constants](Byte* to, const Byte* from) {
       const auto write = [=](Size i, Size offset) {
-        for (Size part = 0; part < 32; part += kVector)
-          V::store(to + offset + part, make(from, i, offset, part));
+        for (Size part = 0; part < 32; part += kVector) {
+          const Vector made = V::shuffle(V::load_lanes(from, taps[i].offset + part / 16),
+                                         V::load(taps[i].mask + part));
+          V::store(to + offset + part,
+                   Pads ? V::merge(made, V::load(constants + 32 * i + part)) : made);
+        }
       };
       Size i = 0;
-      for (; i + 2 <= last; i += 2) write(i, 32 * i), write(i + 1, 32 * i + 32);
+      for (; i + 2 <= last; i += 2) {
+        prepare_to_write(to + 32 * i, 64);
+        write(i, 32 * i), write(i + 1, 32 * i + 32);
+      }
+      prepare_to_write(to + 32 * i, 64);
       if (i < last) write(i, 32 * i);
       write(last, last_offset);
-    });
+    };
+    for_each_turn(s, out, source, groups, turn, turn);
   }
 
-  static Vector apply_tap(const Tap& tap, const Byte* source, Size part) {
-    return V::shuffle(V::load_lanes(source, tap.offset + part / 16), V::load(tap.mask + part));
+  // What a move stores beyond its own bytes is written again by a later move, stretch or turn.
+  template <bool Pads>
+  static void write_moves(const Shuffle& given, Byte* out, const Byte* source, Size groups) {
+    const Shuffle s = given;
+    const Size bytes = s.groups * s.group_bytes;
+    const auto turn = [&](Byte* to, const Byte* from, auto is_last) {
+      const auto move = [&](Size i) {
+        const Move& m = s.moves[i];
+        auto lane = V::shuffle(V::load_lane(from + m.source), V::load_lane(m.mask));
+        if (Pads) lane = V::merge(lane, V::load_lane(s.constants + 16 * i));
+        if (!is_last.value || m.out + 16 <= bytes) return V::store_lane(to + m.out, lane);
+        Byte made[16];
+        V::store_lane(made, lane);
+        std::memcpy(to + m.out, made, m.bytes);
+      };
+      Size i = 0;
+      for (; i + 4 <= s.move_count; i += 4) {
+        prepare_to_write(to + s.moves[i].out, 64);
+        move(i), move(i + 1), move(i + 2), move(i + 3);
+      }
+      for (; i < s.move_count; ++i) move(i);
+      for (const Stretch* next = s.stretches; next < s.stretches + s.stretch_count; ++next) {
+        const Size length = next->bytes;
+        Byte* const at = to + next->out;
+        const Byte* const own = from + next->source;
+        if (length > 64) {
+          copy_row(at, own, length);
+          continue;
+        }
+        prepare_to_write(at, 64);
+        copy_vectors<32>(at, own);
+        copy_vectors<32>(at + length - 32, own + length - 32);
+      }
+    };
+    for_each_turn(
+        s, out, source, groups, [&](Byte* to, const Byte* from) { turn(to, from, Width<0>{}); },
+        [&](Byte* to, const Byte* from) { turn(to, from, Width<1>{}); });
   }
 
   static void write_shuffled(const Shuffle& s, Byte* out, const Byte* source, Size groups) {
-    const Tap* table = s.table;
-    const Byte* constants = s.constants;
-    const Size taps = s.taps, bytes = s.groups * s.group_bytes;
-    if (taps > 1 || constants) {
-      return shuffle_from_table(
-          s, out, source, groups, [=](const Byte* from, Size i, Size offset, Size part) {
-            Vector vector = apply_tap(table[i * taps], from, part);
-            for (Size tap = 1; tap < taps; ++tap)
-              vector = V::merge(vector, apply_tap(table[i * taps + tap], from, part));
-            return constants ? V::merge(vector, V::load(constants + offset + part)) : vector;
-          });
-    }
-    if (!s.halves_share_a_load) {
-      return shuffle_from_table(s, out, source, groups,
-                                [=](const Byte* from, Size i, Size, Size part) {
-                                  return apply_tap(table[i], from, part);
-                                });
-    }
-    if (bytes == 4 * 32) return shuffle_from_registers<4>(s, out, source, groups);
-    if (bytes == 6 * 32) return shuffle_from_registers<6>(s, out, source, groups);
-    shuffle_from_table(s, out, source, groups, [=](const Byte* from, Size i, Size, Size part) {
-      return V::shuffle(V::template splat<16>(from + table[i].offset[0]),
-                        V::load(table[i].mask + part));
-    });
+    const Size bytes = s.groups * s.group_bytes;
+    const bool fits_registers = s.halves_share_a_load && !s.constants;
+    const auto write = !s.vectors ? s.constants ? write_moves<true> : write_moves<false>
+                       : fits_registers && bytes == 4 * 32 ? tap_from_registers<4>
+                       : fits_registers && bytes == 6 * 32 ? tap_from_registers<6>
+                       : s.constants                       ? tap_from_table<true>
+                                                           : tap_from_table<false>;
+    write(s, out, source, groups);
   }
 
   static constexpr Kernels table(const char* name, const Converters* converters) {
-    Kernels kernels{name,         converters, write_block,  write_bordered, write_pattern,
-                    write_counts, nullptr,    stream_lines, V::fence};
+    Kernels kernels{name,         converters, write_block,         write_turned, write_pattern,
+                    write_counts, nullptr,    stream_lines<false>, V::fence};
     if constexpr (V::kShuffles) kernels.write_shuffled = write_shuffled;
     return kernels;
   }

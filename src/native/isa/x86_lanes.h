@@ -21,6 +21,10 @@ struct X86Lanes {
   static void prefetch(const Byte* address) {
     _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
   }
+  // Into the second-level cache, which can wait for more lines at once.
+  static void prefetch_far(const Byte* address) {
+    _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
+  }
   static void fence() { _mm_sfence(); }
 
   template <Size N>

@@ -38,15 +38,18 @@ nb::object new_array_of_references(int rank, const npy_intp* shape, PyArray_Desc
   return checked(array);
 }
 
-// A Python bool, int or float as a 0-D array of a built-in number dtype, as ndarray.fill converts
-// it. None for anything else, and for a value that does not fit: the Python side words the error.
-nb::object plain_scalar(nb::handle value, nb::handle dtype_object) {
-  if (!PyArray_DescrCheck(dtype_object.ptr())) return nb::none();
-  PyArray_Descr* dtype = as_dtype(dtype_object);
+}  // namespace
+
+// A Python number as a 0-D array of a built-in number dtype, as ndarray.fill converts it, or a
+// NumPy scalar that has the dtype already. None for anything else, and for a value that does not
+// fit: the Python side words the error.
+nb::object plain_scalar(nb::handle value, PyArray_Descr* dtype) {
   PyObject* object = value.ptr();
-  const bool is_plain =
-      PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyBool_Check(object);
-  if (!is_plain || dtype->type_num > NPY_DOUBLE) return nb::none();
+  if (!object) return nb::none();
+  const bool is_plain = PyLong_CheckExact(object) || PyFloat_CheckExact(object) ||
+                        PyBool_Check(object) || Py_TYPE(object) == dtype->typeobj ||
+                        (PyComplex_CheckExact(object) && PyDataType_ISCOMPLEX(dtype));
+  if (!is_plain || !PyDataType_ISNUMBER(dtype)) return nb::none();
   Py_INCREF(dtype);
   nb::object array =
       checked(PyArray_NewFromDescr(&PyArray_Type, dtype, 0, nullptr, nullptr, nullptr, 0, nullptr));
@@ -54,8 +57,6 @@ nb::object plain_scalar(nb::handle value, nb::handle dtype_object) {
   PyErr_Clear();
   return nb::none();
 }
-
-}  // namespace
 
 bool overlaps(nb::handle first, nb::handle second) {
   PyArrayObject *a = as_array(first), *b = as_array(second);
@@ -126,7 +127,10 @@ void bind_arrays(nb::module_& module) {
   module.def("zeros", [](const nb::tuple& shape, nb::handle dtype) {
     return new_array_from_tuple(shape, dtype, true);
   });
-  module.def("plain_scalar", plain_scalar, nb::arg().none(), nb::arg().none());
+  module.def(
+      "plain_scalar",
+      [](nb::handle value, nb::handle dtype) { return plain_scalar(value, as_dtype(dtype)); },
+      nb::arg().none(), nb::arg());
   module.def("overlaps", overlaps);
   module.def("set_cache_limit", buffers::set_cache_limit);
   module.def("empty_cache", buffers::empty_cache);

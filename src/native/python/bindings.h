@@ -49,6 +49,21 @@ void park_if_python_exits(Step step) {
   parking.is_unwinding = false;
 }
 
+// Python code may give up the GIL, and so be ended at exit.
+template <class... Arguments>
+nb::object call(nb::handle function, const Arguments&... arguments) {
+  PyObject* const given[] = {arguments.ptr()..., nullptr};
+  PyObject* result;
+  park_if_python_exits(
+      [&] { result = PyObject_Vectorcall(function.ptr(), given, sizeof...(arguments), nullptr); });
+  return checked(result);
+}
+
+// Never freed.
+inline nb::handle interned(const char* text) {
+  return checked(PyUnicode_InternFromString(text)).release();
+}
+
 template <class Integer>
 nb::object to_tuple(const Integer* values, Size count) {
   nb::object tuple = checked(PyTuple_New(count));
@@ -94,7 +109,11 @@ Extent extent_of(PyArrayObject* array);
 nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool zeroed);
 nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool zeroed);
 nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner);
+nb::object plain_scalar(nb::handle value, PyArray_Descr* dtype);
+OwnedCounts read_counts(nb::handle values);
 const Kernels& chosen_kernels();
+// For work on `bytes` bytes. It does not stream.
+Schedule schedule_for(Size bytes);
 void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
                  nb::handle counts, nb::handle factors);
 
@@ -103,6 +122,9 @@ void bind_tensors(nb::module_& module);
 void bind_items(nb::module_& module);
 void bind_lists(nb::module_& module);
 void bind_programs(nb::module_& module);
+void bind_cache_key(nb::module_& module);
+void bind_rules(nb::module_& module);
 void bind_fast_path(nb::module_& module);
+void bind_shortcuts(nb::module_& module);
 
 }  // namespace tilefill

@@ -1,117 +1,166 @@
-// The key of the plan cache, and the whole of a call with plain NumPy arrays. In Python, these few
-// steps would cost more than a small call's writing.
-#include "python/bindings.h"
+#include "python/fast_path.h"
+
+#include "core/lowering.h"
 
 namespace tilefill {
 namespace {
 
+// From tilefill/_run/registry.py, which renews them at each change. They are not freed at exit.
+struct Registry {
+  nb::object selected, is_built_in;
+  nb::dict answers;
+}* registry;
+
 // Whether the operands are NumPy's own arrays of one dtype, and `out` can be written as it is.
-// `constant` and `out` may be None.
-bool are_plain(nb::handle source, nb::handle constant, nb::handle out) {
-  if (!PyArray_CheckExact(source.ptr())) return false;
+bool are_plain(nb::handle source, nb::handle constant, nb::handle counts, nb::handle out) {
   PyArray_Descr* dtype = PyArray_DESCR(as_array(source));
+  if (PyDataType_REFCHK(dtype) || PyDataType_ELSIZE(dtype) == 0) return false;
   for (nb::handle other : {constant, out}) {
     if (other.is_none()) continue;
     if (!PyArray_CheckExact(other.ptr()) ||
         !PyArray_EquivTypes(PyArray_DESCR(as_array(other)), dtype))
       return false;
   }
-  return out.is_none() || (PyArray_ISWRITEABLE(as_array(out)) && !overlaps(out, source) &&
-                           (constant.is_none() || !overlaps(out, constant)));
+  return out.is_none() ||
+         (PyArray_ISWRITEABLE(as_array(out)) && !overlaps(out, source) &&
+          (constant.is_none() || !overlaps(out, constant)) &&
+          (counts.is_none() || !overlaps(out, nb::cast<const OwnedCounts&>(counts).owner)));
 }
 
-// All that planning reads of the operands, as bytes for a key: their shapes and strides, and the
-// size and kind of the source's elements. An operand is None, an array, or has those attributes.
-nb::bytes layouts(nb::handle source, nb::handle constant, nb::handle out) {
-  npy_intp key[3 + 3 * (1 + 2 * NPY_MAXDIMS)], *end = key;
-  const nb::object held = PyArray_Check(source.ptr()) ? nb::object() : nb::getattr(source, "dtype");
-  PyArray_Descr* dtype = held ? as_dtype(held) : PyArray_DESCR(as_array(source));
-  *end++ = PyDataType_ELSIZE(dtype);
-  *end++ = dtype->kind;
-  *end++ = PyDataType_REFCHK(dtype);
-  for (nb::handle operand : {source, constant, out}) {
-    if (operand.is_none()) {
-      *end++ = -1;
-    } else if (PyArray_Check(operand.ptr())) {
-      PyArrayObject* array = as_array(operand);
-      const int rank = *end++ = PyArray_NDIM(array);
-      end = std::copy_n(PyArray_STRIDES(array), rank, std::copy_n(PyArray_DIMS(array), rank, end));
-    } else {
-      const auto shape = nb::cast<nb::tuple>(operand.attr("shape"));
-      const auto strides = nb::cast<nb::tuple>(operand.attr("strides"));
-      if (shape.size() > NPY_MAXDIMS) throw nb::value_error("an array can have 64 axes at most");
-      const size_t rank = *end++ = shape.size();
-      for (const nb::tuple& values : {shape, strides}) {
-        for (size_t axis = 0; axis < rank; ++axis) *end++ = nb::cast<npy_intp>(values[axis]);
-      }
-    }
-  }
-  return nb::bytes(key, (end - key) * sizeof *key);
-}
-
-nb::object cache_key(nb::handle recipe, nb::handle device, nb::handle backend, nb::handle source,
-                     nb::handle constant, nb::handle out) {
-  const nb::bytes operands = layouts(source, constant, out);
-  return checked(PyTuple_Pack(4, recipe.ptr(), device.ptr(), backend.ptr(), operands.ptr()));
-}
-
-// Made once, and never freed.
-struct {
-  nb::handle cpu, derived, selected;
-} names;
-
-// Returns the result, or None if the call must take the general path. Launches written in Python
-// do, since only that path hides NumPy's work from a tracing compiler.
-nb::object run_plain(nb::handle registry, nb::handle prepare, nb::handle recipe, nb::handle source,
-                     nb::handle constant, nb::handle counts, nb::handle out,
-                     nb::handle named_backend) {
-  if (!are_plain(source, constant, out)) return nb::none();
-  if (!counts.is_none() && !out.is_none() &&
-      overlaps(out, nb::cast<const OwnedCounts&>(counts).owner))
-    return nb::none();
+// Whether the registry would choose the native core for `kernel`.
+bool is_built_in(nb::handle kernel, nb::handle named_backend) {
   nb::object backend = nb::borrow(named_backend);
   if (backend.is_none()) {
     PyObject* selected = nullptr;
-    PyContextVar_Get(nb::getattr(registry, names.selected).ptr(), nullptr, &selected);
+    PyContextVar_Get(registry->selected.ptr(), nullptr, &selected);
     backend = checked(selected);
   }
-  const nb::object key = cache_key(recipe, names.cpu, backend, source, constant, out);
-  const nb::object cache = nb::getattr(registry, names.derived);
-  // A Prepared of tilefill/_run/cache.py. It is held, since another thread may clear the cache.
-  nb::object found = nb::borrow(PyDict_GetItem(cache.ptr(), key.ptr()));
-  if (!found) {
-    PyObject* const arguments[] = {recipe.ptr(), source.ptr(), constant.ptr(), out.ptr(),
-                                   backend.ptr()};
-    PyObject* made;
-    park_if_python_exits([&] { made = PyObject_Vectorcall(prepare.ptr(), arguments, 5, nullptr); });
-    found = checked(made);
-  }
-  const auto prepared = nb::cast<nb::tuple>(found);
-  const nb::object shape = prepared[0], launch = prepared[1], is_zeroed = prepared[2];
-  const Program* program = nullptr;  // stays null if there is nothing to write
-  if (!nb::try_cast(launch, program)) return nb::none();
+  const nb::object key = backend.is_none() ? nb::borrow(kernel) : nb::make_tuple(kernel, backend);
+  const nb::object answers = registry->answers;  // a late answer goes where nobody looks
+  if (PyObject* known = PyDict_GetItem(answers.ptr(), key.ptr())) return known == Py_True;
+  const nb::object answer = call(nb::object(registry->is_built_in), kernel, backend);
+  answers[key] = answer;
+  return answer.is(Py_True);
+}
 
-  nb::object result = nb::borrow(out);
-  if (out.is_none()) {
-    const nb::handle dtype = reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(source)));
-    result = new_array_from_tuple(nb::cast<nb::tuple>(shape), dtype, is_zeroed.is(Py_True));
+// Gives each axis its stride in `array`, which broadcasts over the trailing ones.
+bool stretch(std::vector<Loop>& axes, Size Loop::* stride, Size Loop::* size, nb::handle object) {
+  PyArrayObject* array = as_array(object);
+  const int rank = PyArray_NDIM(array);
+  if (size_t(rank) > axes.size()) return false;
+  for (int i = 0; i < rank; ++i) {
+    Loop& axis = axes[axes.size() - rank + i];
+    if (PyArray_DIM(array, i) == 1) continue;
+    if (PyArray_DIM(array, i) != axis.*size) return false;
+    axis.*stride = PyArray_STRIDE(array, i);
   }
-  if (program) run_program(*program, result, source, constant, counts, nb::none());
-  return result;
+  return true;
+}
+
+// Some that pass the exact test in tilefill/_plan/layout.py fail this one.
+bool has_distinct_elements(const std::vector<Loop>& axes, Size itemsize) {
+  return std::all_of(axes.begin(), axes.end(), [&](const Loop& axis) {
+    Size spanned = itemsize;  // by the axes with no larger stride
+    for (const Loop& other : axes) {
+      if (&other != &axis && std::abs(other.out_stride) <= std::abs(axis.out_stride))
+        spanned += (other.size - 1) * std::abs(other.out_stride);
+    }
+    return axis.size < 2 || std::abs(axis.out_stride) >= spanned;
+  });
+}
+
+// The result's shape and size, or a rank of -1 if a size is negative or it is too large to address.
+struct Result {
+  int rank = 0;
+  npy_intp shape[NPY_MAXDIMS];
+  Size elements = 1;
+
+  Result(const NativePlan& plan, Size itemsize) {
+    for (const Loop& axis : plan.axes) {
+      if (axis.size < 0 || (axis.size && __builtin_mul_overflow(itemsize, axis.size, &itemsize))) {
+        rank = -1;
+        return;
+      }
+      elements *= shape[rank++] = axis.size;
+    }
+    if (plan.is_flat) shape[0] = elements, rank = 1;
+  }
+};
+
+void lay_out_in_c_order(std::vector<Loop>& axes, Size stride) {
+  for (size_t i = axes.size(); i-- > 0; stride *= axes[i].size) axes[i].out_stride = stride;
+}
+
+bool lay_out_as(NativePlan& plan, const Result& result, nb::handle out) {
+  PyArrayObject* array = as_array(out);
+  if (PyArray_NDIM(array) != result.rank ||
+      !std::equal(result.shape, result.shape + result.rank, PyArray_DIMS(array))) {
+    return false;
+  }
+  if (!result.elements) return true;
+  if (plan.is_flat) {
+    lay_out_in_c_order(plan.axes, PyArray_STRIDE(array, 0));
+  } else {
+    stretch(plan.axes, &Loop::out_stride, &Loop::size, out);
+  }
+  return has_distinct_elements(plan.axes, PyArray_ITEMSIZE(array));
+}
+
+nb::object run_recipe(nb::handle recipe, nb::handle source, nb::handle constant, nb::handle counts,
+                      nb::handle out, nb::handle backend, nb::handle allocate) {
+  if (!PyArray_CheckExact(source.ptr())) return nb::none();
+  NativePlan plan(source);
+  if (!plan.follow({recipe.ptr()})) return nb::none();
+  return run_plain(plan, {nb::borrow(source), nb::borrow(constant), nb::borrow(counts),
+                          nb::borrow(out), nb::borrow(backend), nb::borrow(allocate)});
 }
 
 }  // namespace
 
+nb::object run_plain(NativePlan& plan, const PlainCall& given) {
+  const auto& [source, constant, counts, out, backend, allocate] = given;
+  PyArrayObject* array = as_array(source);
+  const Size itemsize = PyArray_ITEMSIZE(array);
+  if (!are_plain(source, constant, counts, out) ||
+      !stretch(plan.axes, &Loop::source_stride, &Loop::length, source) ||
+      !(constant.is_none() || stretch(plan.axes, &Loop::constant_stride, &Loop::size, constant))) {
+    return nb::none();
+  }
+  const Result result(plan, itemsize);
+  if (result.rank < 0 || !(out.is_none() || lay_out_as(plan, result, out)) ||
+      !is_built_in(plan.kernel, backend)) {
+    return nb::none();
+  }
+
+  nb::object handle = out, memory = handle;
+  if (out.is_none()) {
+    if (allocate.is_none()) {
+      handle = memory = new_array(result.rank, result.shape, PyArray_DESCR(array), plan.is_zero);
+    } else {
+      const nb::object made =
+          call(allocate, to_tuple(result.shape, result.rank), nb::bool_(plan.is_zero));
+      handle = made[0], memory = made[1];
+    }
+    if (plan.is_zero) return handle;
+    lay_out_in_c_order(plan.axes, itemsize);
+  }
+  if (!result.elements) return handle;
+  Nest nest = lower({std::move(plan.axes), itemsize, itemsize, {}}, {});
+  if (result.elements * itemsize < Program::kLeastForTables) {
+    run_program(Program(std::move(nest)), memory, source, constant, counts, nb::none());
+  } else {
+    run_program(*recent_program(nest), memory, source, constant, counts, nb::none());
+  }
+  return handle;
+}
+
 void bind_fast_path(nb::module_& module) {
-  const auto interned = [](const char* text) {
-    return checked(PyUnicode_InternFromString(text)).release();
-  };
-  names = {interned("cpu"), interned("derived"), interned("selected")};
-  const auto optional = [](const char* name) { return nb::arg(name).none() = nb::none(); };
-  module.def("cache_key", cache_key, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-             nb::arg().none(), nb::arg().none());
-  module.def("run_plain", run_plain, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             optional("constant"), optional("counts"), optional("out"), optional("backend"));
+  registry = new Registry;
+  module.def("choose_kernels_with", [](nb::object selected, nb::object is_built_in) {
+    *registry = {selected, is_built_in, nb::dict()};
+  });
+  const auto any = nb::arg().none();
+  module.def("run_plain", run_recipe, nb::arg(), any, any, any, any, any, any);
 }
 
 }  // namespace tilefill

@@ -327,6 +327,12 @@ bool fit(const OwnedItems& owned, int source, int result) {
 
 }  // namespace
 
+OwnedCounts read_counts(nb::handle values) {
+  PyArrayObject* array = as_array(values);
+  const Size *data = int64_data(array, 1), length = PyArray_SIZE(array);
+  return {nb::borrow(values), Counts(data, length, schedule_for(length * sizeof(Size)))};
+}
+
 void bind_items(nb::module_& module) {
   nb::class_<OwnedItems>(module, "Items")
       .def_static("from_arrays", read_arrays)
@@ -357,12 +363,8 @@ void bind_items(nb::module_& module) {
       .def("surely_fit", fit);
 
   nb::class_<OwnedCounts>(module, "Counts")
-      .def("__init__",
-           [](OwnedCounts* self, nb::handle values) {
-             PyArrayObject* array = as_array(values);
-             new (self)
-                 OwnedCounts{nb::borrow(values), Counts(int64_data(array, 1), PyArray_SIZE(array))};
-           })
+      .def("__init__", [](OwnedCounts* self,
+                          nb::handle values) { new (self) OwnedCounts(read_counts(values)); })
       .def_ro("values", &OwnedCounts::owner)
       .def_prop_ro("total", [](const OwnedCounts& owned) { return owned.counts.total; });
 }

@@ -10,5 +10,8 @@ NB_MODULE(_tilefill_native, module) {
   tilefill::bind_items(module);
   tilefill::bind_lists(module);
   tilefill::bind_programs(module);
+  tilefill::bind_cache_key(module);
+  tilefill::bind_rules(module);
   tilefill::bind_fast_path(module);
+  tilefill::bind_shortcuts(module);
 }

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "core/buffers.h"
+#include "core/lowering.h"
 #include "core/pool.h"
 #include "python/bindings.h"
 
@@ -21,9 +22,7 @@ struct Settings {
 constexpr Size kReleaseGilBytes = 128 << 10;
 
 int thread_count() {
-  PyObject* count;
-  park_if_python_exits([&] { count = PyObject_CallNoArgs(settings.thread_count); });
-  return int(std::clamp<Size>(nb::cast<Size>(checked(count)), 1, kMaxThreads));
+  return int(std::clamp<Size>(nb::cast<Size>(call(settings.thread_count)), 1, kMaxThreads));
 }
 
 Size integer_at(const nb::tuple& values, size_t index) {
@@ -41,9 +40,7 @@ std::optional<Conversion> conversion_from(nb::handle given) {
   return Conversion{type(0), type(1), at(2) != 0, at(3) != 0, at(4)};
 }
 
-void make_program(Program* self, const nb::tuple& loops, Size itemsize, Size constant_size,
-                  Size out_offset, Size source_offset, Size constant_offset, Size factor_offset,
-                  nb::handle conversion) {
+std::vector<Loop> loops_from(const nb::tuple& loops) {
   std::vector<Loop> parsed;
   parsed.reserve(loops.size() + 1);
   for (nb::handle loop : loops) {
@@ -53,9 +50,31 @@ void make_program(Program* self, const nb::tuple& loops, Size itemsize, Size con
     parsed.push_back({Map(std::clamp<Size>(at(0), -1, 99)), at(1), at(2), at(3), at(4), at(5),
                       at(6), at(7), at(8), at(9), at(10), at(11), at(12)});
   }
-  new (self) Program(std::move(parsed), itemsize, constant_size,
-                     {out_offset, source_offset, constant_offset, factor_offset},
-                     conversion_from(conversion));
+  return parsed;
+}
+
+void make_program(Program* self, const nb::tuple& loops, Size itemsize, Size constant_size,
+                  Size out_offset, Size source_offset, Size constant_offset, Size factor_offset,
+                  nb::handle conversion) {
+  const Offsets offsets{out_offset, source_offset, constant_offset, factor_offset};
+  new (self)
+      Program({loops_from(loops), itemsize, constant_size, offsets}, conversion_from(conversion));
+}
+
+// The fields of Loops in tilefill/_plan/lowering.py.
+nb::tuple lower_axes(const nb::tuple& axes, Size itemsize, Size constant_offset, bool keeps_order,
+                     bool keeps_items) {
+  const Nest nest = lower({loops_from(axes), itemsize, itemsize, {0, 0, constant_offset}},
+                          {keeps_order, keeps_items});
+  nb::list loops;
+  for (const Loop& l : nest.loops) {
+    loops.append(nb::make_tuple(Size(l.map), l.size, l.length, l.start, l.step, l.copies,
+                                l.out_stride, l.source_stride, l.constant_stride, l.before, l.after,
+                                l.factor_stride, l.item_axis));
+  }
+  const Offsets& at = nest.offsets;
+  return nb::make_tuple(loops, nest.itemsize, nest.constant_size, at.out, at.source, at.constant,
+                        at.factors);
 }
 
 Byte* memory_within(nb::handle object, const Extent& needed) {
@@ -129,6 +148,11 @@ void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
 
 const Kernels& chosen_kernels() { return *settings.kernels; }
 
+Schedule schedule_for(Size bytes) {
+  const bool may_share = settings.thread_count && bytes / 2 >= settings.thread_bytes;
+  return {settings.kernels, may_share ? thread_count() : 1, settings.thread_bytes, false};
+}
+
 void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
                  nb::handle counts, nb::handle factors) {
   Operands operands{bytes_within(out, program.out_extent), nullptr, nullptr, nullptr, nullptr};
@@ -148,10 +172,7 @@ void run_program(const Program& program, nb::handle out, nb::handle source, nb::
     operands.factors = bytes_within(factors, program.factor_extent);
   program.check_tables(operands.counts, operands.items);
 
-  Schedule schedule{settings.kernels, 1, settings.thread_bytes, false};
-  if (settings.thread_count && program.bytes / 2 >= settings.thread_bytes) {
-    schedule.threads = thread_count();
-  }
+  Schedule schedule = schedule_for(program.bytes);
   // The source takes room in the cache too, but a result well below its size survives there.
   const Size source_bytes = program.source_extent.high - program.source_extent.low;
   const Size footprint = program.bytes + std::min(source_bytes, program.bytes / 2);
@@ -170,6 +191,7 @@ void bind_programs(nb::module_& module) {
       .def("__call__", run_program, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg("factors").none() = nb::none())
       .def("run_on_objects", run_on_objects);
+  module.def("lower", lower_axes);
   module.def("instruction_sets", instruction_sets);
   module.def("tune", tune);
   module.def("tuning", [] {

@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _tilefill_native as native
 from .._libraries import never_traced
 from .._libraries.creation import adapter_for
 from .._libraries.lookup import adapt, adapt_target, adapt_value
-from .._libraries.numpy import run_plain
 from .._libraries.operands import operand
 from .._plan import Shape, rules
 from .._run.adapter import Adapter
@@ -20,17 +18,6 @@ from .arguments import axis_order, integers
 from .public import public, traceable
 
 Order = Shape | None  # as in a Job
-
-_NUMBER_DTYPES: dict[Any, np.dtype[Any]] = {
-    **{name: dtype for dtype in map(np.dtype, "?bBhHiIlLfd") for name in (dtype.type, dtype.name)},
-    **{kind: np.dtype(kind) for kind in (bool, int, float)},
-}
-
-
-def _plain_scalar(value: Any, dtype: Any) -> Any:
-    """A Python number for a NumPy array needs no adapter, which a small call would notice."""
-    is_name = type(dtype) is type or type(dtype) is str
-    return native.plain_scalar(value, _NUMBER_DTYPES.get(dtype) if is_name else dtype)
 
 
 def _completed(adapter: Adapter, shape: Shape, value: Any = "") -> tuple[Adapter, Shape]:
@@ -101,12 +88,7 @@ def full(
     >>> tilefill.full((2, 3), (255, 128, 0), np.uint8).tolist()
     [[255, 128, 0], [255, 128, 0]]
     """
-    shape = integers(shape, "sizes")
-    if like is device is quantization is None and type(order) is str and order == "C":
-        scalar = _plain_scalar(fill_value, type(fill_value) if dtype is None else dtype)
-        if (result := run_plain((rules.fill, (shape,)), scalar)) is not None:
-            return result
-    return _full(shape, fill_value, dtype, like, device, quantization, order)
+    return _full(integers(shape, "sizes"), fill_value, dtype, like, device, quantization, order)
 
 
 @never_traced
@@ -140,10 +122,6 @@ def zeros(
     [[0, 0]]
     """
     shape, wanted = integers(shape, "sizes"), float if dtype is None else dtype
-    if like is device is quantization is None and type(order) is str and order == "C":
-        result = run_plain((rules.zeros, (shape, "Fill")), _plain_scalar(0, wanted))
-        if result is not None:
-            return result
     adapter = adapter_for(wanted, like, device, quantization, inferred=dtype is None)
     return _zeros(adapter, shape, axis_order(order, adapter, len(shape)))
 
@@ -221,10 +199,6 @@ def fill(out: Any, value: Any) -> Any:
     >>> image.tolist()
     [[0, 7, 7, 0], [0, 7, 7, 0]]
     """
-    if type(out) is np.ndarray:
-        scalar = native.plain_scalar(value, out.dtype)
-        if run_plain((rules.fill, (out.shape,)), scalar, out=out) is not None:
-            return out
     target, _ = adapt_target(out)
     execute(Job((rules.fill, (tuple(out.shape),)), target, operand(value, target)), (target, out))
     return out

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _tilefill_native as native
 from .._libraries import never_traced, tracer_of
 from .._libraries.lookup import adapt, adapt_target
-from .._libraries.numpy import run_plain
 from .._libraries.operands import operand
 from .._plan import Shape, rules
 from .._run.checks import check_target
@@ -22,15 +20,10 @@ NO_VALUE: Any = object()  # None is a value, in an array of objects
 def gather(
     recipe: rules.Recipe, x: Any, out: Any, value: Any = NO_VALUE, counts: Any = None
 ) -> Any:
-    has_value = value is not NO_VALUE
-    if type(x) is np.ndarray:
-        scalar = native.plain_scalar(value, x.dtype) if has_value else None
-        if scalar is not None or not has_value:
-            result = run_plain(recipe, x, scalar, counts, out)
-            if result is not None:
-                return result
-    elif (tracer := tracer_of(x, out)) is not None:
-        job = gather_job(recipe, tracer, x, tracer.cast(value) if has_value else None, counts)
+    if (tracer := tracer_of(x, out)) is not None:
+        job = gather_job(
+            recipe, tracer, x, None if value is NO_VALUE else tracer.cast(value), counts
+        )
         return execute(job, None if out is None else (tracer, out))
     return _adapted(recipe, x, out, value, counts)
 

@@ -6,20 +6,24 @@ from typing import Any, TypeVar, cast
 
 from .._errors import ERRORS, add_name
 from .._libraries import is_compiling, never_traced
+from .._tilefill_native import shortcuts
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def public(function: Function, *, is_traceable: bool = False) -> Function:
-    """Starts the message of every error with the function's name, and keeps compilers out."""
+    """Tries the function's native shortcut, if it has one, starts the message of every error with
+    its name, and keeps compilers out."""
     name = function.__qualname__.partition(".__")[0]  # a special method takes its class's
-    untraced = never_traced(function)
+    untraced = function if is_traceable else never_traced(function)
+    shortcut = shortcuts.get(name)
 
     def call(*arguments: Any, **options: Any) -> Any:
         try:
-            if is_traceable or not is_compiling():
-                return function(*arguments, **options)
-            return untraced(*arguments, **options)
+            if is_compiling():
+                return untraced(*arguments, **options)
+            result = shortcut and shortcut(arguments, options)
+            return function(*arguments, **options) if result is None else result
         except ERRORS as error:
             add_name(error, name)
             raise

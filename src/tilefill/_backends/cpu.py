@@ -3,26 +3,21 @@
 from typing import Any
 
 from .. import _tilefill_native as native
-from .._plan.lowering import Loops, Strides, lower, straight, with_factors
-from .._plan.maps import IDENTITY, Plan
+from .._plan.lowering import Loops, Strides, lower, with_factors
+from .._plan.maps import Plan
 from .._values.conversion import NATIVE_TYPES, Conversion
 from . import Launch, grouped, numpy
 
 _CACHE_LINE = 64
-_LARGE = 64 << 10  # below this, the kernels see the whole repeated block and copy it themselves
 
 
 def prepare(plan: Plan, strides: Strides, conversion: Conversion | None) -> Launch:
     if conversion is not None:
         return _prepare_converting(plan, strides, conversion)
-    lowered = lower(plan, strides)
-    loops = lowered.loops
+    run = native.Program(*lower(plan, strides))
     if plan.is_batch:
-        run = native.Program(*lowered)
         return lambda out, batch, constant, *_: run(out, batch.items, constant, None)
-    if len(loops) > 1 and loops[-1].source_stride not in (0, lowered.itemsize):
-        return _prepare_scattered(plan, lowered)
-    return native.Program(*lowered)
+    return run
 
 
 def prepare_objects(plan: Plan, strides: Strides) -> Launch:
@@ -46,31 +41,6 @@ def _prepare_converting(plan: Plan, strides: Strides, conversion: Conversion) ->
         run(out, source.items if is_batch else source, constant, None, given.factors)
 
     return launch
-
-
-def _prepare_scattered(plan: Plan, lowered: Loops) -> Launch:
-    """A source whose items are not side by side is slow to read. So if the outermost loop only
-    makes copies, the first is gathered and the others are copied from it."""
-    first, *inner = lowered.loops
-    block = lowered.itemsize  # the bytes of one copy, or 0 if it has gaps
-    for loop in reversed(inner):
-        block = block * loop.size if loop.out_stride == block else 0
-    if first.map is not IDENTITY or first.source_stride or first.constant_stride or block < _LARGE:
-        return _transposing(plan, lowered)
-    write_first = _transposing(plan, lowered._replace(loops=tuple(inner)))
-    start, step = lowered.out_offset, first.out_stride
-    others = Loops((straight(first.size - 1, step, 0),), block, 0, start + step, start)
-    write_others = native.Program(*others)
-
-    def launch(out: Any, source: Any, constant: Any, counts: native.Counts | None, _: None) -> None:
-        write_first(out, source, constant, counts, None)
-        write_others(out, out, None, None)
-
-    return launch
-
-
-def _transposing(plan: Plan, lowered: Loops) -> Launch:
-    return native.Program(*_for_tiling(plan, lowered, lowered.itemsize))
 
 
 def _for_tiling(plan: Plan, lowered: Loops, source_size: int) -> Loops:

@@ -15,12 +15,8 @@ from .converting import checking
 from .job import Job
 from .registered import as_launch
 
-CACHE_SIZE = 1024
-
 
 class Prepared(NamedTuple):
-    """In the field order of fast_path.cpp."""
-
     shape: Shape  # of the result
     launch: Launch | None  # None if there is nothing to write
     is_zeroed: bool = False  # the result must be allocated as zeros
@@ -33,14 +29,10 @@ def prepare(job: Job, out: View | None = None) -> Prepared:
     if job.conversion or job.order:
         what = what, job.conversion and job.conversion.key, job.order
     key = native.cache_key(what, device, backend, job.source, job.constant, out)
-    cache = registry.derived
-    prepared: Prepared | None = cache.get(key)
-    if prepared is None:
-        prepared = _prepare(job, out, device, backend)
-        if len(cache) >= CACHE_SIZE:
-            cache.clear()  # planning again costs microseconds, and this needs no lock
-        cache[key] = prepared
-    return prepared
+    cell: list[Prepared] = registry.cell_for(key)
+    if not cell:
+        cell.append(_prepare(job, out, device, backend))
+    return cell[0]
 
 
 def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Prepared:

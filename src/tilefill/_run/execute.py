@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from .. import _tilefill_native as native
 from .._plan import rules
 from .._plan.layout import in_order
 from .._tilefill_native import Counts
@@ -12,6 +13,16 @@ from .._values.views import View, address_range, may_overlap, permuted
 from .adapter import Adapter
 from .cache import prepare
 from .job import Job, Target
+
+native.twin_rules(rules)
+
+
+def _run_plain(job: Job, out: View | None, allocate: Any) -> Any:
+    """The fast path: it plans, allocates and writes in one native call, or else returns None."""
+    if job.conversion or job.result.device_type != "cpu":
+        return None
+    operands = job.source, job.constant, job.counts
+    return native.run_plain(job.recipe, *operands, out, job.backend, allocate)
 
 
 def execute(job: Job, out: Target | None = None) -> Any:
@@ -29,8 +40,10 @@ def execute(job: Job, out: Target | None = None) -> Any:
 
 
 def create(job: Job, as_view: bool = False) -> Any:
-    shape, launch, is_zeroed = prepare(job)
     result, order = job.result, job.order
+    if not (order or as_view) and (handle := _run_plain(job, None, result.allocate)) is not None:
+        return result.finish(handle)
+    shape, launch, is_zeroed = prepare(job)
     if order:  # the result is a gapless array, seen with its axes put back
         shape, back = in_order(shape, order)
     handle, view = result.allocate(shape, is_zeroed)
@@ -44,6 +57,8 @@ def create(job: Job, as_view: bool = False) -> Any:
 
 def write(job: Job, out: View) -> None:
     """As if every operand had been copied first."""
+    if _run_plain(job, out, None) is not None:
+        return
     prepared = prepare(job, out)
     if (apart := _apart_from(out, job)) is not job:
         job, prepared = apart, prepare(apart, out)

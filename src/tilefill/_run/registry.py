@@ -1,6 +1,7 @@
 """Back ends, the kernels registered for them, and which one serves a call."""
 
 import contextlib
+import functools
 import os
 import sys
 import threading
@@ -10,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _tilefill_native as native
 from .._errors import BackendUnavailableError
+from .calls import BUILT_IN
 
 DEVICE_TYPES = ("cpu", "cuda", "sycl")
 Hook = Callable[[Any], object]
@@ -38,9 +41,17 @@ class Registration(NamedTuple):
 
 
 selected: ContextVar[str | None] = ContextVar("tilefill_backend", default=None)
-# Whatever was derived from the registry is kept here. A change swaps in a new dictionary, so a
-# thread that is still planning from the old state stores its result where nobody looks.
-derived: dict[Any, Any] = {}
+CACHE_SIZE = 1024
+
+
+def _new_cells() -> Any:
+    """A function from a key to its own list, which is empty if the key was not used lately."""
+    return functools.lru_cache(CACHE_SIZE)(lambda key: [])
+
+
+# Whatever was derived from the registry is kept here. A change swaps in a new one, so a thread that
+# is still planning from the old state stores its result where nobody looks.
+cell_for = _new_cells()
 
 # Held throughout a change, and while a hook runs. Finding a kernel that is ready does not take it.
 _lock = threading.RLock()  # hooks may register kernels
@@ -50,8 +61,9 @@ _set_up: dict[tuple[str, str], tuple[Backend, Registration]] = {}  # whose setup
 
 
 def _changed() -> None:
-    global derived
-    derived = {}
+    global cell_for
+    cell_for = _new_cells()
+    native.choose_kernels_with(selected, _is_built_in)  # it forgets the earlier answers
 
 
 def _retire(registration: Registration | None) -> None:
@@ -212,6 +224,13 @@ def find(kernel: str, backend: str | None, device: str) -> tuple[Backend, Regist
     with _lock:  # a hook has to run, or this is an error, or a change is under way
         chosen = _choose_backend(backend, device)
         return chosen, _ready_kernel(kernel, chosen)
+
+
+def _is_built_in(kernel: str, backend: str | None) -> bool:
+    """Whether the native core serves a call on the host."""
+    if backend is not None and started(backend).device != "cpu":
+        return False
+    return find(kernel, backend, "cpu")[1].func is BUILT_IN["cpu"]
 
 
 def _choose_backend(name: str | None, device: str) -> Backend:

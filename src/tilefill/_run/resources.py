@@ -49,7 +49,8 @@ def _configure() -> None:
             f"TILEFILL_ISA={instruction_set!r}: this processor runs {', '.join(available)}; "
             "choose one or unset it"
         )
-    stream_bytes = system.last_level_cache_bytes() * 7 // 8  # the rest holds everything else
+    # The rest holds everything else. A larger cache is shared with many other cores.
+    stream_bytes = min(system.last_level_cache_bytes() * 7 // 8, 16 << 20)
     _, thread_bytes, _ = native.tuning()
     native.tune(instruction_set, thread_bytes, stream_bytes)
     limit = setting("TILEFILL_CACHE_BYTES", 0)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._libraries.numpy import NumpyAdapter, run_plain
+from .._libraries.numpy import NumpyAdapter
 from .._plan import rules
 from .._run import registry
 from .._run.execute import create, write
 from .._run.job import Job
+from .._tilefill_native import run_plain
 from .._values.memory import making_room
 from .._values.views import View, window_of
 from ._kernel import Kernel, Run, Tensors
@@ -55,7 +56,7 @@ class PlanKernel(Kernel):
         if type(source) is not np.ndarray or (source.shape, source.dtype) != self._plain_spec:
             return None
         counts = self._operation.counts
-        return run_plain(self._recipe, source, self._constant, counts, out, self.backend)
+        return run_plain(self._recipe, source, self._constant, counts, out, self.backend, None)
 
     def _tensors(self, inputs: Inputs) -> Tensors:
         for key in inputs.keys() & self._sizes.keys():

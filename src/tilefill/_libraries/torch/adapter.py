@@ -101,7 +101,8 @@ class TorchAdapter(Adapter):
             array = (native.zeros if zeroed else native.empty)(shape, self.dtype)
             return self.from_numpy(array), array
         new = torch.zeros if zeroed else torch.empty
-        tensor = new(shape, dtype=self.torch_dtype, device=self.torch_device)
+        # By name, the size is parsed in half the time.
+        tensor = new(size=shape, dtype=self.torch_dtype, device=self.torch_device)
         return tensor, self.view(tensor)
 
     def permuted(self, tensor: torch.Tensor, axes: Shape) -> torch.Tensor:
@@ -341,3 +342,47 @@ def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
     if tensor.is_neg() or tensor.is_conj():
         tensor = _resolved(tensor)
     return _adapter(tensor.dtype, tensor.device), tensor
+
+
+# The rest opens plain CPU tensors to the native shortcuts. Each step shows in a small call's time.
+Opened = tuple[NDArray[Any], Any, Any]
+_is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+
+
+@functools.cache
+def _opened(dtype: torch.dtype) -> Opened:
+    adapter, view = _adapter(dtype, _CPU), _reader.view
+    stored, cached = adapter.dtype, _CACHED_BYTES // dtype.itemsize
+
+    def allocate(shape: Shape, zeroed: bool) -> tuple[Any, View]:
+        if zeroed or math.prod(shape) >= cached:
+            return adapter.allocate(shape, zeroed)
+        tensor = torch.empty(size=shape, dtype=dtype, device=_CPU)
+        return tensor, view(tensor, stored)
+
+    return adapter.zero(), allocate, None if adapter.own_dtype is stored else adapter.cast
+
+
+def _open_dtype(dtype: torch.dtype) -> Opened | None:
+    if _is_tracing() or _dispatch_modes() or torch.overrides.has_torch_function(_PLAIN_TENSORS):
+        return None
+    try:
+        return _opened(dtype)
+    except TypeError:  # a quantized one
+        return None
+
+
+def _open_tensor(tensor: torch.Tensor) -> Opened | None:
+    if _is_tracing() or _dispatch_modes() or forward_ad._current_level >= 0:
+        return None
+    if tensor.requires_grad or not tensor.is_cpu or tensor.is_neg() or tensor.is_conj():
+        return None
+    try:
+        zero, allocate, cast = _opened(tensor.dtype)
+        return _reader.view(tensor, zero.dtype), allocate, cast
+    except (RuntimeError, BufferError, TypeError, ValueError):
+        return None  # it is quantized, sparse or nested, or has no memory
+
+
+native.array_openers[torch.Tensor] = _open_tensor
+native.dtype_openers[torch.dtype] = _open_dtype

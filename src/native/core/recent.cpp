@@ -1,0 +1,49 @@
+// The programs that each thread has used lately. Only their tables are worth keeping.
+#include <cstring>
+
+#include "core/program.h"
+
+namespace tilefill {
+namespace {
+
+constexpr int kSlotBits = 7;
+
+struct Slot {
+  Nest nest;
+  std::shared_ptr<const Program> program;
+};
+
+// Leaves out what seldom tells two programs apart.
+uint64_t hash_of(const Nest& nest) {
+  uint64_t hash = 0;
+  const auto mix = [&](Size value) {
+    hash = (hash + value) * 0x9e3779b97f4a7c15, hash ^= hash >> 29;
+  };
+  mix(nest.itemsize);
+  for (const Loop& loop : nest.loops) {
+    for (Size value : {Size(loop.map) + 16 * loop.size, loop.start, loop.source_stride}) mix(value);
+  }
+  return hash;
+}
+
+bool are_same(const Nest& a, const Nest& b) {
+  return a.itemsize == b.itemsize && a.constant_size == b.constant_size &&
+         a.loops.size() == b.loops.size() &&
+         !std::memcmp(&a.offsets, &b.offsets, sizeof(Offsets)) &&
+         (a.loops.empty() ||
+          !std::memcmp(a.loops.data(), b.loops.data(), a.loops.size() * sizeof(Loop)));
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> recent_program(const Nest& nest) {
+  static_assert(std::has_unique_object_representations_v<Loop>);
+  thread_local std::vector<Slot> slots;
+  slots.resize(1 << kSlotBits);
+  Slot& slot = slots[hash_of(nest) >> (64 - kSlotBits)];
+  if (!slot.program || !are_same(slot.nest, nest))
+    slot = {nest, std::make_shared<const Program>(nest)};
+  return slot.program;
+}
+
+}  // namespace tilefill
