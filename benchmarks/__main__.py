@@ -4,6 +4,8 @@ import subprocess
 import sys
 
 from benchmarks import cases, chart, devices, jobs, lazy, ragged, random_calls, small, sweep, table
+from benchmarks.timing import seeds
+from benchmarks.workloads import cpu_workloads, varied_workloads
 
 # Libraries read these variables as they load, so each suite gets a process of its own.
 REGIMES = {
@@ -16,13 +18,15 @@ DEFAULT = {
     "jobs": jobs.run,
     "ragged": ragged.run,
     "random": random_calls.run,
-    **{regime: lambda regime=regime: table.run(regime) for regime in REGIMES},
+    **{regime: lambda regime=regime: table.run(regime, cpu_workloads()) for regime in REGIMES},
+    "varied": lambda: [table.run(f"varied, seed {n}", varied_workloads(n)) for n in seeds()],
     "small": small.run,
     "layouts": cases.layouts,
     "batches": cases.batches,
     "tensors": cases.tensors,
     "streaming": cases.streaming,
     "scale": cases.scale,
+    "pauses": cases.pauses,
     "busy": cases.busy,
     "shapes": sweep.shapes,
     "sizes": sweep.sizes,

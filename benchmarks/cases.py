@@ -213,6 +213,30 @@ def scale() -> None:
         table.row(one.name, nbytes / 1e6, b / a, d / c, extra / 1e3)
 
 
+def pauses() -> None:
+    threads = tilefill.get_num_threads()
+    columns = "call", "one thread", f"{threads} threads", "ratio"
+    table = Table("calls 3 ms apart, so that the workers sleep (µs)", *columns)
+
+    def time_after_work(call: Contender, threads: int) -> float:
+        tilefill.set_num_threads(threads)
+        end = time.perf_counter() + 0.003
+        while (start := time.perf_counter()) < end:
+            continue
+        call()
+        return 1e6 * (time.perf_counter() - start)
+
+    for kibibytes in (256, 512, 1024, 2048, 4096, 16384):
+        x = noise((kibibytes, 1024), np.uint8)
+        for name, call in {
+            "full": lambda x=x: tilefill.full_like(x, 7),
+            "pad": lambda x=x: tilefill.pad(x, 1),
+        }.items():
+            turns = [[time_after_work(call, n) for n in (1, threads)] for _ in range(100)]
+            alone, shared = np.median(turns, axis=0)
+            table.row(f"{name}, {kibibytes} KiB", alone, shared, shared / alone)
+
+
 def busy() -> None:
     threads = tilefill.get_num_threads()
     table = Table(

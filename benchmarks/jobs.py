@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tilefill
-from benchmarks.timing import Contender, Table, race
+from benchmarks.timing import Contender, Table, race, save
 
 RUNS = 3
 PEERS = ["by hand", "usual NumPy", "PyTorch", "OpenCV", "DALI"]
@@ -232,6 +232,7 @@ def run() -> None:
     cv2.setNumThreads(1)
     columns = "job", "tilefill", "plain fill", *PEERS, "x first peer", "over fill"
     table = Table("Whole jobs, on one thread (µs)", *columns)
+    gains = {}
     for job in jobs():
         _check(job)
         result = job.ours()
@@ -244,6 +245,10 @@ def run() -> None:
             statistics.median(each[name] for each in runs) if name in runs[0] else None
             for name in (*contenders, *PEERS)
         ]
-        gain = statistics.median(each[next(iter(job.peers))] / each["tilefill"] for each in runs)
+        first = next(iter(job.peers))
+        gains.setdefault(first, {})[job.name] = own = [
+            each[first] / each["tilefill"] for each in runs
+        ]
         cost = statistics.median(each["tilefill"] / each["plain fill"] for each in runs)
-        table.row(job.name, *times, gain, cost)
+        table.row(job.name, *times, statistics.median(own), cost)
+    save("jobs", gains["by hand"])

@@ -1,7 +1,6 @@
 """Seeded random calls of every function, in any layout, beside NumPy and a plain fill."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tilefill
-from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race, save
+from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race, save, seeds
 
 CALLS = 400
 SMALLEST, LARGEST = 32 << 10, 48 * 10**6  # bytes of a result
@@ -124,8 +123,7 @@ def measure(call: Call) -> tuple[float, float]:
     return times["NumPy"] / times["tilefill"], times["tilefill"] / times["fill"]
 
 
-def run() -> None:
-    seed = int(os.environ.get("SEED", 0))
+def _report(seed: int) -> dict[str, list[tuple[float, float]]]:
     groups, results = defaultdict(list), {}
     for call in draw_calls(seed, CALLS):
         results[call.text] = ratios = measure(call)
@@ -142,4 +140,8 @@ def run() -> None:
     table = Table("the slowest of them", "call", "x NumPy", "time over a fill")
     for text in sorted(results, key=results.__getitem__)[:5]:
         table.row(text, *results[text])
-    save(f"random-{seed}", results)
+    return {kind: groups[kind] for kind in KINDS}
+
+
+def run() -> None:
+    save("random", [_report(seed) for seed in seeds()])

@@ -7,7 +7,7 @@ import numpy as np
 
 import tilefill
 from benchmarks.limit import limit
-from benchmarks.timing import Contender, Table, race, save
+from benchmarks.timing import Contender, Table, race
 from benchmarks.workloads import noise
 
 _BYTES = 6_000_000
@@ -31,18 +31,13 @@ def _grid(
 
 def sizes() -> None:
     table = Table("full, by size (GB/s)", "bytes", "limit", "tilefill", "NumPy")
-    results = {}
     for nbytes in [2**power for power in range(6, 31)]:
         calls: dict[str, Contender] = {
             "limit": limit(nbytes),
             "tilefill": lambda n=nbytes // 4: tilefill.full(n, 1.5, np.float32),
             "NumPy": lambda n=nbytes // 4: np.full(n, 1.5, np.float32),
         }
-        results[nbytes] = {
-            name: nbytes / 1e3 / time for name, time in race(calls, rounds=5).items()
-        }
-        table.row(f"{nbytes:,}", *results[nbytes].values())
-    save("sizes", results)
+        table.row(f"{nbytes:,}", *[nbytes / 1e3 / time for time in race(calls, rounds=5).values()])
 
 
 def shapes() -> None:

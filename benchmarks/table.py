@@ -1,18 +1,20 @@
-"""The main table, in one regime, beside the limit and every peer."""
+"""The named kinds of call, beside the limit and every peer."""
+
+from collections.abc import Iterable
 
 from benchmarks import peers
 from benchmarks.limit import limit
-from benchmarks.timing import Table, check_bytes, geometric_mean, race, save
-from benchmarks.workloads import cpu_workloads
+from benchmarks.timing import Table, check_bytes, geometric_mean, race
+from benchmarks.workloads import Workload
 
 
-def run(regime: str) -> None:
+def run(title: str, workloads: Iterable[Workload]) -> None:
     names = list(peers.CPU_PEERS)
     table = Table(
-        f"{regime} (µs)", "workload", "limit", "tilefill", *names, "x NumPy", "x best", "of limit"
+        f"{title} (µs)", "workload", "limit", "tilefill", *names, "x NumPy", "x best", "of limit"
     )
     results = {}
-    for workload in cpu_workloads():
+    for workload in workloads:
         calls, missing = peers.available(peers.CPU_PEERS, workload)
         contenders = {"tilefill": workload.with_tilefill(), **calls}
         check_bytes(contenders)
@@ -36,4 +38,3 @@ def run(regime: str) -> None:
         *[""] * (len(names) + 2),
         *map(geometric_mean, zip(*results.values(), strict=True)),
     )
-    save(regime, results)

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import statistics
 import sys
 import time
@@ -23,7 +24,12 @@ RESULTS = Path("build/benchmarks")
 geometric_mean = statistics.geometric_mean
 
 
-def save(name: str, results: Mapping[str, object] | Mapping[int, object]) -> None:
+def seeds() -> list[int]:
+    """One for each run of a suite that draws its calls."""
+    return [int(seed) for seed in os.environ.get("SEEDS", "1 2 3").split()]
+
+
+def save(name: str, results: object) -> None:
     RESULTS.mkdir(parents=True, exist_ok=True)
     (RESULTS / f"{name}.json").write_text(json.dumps(results))
 

@@ -67,6 +67,49 @@ def cpu_workloads(scale: int = 1) -> Iterator[Workload]:
     )
 
 
+def varied_workloads(seed: int) -> Iterator[Workload]:
+    """The kinds of `cpu_workloads`, with other shapes, counts and dtypes."""
+    rng, u8, none = np.random.default_rng(seed), np.uint8, (0, 0)
+
+    def between(low: float, high: float) -> int:
+        return round(low * (high / low) ** rng.random())
+
+    def pick(*choices: Any) -> Any:
+        return choices[rng.integers(len(choices))]
+
+    def image(channels: int, rows: int = 1080) -> np.ndarray:
+        return noise((between(rows / 2, rows * 1.5), between(rows, rows * 2.5), channels), u8)
+
+    def real() -> Any:
+        return pick(np.float16, np.float32, np.float32, np.float64)
+
+    for name, size in {"small": 2**20, "medium": 2**24, "large": 2**27}.items():
+        value = np.array(1.5, real())
+        shape = (between(size / 2, size * 2) // value.itemsize,)
+        yield Workload(f"full, {name}", "full", value, (shape,))
+    colour = noise(pick(3, 4), u8)
+    yield Workload("colour canvas", "full", colour, (image(len(colour)).shape,))
+    row = noise((1, between(2, 12)), real())
+    yield Workload("tile a row", "tile", row, ((between(4e6, 2e7) // row.nbytes, 1),))
+    matrix = noise((between(300, 1200), between(300, 1200)), np.float32)
+    yield Workload("tile 2-D", "tile", matrix, ((between(2, 5), between(2, 5)),))
+    yield Workload("grey to RGB", "repeat", image(1), (3, (2,)))
+    heads = noise((pick(1, 2), pick(2, 4, 8), between(1000, 5000), pick(64, 80, 128)), np.float16)
+    yield Workload("repeat heads", "repeat", heads, (pick(2, 4, 7), (1,)))
+    yield Workload("upsample", "repeat", image(pick(3, 4), 540), (pick(2, 3, 4), (0, 1)))
+    items = noise(between(3e5, 2e6), pick(np.int32, np.int64))
+    yield Workload("repeat items", "repeat", items, (between(2, 16), (0,)))
+    counts = rng.integers(0, between(4, 24), len(items))
+    yield Workload("repeat by counts", "repeat", items, (counts, (0,)))
+    bars = [(between(20, 200),) * 2, none][:: pick(1, -1)]
+    yield Workload("letterbox", "pad", image(3, 400), ((*bars, none), "constant", 114))
+    side, border = pick(14, 28, 38, 75, 112), (pick(1, 1, 2, 3),) * 2
+    maps = noise((pick(4, 8, 16), between(1e5, 4e5) // side**2, side, side), real())
+    yield Workload("pad feature maps", "pad", maps, ((none, none, border, border), "constant", 0))
+    border = (between(2, 64),) * 2
+    yield Workload("pad reflect", "pad", image(3), ((border, border, none), "reflect", None))
+
+
 def gpu_workloads() -> Iterator[Workload]:
     u8, f16, f32, none = np.uint8, np.float16, np.float32, (0, 0)
     yield Workload("colour canvas", "full", np.array([114, 7, 200], u8), ((64, 1080, 1920, 3),))

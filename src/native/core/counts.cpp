@@ -35,7 +35,7 @@ Counts::Counts(const Size* values, Size length, const Schedule& schedule)
     : values(values), length(length), checkpoints((length + kStride - 1) / kStride) {
   Counts* const self = this;
   const Size tasks = (checkpoints.size() + kBlocksPerTask - 1) / kBlocksPerTask;
-  run_in_parallel(schedule.work(sum_blocks, &self, tasks, length * sizeof(Size)));
+  run_in_parallel({sum_blocks, &self, tasks, schedule.threads_for(length * sizeof(Size))});
   for (Size first = 0; first < length; first += kStride) {
     const Size sum = std::exchange(checkpoints[first / kStride], total);
     if (sum != kNotSmall && total >> 62 == 0) {

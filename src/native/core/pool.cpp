@@ -14,8 +14,6 @@ namespace tilefill {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-// Long enough to bridge the Python between two calls, short enough to cost an idle process nothing.
-constexpr auto kSpin = std::chrono::microseconds(100);
 
 // Each thread starts on its own contiguous share, which its cache may still hold, then helps.
 struct alignas(kCacheLine) Share {
@@ -61,20 +59,14 @@ class Pool {
       shares_[i].next = work.tasks * i / threads_;
       shares_[i].end = work.tasks * (i + 1) / threads_;
     }
-    // In a run of short calls a sleeper comes too late for this one, but is there for the next.
-    const bool calls_keep_coming = Clock::now() - last_finish_ < kSpin;
     work_ = &work;
-    for (int i = 1; i < threads_; ++i) {
-      Worker& worker = *workers_[i - 1];
-      if (i < work.worth_waking || calls_keep_coming || !worker.asleep) worker.call();
-    }
+    for (int i = 1; i < threads_; ++i) workers_[i - 1]->call();
     take_tasks(work, 0);
     // A worker raises inside_ before it reads work_, and both are sequentially consistent: it
     // either sees null or is waited for. One that never got a core is not waited for.
     work_ = nullptr;
     for (int spins = 0; inside_ != 0; ++spins)
       spins < 2000 ? platform::relax() : std::this_thread::yield();
-    last_finish_ = Clock::now();
     busy_ = false;
     return true;
   }
@@ -114,7 +106,6 @@ class Pool {
   std::atomic<int> inside_{0};
   int threads_ = 0;
   int started_ = 0;
-  Clock::time_point last_finish_;
   Share shares_[kMaxThreads];
   std::unique_ptr<Worker> workers_[kMaxThreads];
 };

@@ -1,19 +1,22 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 
 #include "isa/kernels.h"
 
 namespace tilefill {
 
 constexpr int kMaxThreads = 256;
+// How long an idle worker waits before it sleeps: long enough to bridge the Python between two
+// calls, short enough to cost an idle process nothing.
+constexpr auto kSpin = std::chrono::microseconds(100);
 
 struct Work {
   void (*run)(const void* context, Size task) noexcept;
   const void* context;
   Size tasks;
-  int threads;       // the caller included
-  int worth_waking;  // how many of them the work is long enough to wake from sleep
+  int threads;  // the caller included
 };
 
 struct Schedule {
@@ -24,11 +27,6 @@ struct Schedule {
 
   int threads_for(Size bytes) const {
     return int(std::clamp<Size>(bytes / thread_bytes, 1, threads));
-  }
-  // For tasks that write `bytes` in all. Waking a thread costs far more than calling one that
-  // spins.
-  Work work(decltype(Work::run) run, const void* context, Size tasks, Size bytes) const {
-    return {run, context, tasks, threads_for(bytes), threads_for(bytes / 8)};
   }
 };
 

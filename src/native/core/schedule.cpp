@@ -152,14 +152,14 @@ void Program::write(const Operands& given, const Schedule& schedule) const noexc
   if (table && can_shuffle) bound = table->bind(operands.constant, constants);
   const Shuffle* shuffle_or_null = table && can_shuffle ? &bound : nullptr;
 
-  if (schedule.threads == 1 && !schedule.stream) {
+  const int threads = schedule.threads_for(bytes);
+  if (threads == 1 && !schedule.stream) {
     return with_writer(
         *this, operands, *schedule.kernels, shuffle_or_null, false,
         [&](Writer&& writer) { writer.write(0, 0, loops[0].size, writer.locate(0, 0)); });
   }
 
   const int last = int(loops.size()) - 1;
-  const int threads = schedule.threads_for(bytes);
   const bool stream = schedule.stream && !transposes;
   const bool staged = stream && levels[0].dense && !has_long_rows(*this, *schedule.kernels);
   const Size task_bytes = std::clamp<Size>(bytes / threads / kTasksPerThread, 1, kLongestTask);
@@ -180,7 +180,7 @@ void Program::write(const Operands& given, const Schedule& schedule) const noexc
   const auto run_task = [](const void* context, Size task) noexcept {
     static_cast<const Tasks*>(context)->run(task);
   };
-  run_in_parallel(schedule.work(run_task, &tasks, (slices - 1) / slices_per_task + 1, bytes));
+  run_in_parallel({run_task, &tasks, (slices - 1) / slices_per_task + 1, threads});
 }
 
 }  // namespace tilefill

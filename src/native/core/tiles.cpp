@@ -213,7 +213,8 @@ bool Tiling::run(const Program& program, const Operands& operands, const Schedul
   }
   const bool shares_each = count == 1 || program.bytes / count >= kSharedTile;
   if (!shares_each) tiles.each.threads = 1;
-  run_in_parallel(schedule.work(Tiles::run, &tiles, count, shares_each ? 0 : program.bytes));
+  run_in_parallel(
+      {Tiles::run, &tiles, count, shares_each ? 1 : schedule.threads_for(program.bytes)});
   return !tiles.lacks_memory;
 }
 

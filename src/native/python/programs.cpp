@@ -21,9 +21,20 @@ struct Settings {
 // Less than this is over before another thread could make use of the GIL.
 constexpr Size kReleaseGilBytes = 128 << 10;
 
-int thread_count() {
-  return int(std::clamp<Size>(nb::cast<Size>(call(settings.thread_count)), 1, kMaxThreads));
-}
+// Waking a thread costs this many times more than calling one that still spins.
+constexpr Size kWakingCost = 8;
+
+// Large calls that follow each other so closely that workers stay awake. It is their bytes together
+// that must pay for the waking. Used with the GIL held.
+class Burst {
+ public:
+  Size bytes() const { return std::chrono::steady_clock::now() - end_ < kSpin ? bytes_ : 0; }
+  void ends_now(Size bytes) { bytes_ = bytes, end_ = std::chrono::steady_clock::now(); }
+
+ private:
+  Size bytes_ = 0;
+  std::chrono::steady_clock::time_point end_;
+} burst;
 
 Size integer_at(const nb::tuple& values, size_t index) {
   const Size value = PyLong_AsLongLong(PyTuple_GET_ITEM(values.ptr(), index));
@@ -149,8 +160,14 @@ void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
 const Kernels& chosen_kernels() { return *settings.kernels; }
 
 Schedule schedule_for(Size bytes) {
-  const bool may_share = settings.thread_count && bytes / 2 >= settings.thread_bytes;
-  return {settings.kernels, may_share ? thread_count() : 1, settings.thread_bytes, false};
+  Schedule schedule{settings.kernels, 1, settings.thread_bytes, false};
+  if (!settings.thread_count || bytes / 2 < settings.thread_bytes) return schedule;
+  const Size worth_waking =
+      (burst.bytes() / kWakingCost + bytes / kWakingCost) / settings.thread_bytes;
+  if (worth_waking < 2) return schedule;
+  const Size allowed = std::min(worth_waking, nb::cast<Size>(call(settings.thread_count)));
+  schedule.threads = int(std::clamp<Size>(allowed, 1, kMaxThreads));
+  return schedule;
 }
 
 void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
@@ -179,9 +196,11 @@ void run_program(const Program& program, nb::handle out, nb::handle source, nb::
   // The system has just zeroed fresh pages through the cache, where plain stores find them.
   schedule.stream = footprint >= settings.stream_bytes && !buffers::take_if_fresh(operands.out);
   if (program.bytes < kReleaseGilBytes) return program.run(operands, schedule);
+  const Size earlier = burst.bytes();
   PyThreadState* const state = PyEval_SaveThread();
   program.run(operands, schedule);
   park_if_python_exits([state] { PyEval_RestoreThread(state); });
+  burst.ends_now(earlier + program.bytes);
 }
 
 void bind_programs(nb::module_& module) {
