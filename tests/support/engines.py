@@ -54,7 +54,7 @@ def tuned(isa=None, threads=False, streaming=False):
     """Forces the thresholds low, so that small arrays take the paths of large ones."""
     before, threads_before = _tilefill_native.tuning(), tilefill.get_num_threads()
     _tilefill_native.tune(
-        isa or before[0], 64 if threads else before[1], 0 if streaming else before[2]
+        isa or before[0], 4 if threads else before[1], 0 if streaming else before[2]
     )
     tilefill.set_num_threads(3 if threads else threads_before)
     try:

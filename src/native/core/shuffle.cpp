@@ -209,7 +209,7 @@ bool suits(const Program& program, int level) {
 
 // The bytes of table that a single run pays for. The figures are rough nanoseconds.
 Size counts_budget(const Program& program) {
-  constexpr Size kPerPass = 60, kPerItem = 1, kPerInnerLoop = 30, kPerTableByte = 3,
+  constexpr Size kPerPass = 40, kPerItem = 1, kPerInnerLoop = 30, kPerTableByte = 3,
                  kBytesInOne = 24;
   for (size_t i = 0; i < program.loops.size(); ++i) {
     const Loop& loop = program.loops[i];
@@ -231,7 +231,8 @@ std::optional<ShuffleTable> build_at(const Program& program, int level, const Co
   const Size groups =
       groups_per_turn(group_bytes, loop.source_stride, std::min(loop.size, loop.length), budget);
   const Size bytes = groups * group_bytes;
-  if (bytes < 32 || bytes > 16 * budget) return {};
+  const bool may_stretch = program.loops.back().map != Map::Counts;
+  if (bytes < 32 || bytes > (may_stretch ? 16 : 1) * budget) return {};
   Trace trace(program, counts, budget);
   if (!trace.add_groups(level, groups) || trace.low == INT64_MAX || trace.high - trace.low < kLane)
     return {};

@@ -7,6 +7,8 @@ namespace {
 constexpr Size kRowBlockBytes = 16384;
 // What was just written is still in the second-level cache.
 constexpr Size kCachedBytes = 256 << 10;
+// Below these, calling the row kernels takes longer than their writing.
+constexpr Size kShortRow = 256, kShortBlock = 4096;
 // Up to here, filling many slots at once costs less than a call for each one's padding.
 constexpr Size kShortSlot = 2048;
 
@@ -123,6 +125,39 @@ bool Writer::has_many_runs() const {
   return has_short_period(last_, loop.size);
 }
 
+// Whether copying what one index of the loop wrote is cheaper than making it again.
+bool Writer::is_cheaper_copied(int level) const {
+  if (program_.gathers) return true;
+  if (level + 1 >= last_ || program_.levels[level].bytes > kCachedBytes) return false;
+  return loops_[last_].length * program_.itemsize < kShortRow ||
+         program_.levels[last_ - 2].bytes < kShortBlock;
+}
+
+// Whether the range holds the whole of an axis and borders that only repeat parts of it.
+bool Writer::copies_borders(int level, Size first, Size end) const {
+  const Loop& loop = loops_[level];
+  return loop.map >= Map::Edge && loop.map <= Map::Wrap && level < last_ && loop.step == 1 &&
+         loop.start + first <= 0 && loop.start + end >= loop.length && end - first > loop.length &&
+         !loop.constant_stride && !loop.factor_stride && program_.levels[level].dense && !stream_ &&
+         loop.length * program_.levels[level].bytes <= kCachedBytes &&
+         (is_cheaper_copied(level) || loops_[last_].map != Map::Identity);
+}
+
+void Writer::write_then_copy_borders(int level, Size first, Size end, const Cursor& at) {
+  const Loop& loop = loops_[level];
+  const Size bytes = program_.levels[level].bytes, inner = -loop.start;
+  Byte* const interior = at.out + (inner - first) * bytes;
+  write(level, inner, inner + loop.length, at.at_out(interior));
+  for (auto [i, stop] : {std::pair{first, inner}, {inner + loop.length, end}}) {
+    for (Run run; i < stop; i += run.size) {
+      run = next_run(loop, i, stop);
+      kernels_.write_block({at.out + (i - first) * bytes, interior + run.index * bytes, 1, 0, 0,
+                            run.size, bytes, run.slope * bytes, bytes},
+                           false);
+    }
+  }
+}
+
 void Writer::write(int level, Size first, Size end, const Cursor& at) {
   const Loop& loop = loops_[level];
   const Level& facts = program_.levels[level];
@@ -132,6 +167,7 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
     return kernels_.write_pattern(at.out + bytes, (end - first) * facts.bytes - bytes, at.out,
                                   bytes, stream_);
   }
+  if (copies_borders(level, first, end)) return write_then_copy_borders(level, first, end, at);
   if (loop.map == Map::Items && last_ == 1 && loops_[1].map == Map::Ragged)
     return write_vectors(first, end, at);
   const bool shuffles = shuffle_ && shuffle_->level == level;
@@ -215,9 +251,8 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
 
   const Rows rows{run.size, loop.out_stride, at.source ? run.slope * loop.source_stride : 0,
                   loop.constant_stride, loop.factor_stride};
-  const bool has_short_rows = level + 1 < last_ && loops_[last_].length * program_.itemsize < 256;
-  const bool is_costly = program_.gathers || (has_short_rows && facts.bytes <= kCachedBytes) ||
-                         (facts.bytes <= kMaxPattern / 2 && run.size >= 8);
+  const bool is_costly =
+      is_cheaper_copied(level) || (facts.bytes <= kMaxPattern / 2 && run.size >= 8);
   if (rows.source == 0 && rows.constant == 0 && rows.factors == 0 && facts.dense && is_costly) {
     // Every index gives the same bytes, and copying them is cheaper than making them again.
     write(level + 1, 0, inner_size, at);
@@ -308,11 +343,15 @@ void Writer::write_counts(Size first, Size end, const Cursor& at) {
   const Size mean_count = counts.total / counts.length + 1;
   CountCursor& cursor = counts_cursor_;
   for (Size position = origin; position < stop; position = cursor.end) {
-    // The kernel leaves out the units that reach or come near an end of the range.
-    counts.seek(cursor, position);
-    spread(at.out + (position - origin) * unit, at.source + cursor.index * loop.source_stride, unit,
-           std::min(cursor.end, stop) - position);
-    if (cursor.end >= stop) return;
+    if (position == 0 && cursor.end != 0) {
+      cursor = {};  // for another row
+    } else {
+      // The kernel leaves out a unit that an end of the range cuts, or that has many copies.
+      counts.seek(cursor, position);
+      spread(at.out + (position - origin) * unit, at.source + cursor.index * loop.source_stride,
+             unit, std::min(cursor.end, stop) - position);
+      if (cursor.end >= stop) return;
+    }
     kernels_.write_counts(at.out + (cursor.end - origin) * unit, at.source, loop.source_stride,
                           unit, counts.values, counts.length, mean_count, cursor, stop);
   }

@@ -41,6 +41,7 @@ class Writer {
   Run packed_run(Size i, Size end);
   Cursor enter(int level, const Cursor& at, Byte* out, Size i, const Run& run);
   void write_vectors(Size first, Size end, const Cursor& at);
+  void write_then_copy_borders(int level, Size first, Size end, const Cursor& at);
   void write_run(int level, const Run& run, const Cursor& at);
   void write_rows(Size first, Size end, const Cursor& at, const Rows& rows);
   void write_padding(const Cursor& at, const Byte* constant, Size columns, const Rows& rows);
@@ -48,6 +49,8 @@ class Writer {
   void write_counts(Size first, Size end, const Cursor& at);
   bool has_short_period(int level, Size indices) const;
   bool has_many_runs() const;
+  bool is_cheaper_copied(int level) const;
+  bool copies_borders(int level, Size first, Size end) const;
   void spread(Byte* out, const Byte* source, Size unit, Size copies) const;
 
   const Program& program_;

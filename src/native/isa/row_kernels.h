@@ -58,6 +58,7 @@ struct RowKernels {
   static constexpr Size kBurst = 128;        // bytes per turn of the long loops
   static constexpr Size kLongRow = 2048;     // from here, aligning the stores pays for its set-up
   static constexpr Size kLibraryRow = 8192;  // and from here, the processor's own copy instruction
+  static constexpr Size kManyCopies = 256;   // of a unit, which are better written as a pattern
 
   template <Size Bytes, bool Stream = false>
   static void copy_vectors(Byte* out, const Byte* source) {
@@ -259,6 +260,9 @@ struct RowKernels {
   }
 
   static void write_pattern(Byte* out, Size bytes, const Byte* pattern, Size period, bool stream) {
+    // The C library knows this processor's best way to write one byte over and over.
+    if (!stream && bytes >= kLibraryRow && !std::memcmp(pattern, pattern + 1, period - 1))
+      return void(std::memset(out, *pattern, bytes));
     // Whole periods that cover a burst, and a burst more, so that one can be read from any phase.
     alignas(kCacheLine) Byte cycle[3 * kMaxPattern];
     const Size copies = (kBurst + period - 1) / period;
@@ -487,13 +491,16 @@ struct RowKernels {
       for (Size store = 0; store < Stores; ++store) V::store(out + store * advance, vector);
     };
     for (Size stop = 0; room > 0 && index < length;) {
-      if (index >= stop && index + kBatch <= length && room >= kBatch * small) {
-        Size batch[kBatch], bits = 0;
-        for (Size i = 0; i < kBatch; ++i)
+      if (index >= stop && index + kBatch <= length) {
+        Size batch[kBatch];
+        uint64_t bits = 0, total = 0;
+        for (Size i = 0; i < kBatch; ++i) {
           bits |= batch[i] = static_cast<const volatile Size*>(counts)[index + i];
-        if (uint64_t(bits) < uint64_t(small)) {
+          total += batch[i];
+        }
+        if (bits < uint64_t(small) && Size(total) <= room) {
           V::prefetch_far(reinterpret_cast<const Byte*>(counts + index) + 2 * kAhead);
-          prepare_to_write(out, Stores == 1 ? kCacheLine : 4 * kCacheLine);
+          prepare_to_write(out, Stores * kCacheLine);
           for (Size i = 0; i < kBatch; ++i) {
             write(index++);
             out += batch[i] * unit;
@@ -521,26 +528,29 @@ struct RowKernels {
   static void write_counts(Byte* out, const Byte* source, Size source_step, Size unit,
                            const Size* counts, Size length, Size mean_count, CountCursor& cursor,
                            Size end) {
-    if (unit > 16) {
-      return with_copy(unit, [=, &cursor](auto copy) {
-        CountCursor at = cursor;
-        Byte* next = out;
-        while (at.index + 1 < length) {
-          const Size count = counts[at.index + 1];
-          if (uint64_t(count) > uint64_t(end - at.end)) break;
-          at = {at.index + 1, at.end, at.end + count};
-          for (Size i = 0; i < count; ++i, next += unit)
-            copy(next, source + at.index * source_step);
-        }
-        cursor = at;
+    // The processor learns the branches of a few counts, which every row repeats.
+    const bool spreads = unit < 16 || (unit == 16 && length > 256);
+    const Size origin = cursor.end;
+    if (spreads) {
+      with_splat(unit, [&](auto splat, auto) {
+        const Size usual = 2 * mean_count * unit;
+        const auto spread = usual <= kVector       ? spread_counts<1, decltype(splat)>
+                            : usual <= 2 * kVector ? spread_counts<2, decltype(splat)>
+                                                   : spread_counts<4, decltype(splat)>;
+        spread(splat, out, source, source_step, unit, counts, length, cursor, end);
       });
     }
-    with_splat(unit, [&](auto splat, auto) {
-      if (2 * mean_count * unit <= kVector) {
-        spread_counts<1>(splat, out, source, source_step, unit, counts, length, cursor, end);
-      } else {
-        spread_counts<4>(splat, out, source, source_step, unit, counts, length, cursor, end);
+    // Wide units, and small ones too near the end for whole vectors.
+    with_copy(unit, [=, &cursor](auto copy) {
+      CountCursor at = cursor;
+      if (spreads && (end - at.end) * unit > 2 * kBurst) return;
+      for (Byte* next = out + (at.end - origin) * unit; at.index + 1 < length;) {
+        const Size count = counts[at.index + 1];
+        if (uint64_t(count) > uint64_t(least(end - at.end, kManyCopies))) break;
+        at = {at.index + 1, at.end, at.end + count};
+        for (Size i = 0; i < count; ++i, next += unit) copy(next, source + at.index * source_step);
       }
+      cursor = at;
     });
   }
 
@@ -624,12 +634,15 @@ struct RowKernels {
         const Size length = next->bytes;
         Byte* const at = to + next->out;
         const Byte* const own = from + next->source;
-        if (length > 64) {
-          copy_row(at, own, length);
-          continue;
+        for (Size done = 0; done + 64 < length; done += 64) {
+          prepare_to_write(at + done, 64);
+          V::prefetch(own + done + kAhead);
+          copy_vectors<64>(at + done, own + done);
         }
-        prepare_to_write(at, 64);
-        copy_vectors<32>(at, own);
+        const Size rest = length > 64 ? length - 64 : 0;
+        prepare_to_write(at + rest, 64);
+        V::prefetch(own + rest + kAhead);
+        copy_vectors<32>(at + rest, own + rest);
         copy_vectors<32>(at + length - 32, own + length - 32);
       }
     };

@@ -53,9 +53,11 @@ nb::object plain_scalar(nb::handle value, PyArray_Descr* dtype) {
   Py_INCREF(dtype);
   nb::object array =
       checked(PyArray_NewFromDescr(&PyArray_Type, dtype, 0, nullptr, nullptr, nullptr, 0, nullptr));
-  if (PyArray_Pack(dtype, PyArray_DATA(as_array(array)), object) == 0) return array;
-  PyErr_Clear();
-  return nb::none();
+  int status;  // a warning runs Python code
+  park_if_python_exits(
+      [&] { status = PyArray_Pack(dtype, PyArray_DATA(as_array(array)), object); });
+  if (status == 0) return array;
+  return forget_error(), nb::none();
 }
 
 bool overlaps(nb::handle first, nb::handle second) {

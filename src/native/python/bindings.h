@@ -59,6 +59,12 @@ nb::object call(nb::handle function, const Arguments&... arguments) {
   return checked(result);
 }
 
+// For a step that the general path will repeat, and whose error it words. Ctrl-C is passed on.
+inline void forget_error() {
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();
+  PyErr_Clear();
+}
+
 // Never freed.
 inline nb::handle interned(const char* text) {
   return checked(PyUnicode_InternFromString(text)).release();

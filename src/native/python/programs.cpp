@@ -12,7 +12,7 @@ namespace {
 // Read and written with the GIL held.
 struct Settings {
   const Kernels* kernels = *supported_kernels();
-  Size thread_bytes = 128 << 10;
+  Size thread_bytes = 256 << 10;
   Size stream_bytes = INT64_MAX;
   // A Python function, since the answer depends on who is calling.
   PyObject* thread_count = nullptr;
@@ -22,7 +22,7 @@ struct Settings {
 constexpr Size kReleaseGilBytes = 128 << 10;
 
 // Waking a thread costs this many times more than calling one that still spins.
-constexpr Size kWakingCost = 8;
+constexpr Size kWakingCost = 16;
 
 // Large calls that follow each other so closely that workers stay awake. It is their bytes together
 // that must pay for the waking. Used with the GIL held.

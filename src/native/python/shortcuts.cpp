@@ -39,10 +39,9 @@ struct Opened {
 nb::object numpy_dtype(PyObject* dtype) {
   PyArray_Descr* found = nullptr;
   if (PyArray_DescrCheck(dtype)) return nb::borrow(dtype);
-  if ((PyType_CheckExact(dtype) || PyUnicode_CheckExact(dtype)) &&
-      !PyArray_DescrConverter(dtype, &found)) {
-    PyErr_Clear();
-  }
+  if (!PyType_CheckExact(dtype) && !PyUnicode_CheckExact(dtype)) return {};
+  park_if_python_exits([&] { PyArray_DescrConverter(dtype, &found); });
+  if (!found) forget_error();
   return nb::steal(reinterpret_cast<PyObject*>(found));
 }
 
@@ -89,7 +88,9 @@ nb::object create_like(Argument x, nb::handle value, Argument dtype, nb::handle 
 template <class Rule>
 nb::object gather(Argument x, Argument out, Rule rule) {
   const Opened source(x);
-  if (!source.view) return nb::none();
+  // No NumPy array holds the elements that need a cast of their own, though one may hold their
+  // bits.
+  if (!source.view || (out.is_given() && !source.cast.is_none())) return nb::none();
   PlainCall call{source.view};
   call.allocate = source.allocate;
   if (out.is_given()) call.out = nb::borrow(out.object);
@@ -105,10 +106,14 @@ nb::object counts_from(Argument repeats) {
     is_whole = repeats[i].integer() != Argument::kRefused;
   if (!is_whole && !(PyArray_CheckExact(object) && PyArray_ISINTEGER(as_array(object))))
     return nb::none();
-  const nb::object values = nb::steal(PyArray_FROMANY(object, NPY_INT64, 1, 1, NPY_ARRAY_IN_ARRAY));
-  if (!values) return PyErr_Clear(), nb::none();
+  PyObject* values;  // a cast gives up the GIL
+  park_if_python_exits(
+      [&] { values = PyArray_FROMANY(object, NPY_INT64, 1, 1, NPY_ARRAY_IN_ARRAY); });
+  if (!values) return forget_error(), nb::none();
   try {
-    return nb::cast(read_counts(values));
+    return nb::cast(read_counts(nb::steal(values)));
+  } catch (const nb::python_error&) {
+    throw;  // from a signal's handler
   } catch (const std::exception&) {
     return nb::none();
   }

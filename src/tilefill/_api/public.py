@@ -1,6 +1,7 @@
 """What every array function does around its own work."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -20,7 +21,7 @@ def public(function: Function, *, is_traceable: bool = False) -> Function:
 
     def call(*arguments: Any, **options: Any) -> Any:
         try:
-            if is_compiling():
+            if "torch._dynamo" in sys.modules and is_compiling():  # the first test spares a call
                 return untraced(*arguments, **options)
             result = shortcut and shortcut(arguments, options)
             return function(*arguments, **options) if result is None else result

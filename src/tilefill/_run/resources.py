@@ -50,7 +50,7 @@ def _configure() -> None:
             "choose one or unset it"
         )
     # The rest holds everything else. A larger cache is shared with many other cores.
-    stream_bytes = min(system.last_level_cache_bytes() * 7 // 8, 16 << 20)
+    stream_bytes = min(system.last_level_cache_bytes() * 7 // 8, 28 << 20)
     _, thread_bytes, _ = native.tuning()
     native.tune(instruction_set, thread_bytes, stream_bytes)
     limit = setting("TILEFILL_CACHE_BYTES", 0)

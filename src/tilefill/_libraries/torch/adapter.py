@@ -358,7 +358,10 @@ def _opened(dtype: torch.dtype) -> Opened:
         if zeroed or math.prod(shape) >= cached:
             return adapter.allocate(shape, zeroed)
         tensor = torch.empty(size=shape, dtype=dtype, device=_CPU)
-        return tensor, view(tensor, stored)
+        try:
+            return tensor, view(tensor, stored)
+        except RuntimeError:
+            return tensor, adapter.view(tensor)  # which words the error
 
     return adapter.zero(), allocate, None if adapter.own_dtype is stored else adapter.cast
 
