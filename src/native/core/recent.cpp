@@ -6,7 +6,7 @@
 namespace tilefill {
 namespace {
 
-constexpr int kSlotBits = 7;
+constexpr int kSetBits = 4, kWays = 4;
 
 struct Slot {
   Nest nest;
@@ -39,11 +39,15 @@ bool are_same(const Nest& a, const Nest& b) {
 std::shared_ptr<const Program> recent_program(const Nest& nest) {
   static_assert(std::has_unique_object_representations_v<Loop>);
   thread_local std::vector<Slot> slots;
-  slots.resize(1 << kSlotBits);
-  Slot& slot = slots[hash_of(nest) >> (64 - kSlotBits)];
-  if (!slot.program || !are_same(slot.nest, nest))
-    slot = {nest, std::make_shared<const Program>(nest)};
-  return slot.program;
+  slots.resize(kWays << kSetBits);
+  // The program used last comes first in its set.
+  Slot* const set = &slots[(hash_of(nest) >> (64 - kSetBits)) * kWays];
+  Slot* found = std::find_if(set, set + kWays, [&](const Slot& slot) {
+    return slot.program && are_same(slot.nest, nest);
+  });
+  if (found == set + kWays) *--found = {nest, std::make_shared<const Program>(nest)};
+  std::rotate(set, found, found + 1);
+  return set->program;
 }
 
 }  // namespace tilefill

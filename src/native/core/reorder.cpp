@@ -33,8 +33,7 @@ class Reorder {
   void run(const Byte* source_end, const Kernels& kernels) {
     Size row_offsets[kLongestSide], column_offsets[kLongestSide];
     tabulate(rows_, &Axis::out_stride, row_offsets);
-    tabulate(columns_, &Axis::source_stride, column_offsets);
-    const Size furthest = *std::max_element(column_offsets, column_offsets + columns_.length);
+    const Size furthest = tabulate(columns_, &Axis::source_stride, column_offsets);
     const Size row_step = rows_.count ? axes_[rows_.loops[0]].source_stride : 0;
     // In the output's order, so that what spills over the end of a row is written again.
     Size indices[kMaxLoops];
@@ -129,15 +128,18 @@ class Reorder {
     if (columns_.count < rank_) add(rows_, rank_ - 1 - columns_.count);
   }
 
-  void tabulate(const Side& side, Size Axis::* stride, Size* offsets) const {
-    offsets[0] = 0;
+  // Returns the largest offset.
+  Size tabulate(const Side& side, Size Axis::* stride, Size* offsets) const {
+    Size largest = offsets[0] = 0;
     for (Size i = 0, length = 1; i < side.count; length *= axes_[side.loops[i++]].take) {
-      const Axis& axis = axes_[side.loops[i]];
-      for (Size index = 1; index < axis.take; ++index) {
-        for (Size at = 0; at < length; ++at)
-          offsets[index * length + at] = offsets[at] + index * (axis.*stride);
+      const Size take = axes_[side.loops[i]].take, step = axes_[side.loops[i]].*stride;
+      for (Size at = 0; at < length; ++at) {
+        for (Size index = 1, offset = offsets[at]; index < take; ++index)
+          offsets[index * length + at] = offset += step;
       }
+      largest += std::max<Size>(0, (take - 1) * step);
     }
+    return largest;
   }
 
   Size length_at(const Side& side, const Size* indices) const {
