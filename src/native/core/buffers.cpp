@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kAlignment = 64;
 constexpr size_t kLarge = 256 << 10;  // below this, malloc reuses memory well
-constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kPage = 4096, kHugePage = 2 << 20;
 constexpr size_t kHuge = 32 << 20;  // from here, malloc never reuses memory
 constexpr size_t kMaxBlocks = 256;
 
@@ -90,7 +90,9 @@ void* allocate_new(size_t bytes, bool zeroed) {
   // What leaves the cache must reach the system, and malloc keeps freed blocks that lie below a
   // live one. A malloc that fails may also reserve 64 MiB of address space for a new arena.
   const bool is_mapped = is_cacheable || bytes >= kHuge;
-  const size_t alignment = bytes >= kHuge ? kHugePage : kAlignment;  // the slack is never touched
+  // The slack is never touched. NumPy's large arrays start 16 bytes into a page, and a copy to a
+  // little further into another page is slow: its loads seem to depend on its stores.
+  const size_t alignment = bytes >= kHuge ? kHugePage : is_mapped ? kPage : kAlignment;
   const size_t total = bytes + alignment + sizeof(Header);
   if (total < bytes) return nullptr;
   void* allocation = is_mapped ? platform::map_pages(total)

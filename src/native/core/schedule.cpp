@@ -162,7 +162,8 @@ void Program::write(const Operands& given, const Schedule& schedule) const noexc
   const int last = int(loops.size()) - 1;
   const bool stream = schedule.stream && !transposes;
   const bool staged = stream && levels[0].dense && !has_long_rows(*this, *schedule.kernels);
-  const Size task_bytes = std::clamp<Size>(bytes / threads / kTasksPerThread, 1, kLongestTask);
+  const Size task_bytes = std::clamp<Size>(
+      std::max(bytes / threads / kTasksPerThread, schedule.thread_bytes / 4), 1, kLongestTask);
   int level = 0;
   while (level < last - transposes && levels[level].bytes > (staged ? kStageBytes : task_bytes))
     ++level;

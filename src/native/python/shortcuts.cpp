@@ -104,11 +104,15 @@ nb::object counts_from(Argument repeats) {
   bool is_whole = repeats.is_row();
   for (Size i = 0; is_whole && i < repeats.count(); ++i)
     is_whole = repeats[i].integer() != Argument::kRefused;
-  if (!is_whole && !(PyArray_CheckExact(object) && PyArray_ISINTEGER(as_array(object))))
+  if (!is_whole && !(PyArray_CheckExact(object) && PyArray_ISINTEGER(as_array(object)) &&
+                     PyArray_NDIM(as_array(object)) == 1))
     return nb::none();
-  PyObject* values;  // a cast gives up the GIL
-  park_if_python_exits(
-      [&] { values = PyArray_FROMANY(object, NPY_INT64, 1, 1, NPY_ARRAY_IN_ARRAY); });
+  PyObject* values;
+  park_if_python_exits([&] {  // a cast gives up the GIL
+    values = is_whole ? PyArray_FROMANY(object, NPY_INT64, 1, 1, NPY_ARRAY_IN_ARRAY)
+                      : PyArray_FromArray(as_array(object), PyArray_DescrFromType(NPY_INT64),
+                                          NPY_ARRAY_IN_ARRAY);
+  });
   if (!values) return forget_error(), nb::none();
   try {
     return nb::cast(read_counts(nb::steal(values)));
