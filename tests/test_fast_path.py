@@ -1,12 +1,19 @@
 """A call with plain NumPy arrays skips the job and the adapters, but none of their checks."""
 
+import copy
+import warnings
+
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from support.arrays import assert_same
+from support.calls import MODES
+from support.properties import for_all
 
 import tilefill
 from tilefill import kernels
 from tilefill._run import execute
+from tilefill._tilefill_native import shortcuts
 
 X = np.arange(6, dtype=np.int32).reshape(2, 3)
 
@@ -38,7 +45,7 @@ def empty():
 
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_plain_calls_take_it_and_plan_only_once(call, monkeypatch):
+def test_plain_calls_are_never_planned_in_python(call, monkeypatch):
     with tilefill.use_backend("numpy"):
         expected = call()
     monkeypatch.delattr(execute, "prepare")
@@ -78,3 +85,59 @@ def test_dtypes_of_one_size_share_a_plan_but_not_their_results():
     for dtype in ["<i8", ">i8", "M8[s]", "M8[ns]", "f8", "S8", "O", "i4,i4", "O,"]:
         x = np.arange(3).astype(dtype)
         assert_same(tilefill.tile(x, 2), np.tile(x, 2))
+
+
+_NUMBERS = st.sampled_from(
+    [0, 1, 1, 2, 2, 3, 3, -1, -2, True, np.int32(2), np.uint8(3), 2.0, 2**63]
+)
+_SMALL = st.sampled_from([0, 1, 2, 3])
+_ROWS = st.lists(_SMALL, max_size=3) | st.lists(_NUMBERS, max_size=3)
+_SIZES = _NUMBERS | _ROWS | _ROWS.map(tuple)
+_DTYPES = st.sampled_from(["?", "i1", "u2", ">i4", "f2", np.float32, np.dtype("c8"), int, "S2"])
+_VALUES = st.sampled_from(
+    [0, 7, -1, 300, True, 1.5, -0.0, 1e300, np.nan, 2**63, 2**70, 1j, np.float32(2.5), np.int8(-3)]
+)
+_ARRAYS = st.builds(np.resize, _DTYPES.map(np.arange(1, 8).astype), st.lists(_SMALL, max_size=3))
+_COUNTS = st.builds(np.array, st.lists(_SMALL, max_size=3), st.sampled_from(["i8", "u1", "u8"]))
+_WIDTHS = _SIZES | st.lists(st.tuples(_NUMBERS, _NUMBERS) | _ROWS, max_size=3)
+# For each shortcut: the arguments that it needs, and those that it may be given.
+ARGUMENTS = {
+    "full": ([_SIZES, _VALUES], {"dtype": _DTYPES | st.none()}),
+    "full_like": ([_ARRAYS, _VALUES], {"dtype": _DTYPES | st.none()}),
+    **dict.fromkeys(["zeros", "ones"], ([_SIZES], {"dtype": _DTYPES | st.none()})),
+    **dict.fromkeys(["zeros_like", "ones_like"], ([_ARRAYS], {"dtype": _DTYPES | st.none()})),
+    "fill": ([_ARRAYS, _VALUES], {}),
+    "copy": ([_ARRAYS], {"out": _ARRAYS}),
+    **dict.fromkeys(["expand", "tile"], ([_ARRAYS, _SIZES], {})),
+    "repeat": ([_ARRAYS, _SIZES | _COUNTS], {"axis": _SIZES | st.none()}),
+    "pad": (
+        [_ARRAYS, _WIDTHS],
+        {"mode": st.sampled_from(MODES), "value": _VALUES, "constant_values": _VALUES},
+    ),
+}
+
+
+def outcome(function, arguments, options):
+    """The result or the error's type, and the types of the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = function(*arguments, **options)
+            found = result.shape, result.dtype, result.tobytes()
+        except (TypeError, ValueError, OverflowError, IndexError) as error:
+            found = type(error)
+    return found, {warning.category for warning in caught}
+
+
+@pytest.mark.parametrize("name", shortcuts)
+def test_a_shortcut_agrees_with_the_python_rules_on_good_and_bad_arguments(name):
+    function, (needed, optional) = getattr(tilefill, name), ARGUMENTS[name]
+
+    def check(draw):
+        arguments = draw(st.tuples(*needed))
+        options = draw(st.fixed_dictionaries({}, optional=optional))
+        with tilefill.use_backend("numpy"):
+            expected = outcome(function.__wrapped__, *copy.deepcopy((arguments, options)))
+        assert outcome(function, arguments, options) == expected
+
+    for_all(300, check)

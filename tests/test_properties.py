@@ -47,14 +47,30 @@ def test_gathers_of_images_equal_numpy(host, make_call):
     for_all(40 if make_call is calls.pad_with_value else 12, check)
 
 
+@pytest.mark.parametrize("make_call", calls.CALLS)
+def test_gathers_of_sources_in_any_axis_order_equal_numpy(host, make_call):
+    """Up to several tiles of the source, often with short axes."""
+
+    def check(draw):
+        dtype = np.dtype(draw(st.sampled_from(["u1", "i2", "V3", "f4", "i8", "c16"])))
+        shape = draw(shapes(dtype, draw(st.integers(2, 4)), most_bytes=500_000))
+        x = draw(arrays(host, shape, dtype)).array
+        x = x.transpose(draw(st.permutations(range(x.ndim))))
+        call = draw(make_call(host, x), label="call")
+        assert_same(call(x), call.expected)
+        assert_same(tilefill.copy(x), x.copy())
+
+    for_all(12, check)
+
+
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("make_call", calls.CALLS)
 def test_gathers_large_enough_for_threads_of_their_own_accord(make_call, streaming):
     def check(draw):
-        check_call(draw, HOST, make_call, draw(image_shapes(450)), draw(NARROW_DTYPES))
+        check_call(draw, HOST, make_call, draw(image_shapes(1100)), draw(NARROW_DTYPES))
 
     with tuned(streaming=streaming):
-        for_all(8, check)
+        for_all(4, check)
 
 
 def test_a_reversed_colour_or_out(engine):

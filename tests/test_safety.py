@@ -165,21 +165,37 @@ def test_the_cache_gives_way_to_every_temporary():
 
 def test_exit_with_results_and_callers_alive():
     code = """
-        import itertools, threading, tilefill
+        import threading, numpy as np, tilefill
         kept = [tilefill.full(2**20, 1) for _ in range(3)]
         kept.pop()
         kept.append(kept)
         def churn():
             while True:
                 tilefill.full(2**18, 1)
-        def plan():  # in Python, but called from native code
-            for size in itertools.cycle(range(5000)):
-                tilefill.full(size, 1)
-        for work in (churn, plan):
+        def cast_counts():  # NumPy gives up the GIL, inside native code
+            x, counts = np.zeros(20_000, "u1"), np.ones(20_000, "i4")
+            while True:
+                tilefill.repeat(x, counts)
+        for work in (churn, cast_counts):
             threading.Thread(target=work, daemon=True).start()
         print(tilefill.full(2**22, 1).sum())
     """
     assert {run_python(code) for _ in range(5)} == {str(2**22)}
+
+
+def test_an_interrupt_while_counts_are_read_is_not_lost():
+    code = """
+        import signal, numpy as np, tilefill
+        x, counts = np.zeros(2_000_000, "u1"), np.ones(2_000_000, "i4")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.0005)
+            for _ in range(200):
+                tilefill.repeat(x, counts)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_python(code) == "interrupted"
 
 
 def test_counts_changed_during_a_call():

@@ -441,3 +441,18 @@ def test_data_loader_workers(method):
     batches, threads = zip(*loader, strict=True)
     assert threads == (1, 1)
     assert [row[row >= 0].tolist() for row in torch.cat(batches)] == rows
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
+def test_an_out_that_only_holds_the_bits_of_the_elements_is_refused(dtype):
+    x, out = torch.ones(2, dtype=dtype), np.zeros(4, f"u{dtype.itemsize}")
+    tilefill.copy(x)  # tensors have a shortcut from their first use
+    with pytest.raises(TypeError, match="out holds"):
+        tilefill.tile(x, 2, out=out)
+    assert not out.any()
+
+
+def test_a_new_tensor_inside_torch_func_gives_a_clear_error():
+    tilefill.ones(2, torch.float32)
+    with pytest.raises(TypeError, match="cannot reach this tensor's memory"):
+        torch.func.grad(lambda x: x.sum() + tilefill.ones(2, torch.float32).sum())(torch.ones(2))

@@ -130,6 +130,31 @@ Case channels(Random& random, Size source_unit, Size unit) {
   return {planar == 2 ? std::vector{channel, pixel} : std::vector{pixel, channel}, {}, unit};
 }
 
+// Nor a source in another axis order that is larger than a tile.
+Case reordered(Random& random) {
+  Case c{{}, {}, random.pick({1, 2, 3, 4, 8, 16})};
+  Size bytes = c.itemsize;
+  for (Size rank = 2 + random.below(3); rank-- > 0;) {
+    const Size room = std::clamp<Size>(400'000 / bytes, 1, 900);
+    Loop loop = random_loop(random, room, c.counts);
+    if (loop.map == Map::Identity && random.below(2))
+      loop.size = loop.length = room - random.below(room) / 2;
+    loop.out_stride = bytes;
+    bytes *= loop.size;
+    c.loops.insert(c.loops.begin(), loop);
+    if (loop.map == Map::Constant) c.constant_size = c.itemsize;
+  }
+  std::vector<size_t> order(c.loops.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::shuffle(order.begin(), order.end(), random);
+  bytes = c.itemsize;
+  for (size_t i : order) {
+    c.loops[i].source_stride = bytes * random.pick({1, 1, 1, -1});
+    bytes *= c.loops[i].length;
+  }
+  return c;
+}
+
 Case any_loops(Random& random) {
   Case c;
   c.itemsize = random.below(2) ? random.pick({1, 1, 2, 4, 8})
@@ -205,6 +230,7 @@ Case random_case(Random& random) {
   if (kind == 0) return transposition(random);
   if (kind < 3) return channels(random, unit, unit);
   if (kind < 8) return converting(random);
+  if (kind < 10) return reordered(random);
   const Case c = random.below(4) ? any_loops(random) : pixels(random);
   return laid_out(random, c, c.itemsize);
 }

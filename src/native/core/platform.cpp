@@ -34,6 +34,15 @@ bool has_avx2() {
 #endif
 }
 
+bool has_fast_memcpy() {
+#if defined(TILEFILL_X86_64) && !defined(_MSC_VER)
+  static const bool is_amd = (__builtin_cpu_init(), __builtin_cpu_is("amd"));
+  return !is_amd;
+#else
+  return true;
+#endif
+}
+
 void relax() {
 #if defined(TILEFILL_X86_64)
   _mm_pause();

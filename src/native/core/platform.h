@@ -6,6 +6,9 @@
 namespace tilefill::platform {
 
 bool has_avx2();
+// Whether memcpy is the best way to copy a long row. On AMD's processors it uses an instruction
+// that runs at half speed for many distances between the two addresses.
+bool has_fast_memcpy();
 // A hint inside a spin loop.
 void relax();
 // Zeroed memory straight from the system, or null.

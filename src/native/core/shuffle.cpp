@@ -185,8 +185,7 @@ Size groups_per_turn(Size group_bytes, Size stride, Size longest_run, Size most_
   Size groups = 32 / std::gcd<Size>(32, group_bytes);
   if (groups * group_bytes > std::min<Size>(1024, most_bytes) || groups > longest_run)
     groups = std::clamp<Size>(std::min<Size>(512, most_bytes) / group_bytes, 1, longest_run);
-  while (2 * groups <= longest_run &&
-         2 * groups * group_bytes <= std::min<Size>(1024, most_bytes) &&
+  while (2 * groups <= longest_run && 2 * groups * group_bytes <= most_bytes &&
          (groups * group_bytes < 128 || groups * std::abs(stride) < kLane)) {
     groups *= 2;
   }

@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "core/platform.h"
 #include "isa/kernels.h"
 #include "isa/pixel_kernels.h"
 
@@ -57,7 +58,7 @@ struct RowKernels {
   static constexpr Size kAhead = 2048;       // how far copies prefetch; a prefetch never faults
   static constexpr Size kBurst = 128;        // bytes per turn of the long loops
   static constexpr Size kLongRow = 2048;     // from here, aligning the stores pays for its set-up
-  static constexpr Size kLibraryRow = 8192;  // and from here, the processor's own copy instruction
+  static constexpr Size kLibraryRow = 8192;  // and from here, calling the C library
   static constexpr Size kManyCopies = 256;   // of a unit, which are better written as a pattern
 
   template <Size Bytes, bool Stream = false>
@@ -86,6 +87,16 @@ struct RowKernels {
     V::prefetch(source + done + kAhead);
     V::prefetch(out + done + kAhead);
     copy_vectors<64>(out + bytes - 64, source + bytes - 64);
+  }
+
+  // For rows so long that the processor prefetches the source itself.
+  static void copy_lines(Byte* out, const Byte* source, Size bytes) {
+    copy_vectors<kCacheLine>(out, source);
+    for (Size done = bytes_to_boundary(out, kCacheLine); done + kBurst < bytes; done += kBurst) {
+      prepare_to_write(out + done, kBurst);
+      copy_vectors<kBurst>(out + done, source + done);
+    }
+    copy_vectors<kBurst>(out + bytes - kBurst, source + bytes - kBurst);
   }
 
   template <bool FromMemory>
@@ -444,9 +455,13 @@ struct RowKernels {
       return for_each_unit(
           b, [unit = b.unit](Byte* out, const Byte* source) { stream_row(out, source, unit); });
     }
-    if (b.unit >= kLibraryRow) {
+    if (b.unit >= kLibraryRow && platform::has_fast_memcpy()) {
       return for_each_unit(
           b, [unit = b.unit](Byte* out, const Byte* source) { std::memcpy(out, source, unit); });
+    }
+    if (b.unit >= 4 * kBurst) {
+      return for_each_unit(
+          b, [unit = b.unit](Byte* out, const Byte* source) { copy_lines(out, source, unit); });
     }
     if constexpr (V::kShuffles) {
       if (PixelKernels<V>::try_write(b)) return;

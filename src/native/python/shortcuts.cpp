@@ -127,9 +127,7 @@ nb::object repeat(const Argument* given) {
   const Argument repeats = given[1], axis = given[2];
   return gather(given[0], given[3], [&](NativePlan& plan, PlainCall& call, const Opened&) {
     if (!repeats.object) return false;
-    const bool are_counts = PyArray_Check(repeats.object)
-                                ? PyArray_SIZE(as_array(repeats.object)) > 1
-                                : repeats.count() > 1;
+    const bool are_counts = PyArray_Check(repeats.object) || repeats.count() > 1;
     if (!are_counts || axis.is_row()) return plan.repeat(repeats, axis);
     if (!axis.is_given() && PyArray_NDIM(as_array(call.source)) > 1) return false;
     if ((call.counts = counts_from(repeats)).is_none()) return false;
