@@ -27,6 +27,14 @@ CALLS = [
     ("Repeat", lambda: tilefill.repeat([1, 2], [2, 1])),
     ("Pad", lambda: tilefill.pad([1], 1, value=3)),
     ("MirrorPad", lambda: tilefill.pad([1, 2], 1, "reflect")),
+    # Arrays have a shortcut.
+    ("Fill", lambda: tilefill.full_like(np.ones(2), 1)),
+    ("ZerosLike", lambda: tilefill.zeros_like(np.ones(2))),
+    ("OnesLike", lambda: tilefill.ones_like(np.ones(2))),
+    ("BroadcastTo", lambda: tilefill.expand(np.ones(1), 2)),
+    ("Repeat", lambda: tilefill.repeat(np.ones(2), np.array([2, 1]))),
+    ("Pad", lambda: tilefill.pad(np.ones(2), 1)),
+    ("MirrorPad", lambda: tilefill.pad(np.ones(2), 1, "symmetric")),
     ("PadBatch", lambda: tilefill.pad_batch([[1], [2, 3]])),
 ]
 
