@@ -53,7 +53,7 @@ def test_fork_while_other_threads_are_inside_a_call():
         import os, signal, threading, tilefill
         def churn():
             while running:
-                tilefill.full(2**19, 1)
+                tilefill.full(2**21, 1)
         running = True
         threads = [threading.Thread(target=churn) for _ in range(2)]
         for thread in threads:
@@ -62,7 +62,7 @@ def test_fork_while_other_threads_are_inside_a_call():
         for _ in range(30):
             if (child := os.fork()) == 0:
                 signal.alarm(30)
-                right = (tilefill.full(2**19, 7) == 7).all()
+                right = (tilefill.full(2**21, 7) == 7).all()
                 os._exit(0 if right and len(os.listdir("/proc/self/task")) == 3 else 1)
             statuses.append(os.waitpid(child, 0)[1])
         running = False

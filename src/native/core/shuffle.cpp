@@ -14,6 +14,8 @@ constexpr Byte kZero = 0x80;  // in a mask
 constexpr Size kPayback = 64;
 // So that a table leaves room in the first-level cache, or with counts in the second.
 constexpr Size kMostShuffled = 4096, kMostCounted = 64 << 10;
+// So that tracing a table takes well under a megabyte.
+constexpr Size kMostItems = 16000;
 // Rows from this length hide the cost of their borders in the row kernels.
 constexpr Size kLongRow = 1024;
 // Runs from these lengths hide the cost of calling the kernel, and of a border on either side.
@@ -224,8 +226,9 @@ Size counts_budget(const Program& program) {
 std::optional<ShuffleTable> build_at(const Program& program, int level, const Counts* counts) {
   const Loop& loop = program.loops[level];
   const Size group_bytes = program.levels[level].bytes;
-  const Size budget = counts ? std::min(kMostCounted, counts_budget(program))
-                             : std::min(kMostShuffled, program.bytes / kPayback);
+  const Size budget =
+      counts ? std::min({kMostCounted, kMostItems * program.itemsize, counts_budget(program)})
+             : std::min(kMostShuffled, program.bytes / kPayback);
   if (budget < 32) return {};
   const Size groups =
       groups_per_turn(group_bytes, loop.source_stride, std::min(loop.size, loop.length), budget);

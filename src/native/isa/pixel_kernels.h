@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "isa/kernels.h"
+#include "isa/copies.h"
 
 namespace tilefill {
 namespace {
@@ -132,7 +132,6 @@ struct PixelKernels {
         out[(p.count - 1) * bytes + i] = source[(p.count - 1) * step + offsets[i]];
     }
   }
-  static constexpr Size kAhead = 2048;
 
   static bool try_pick(const Block& b, const Pixels& p) {
     const Size bytes = p.channels * b.unit, each = 16 / bytes;
