@@ -183,6 +183,8 @@ def test_the_cache_can_be_turned_off():
         ("tilefill.repeat(x.T, 4)", 64),
         ("tilefill.tile(x.T, (4, 1))", 64),
         ("tilefill.pad(x, 2048, 'reflect')", 64),
+        ("tilefill.pad(x.T, 2048, 'wrap')", 64),
+        ("tilefill.repeat(x, counts[:4096] // 4, 1)", 64),
         ("tilefill.repeat(x[:1024].reshape(-1), counts)", 64),
     ],
 )

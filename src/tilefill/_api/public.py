@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from .._errors import ERRORS, add_name
-from .._libraries import is_compiling, never_traced
+from .._libraries import COMPILER, is_compiling, never_traced
 from .._tilefill_native import shortcuts
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,7 +21,7 @@ def public(function: Function, *, is_traceable: bool = False) -> Function:
 
     def call(*arguments: Any, **options: Any) -> Any:
         try:
-            if "torch._dynamo" in sys.modules and is_compiling():  # the first test spares a call
+            if COMPILER in sys.modules and is_compiling():  # the first test spares a call
                 return untraced(*arguments, **options)
             result = shortcut and shortcut(arguments, options)
             return function(*arguments, **options) if result is None else result

@@ -8,10 +8,12 @@ from typing import Any
 from ..._run.adapter import Adapter
 from ..._values.memory import Arguments, Result, making_room
 
+COMPILER = "torch._dynamo"  # nothing is compiled until this module is imported
+
 
 def is_compiling() -> bool:
     """Whether torch.compile would look into a function that is called now."""
-    if "torch._dynamo" not in sys.modules:
+    if COMPILER not in sys.modules:
         return False
     torch = sys.modules["torch"]
     # The compiler passes over a call that has no tensor, but still watches the calls within it.
