@@ -204,7 +204,8 @@ bool suits(const Program& program, int level) {
   const Loop& row = program.loops[last];
   const Size row_bytes = program.levels[last - 1].bytes;
   // The row kernels take a straight row in one call, and are at home with wide items.
-  if (row.map == Map::Identity) return program.itemsize <= 32 && row_bytes < 96;
+  const bool gathers_near = program.gathers && std::abs(row.source_stride) < kLane;
+  if (row.map == Map::Identity && !gathers_near) return program.itemsize <= 32 && row_bytes < 96;
   return program.itemsize < kCacheLine && (row_bytes < kLongRow || row.map == Map::Counts);
 }
 

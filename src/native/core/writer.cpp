@@ -121,7 +121,8 @@ bool Writer::has_short_period(int level, Size indices) const {
 bool Writer::has_many_runs() const {
   const Loop& loop = loops_[last_];
   if (shuffle_ && shuffle_->level == last_) return true;
-  if (loop.map == Map::Repeat || loop.map == Map::Counts) return loop.length > 16;
+  if (loop.map == Map::Repeat || loop.map == Map::Counts)
+    return loop.length > 16 || loop.size * program_.itemsize > kRowBlockBytes / 16;
   return has_short_period(last_, loop.size);
 }
 
