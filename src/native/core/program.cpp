@@ -140,7 +140,8 @@ Program::Program(Nest nest, std::optional<Conversion> conversion)
     const Size row_stride = std::llabs(loops[loops.size() - 2].source_stride);
     transposes = row_stride != 0 && row_stride < last_stride && last_stride > kCacheLine;
   }
-  gathers = itemsize < 16 && last_stride != 0 && loops.back().source_stride != source_size;
+  const Size read_size = conversion ? source_size : itemsize;  // a wide item has been cut up
+  gathers = itemsize < 16 && last_stride != 0 && loops.back().source_stride != read_size;
   if (reads_source && !conversion && !regroups) shuffle = ShuffleTable::build(*this, nullptr);
   if (reads_source && !conversion) tiling = Tiling::choose(*this);
 }
