@@ -231,8 +231,10 @@ std::optional<ShuffleTable> build_at(const Program& program, int level, const Co
       counts ? std::min({kMostCounted, kMostItems * program.itemsize, counts_budget(program)})
              : std::min(kMostShuffled, program.bytes / kPayback);
   if (budget < 32) return {};
+  // A table that takes all of its counts' budget saves nothing.
   const Size groups =
-      groups_per_turn(group_bytes, loop.source_stride, std::min(loop.size, loop.length), budget);
+      groups_per_turn(group_bytes, loop.source_stride, std::min(loop.size, loop.length),
+                      counts ? budget / 4 : budget);
   const Size bytes = groups * group_bytes;
   const bool may_stretch = program.loops.back().map != Map::Counts;
   if (bytes < 32 || bytes > (may_stretch ? 16 : 1) * budget) return {};

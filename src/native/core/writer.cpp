@@ -122,16 +122,21 @@ bool Writer::has_many_runs() const {
   const Loop& loop = loops_[last_];
   if (shuffle_ && shuffle_->level == last_) return true;
   if (loop.map == Map::Repeat || loop.map == Map::Counts)
-    return loop.length > 16 || loop.size * program_.itemsize > kRowBlockBytes / 16;
+    return loop.length > 16 ||
+           (loop.size * program_.itemsize > kRowBlockBytes / 16 && program_.itemsize > 16);
   return has_short_period(last_, loop.size);
 }
 
 // Whether copying what one index of the loop wrote is cheaper than making it again.
 bool Writer::is_cheaper_copied(int level) const {
   if (program_.gathers) return true;
-  if (level + 1 >= last_ || program_.levels[level].bytes > kCachedBytes) return false;
-  return loops_[last_].length * program_.itemsize < kShortRow ||
-         program_.levels[last_ - 2].bytes < kShortBlock;
+  if (program_.levels[level].bytes > kCachedBytes) return false;
+  const Loop& last = loops_[last_];
+  const Size item = program_.itemsize;
+  if (item < kShortRow && last.source_stride && last.source_stride != item && !converter_)
+    return true;
+  return level + 1 < last_ &&
+         (last.length * item < kShortRow || program_.levels[last_ - 2].bytes < kShortBlock);
 }
 
 // Whether the range holds the whole of an axis and borders that only repeat parts of it.
