@@ -26,7 +26,7 @@ geometric_mean = statistics.geometric_mean
 
 def seeds() -> list[int]:
     """One for each run of a suite that draws its calls."""
-    return [int(seed) for seed in os.environ.get("SEEDS", "7 8 9").split()]
+    return [int(seed) for seed in os.environ.get("SEEDS", "21 22 23").split()]
 
 
 def save(name: str, results: object) -> None:

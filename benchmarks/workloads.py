@@ -20,9 +20,10 @@ class Workload(NamedTuple):
     def with_tilefill(self, x: Any = None) -> Contender:
         x, arguments = self.x if x is None else x, self.arguments
         if self.operation == "full":
-            like = None if x is self.x else x
             value, dtype = self.x.tolist(), self.x.dtype
-            return lambda: tilefill.full(arguments[0], value, dtype, like=like)
+            if x is self.x:
+                return lambda: tilefill.full(arguments[0], value, dtype)
+            return lambda: tilefill.full(arguments[0], value, dtype, like=x)
         if self.operation == "pad" and arguments[1] == "constant":
             return lambda: tilefill.pad(x, arguments[0], value=arguments[2])
         function = getattr(tilefill, self.operation)

@@ -141,8 +141,7 @@ void Program::write(const Operands& given, const Schedule& schedule) const noexc
   std::optional<ShuffleTable> counted;
   const bool can_shuffle = schedule.kernels->write_shuffled;
   try {
-    if (operands.counts && can_shuffle && !shuffle)
-      counted = ShuffleTable::build(*this, operands.counts);
+    if (operands.counts && can_shuffle) counted = ShuffleTable::build(*this, operands.counts);
   } catch (const std::bad_alloc&) {
     // The row kernels need no table.
   }
