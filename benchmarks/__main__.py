@@ -3,7 +3,19 @@ import os
 import subprocess
 import sys
 
-from benchmarks import cases, chart, devices, jobs, lazy, ragged, random_calls, small, sweep, table
+from benchmarks import (
+    cases,
+    chart,
+    compiled,
+    devices,
+    jobs,
+    lazy,
+    ragged,
+    random_calls,
+    small,
+    sweep,
+    table,
+)
 from benchmarks.timing import seeds
 from benchmarks.workloads import cpu_workloads, varied_workloads
 
@@ -21,6 +33,7 @@ DEFAULT = {
     **{regime: lambda regime=regime: table.run(regime, cpu_workloads()) for regime in REGIMES},
     "varied": lambda: [table.run(f"varied, seed {n}", varied_workloads(n)) for n in seeds()],
     "small": small.run,
+    "compiled": compiled.run,
     "layouts": cases.layouts,
     "batches": cases.batches,
     "tensors": cases.tensors,

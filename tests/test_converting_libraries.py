@@ -125,14 +125,14 @@ def test_a_gradient_has_its_inputs_dtype():
 
 def test_in_compiled_code():
     x = torch.rand(3, 4, requires_grad=True)
-    for call, is_one_graph in [
-        (lambda x: tilefill.pad(x, (-1, 1)) * 2, True),
-        (lambda x: tilefill.copy(tilefill.pad(x, (2, -3), "reflect").T), True),
-        (lambda x: tilefill.pad(x + 1, 1, std=3, order="F") * 2, False),
-        (lambda x: tilefill.pad_to(x + 1, 5, dtype=torch.float64, side="center") * 2, False),
+    for call in [
+        lambda x: tilefill.pad(x, (-1, 1)) * 2,
+        lambda x: tilefill.copy(tilefill.pad(x, (2, -3), "reflect").T),
+        lambda x: tilefill.pad(x + 1, 1, std=3, order="F") * 2,
+        lambda x: tilefill.pad_to(x + 1, 5, dtype=torch.float64, side="center") * 2,
     ]:
         result, expected = (
-            torch.compile(call, fullgraph=is_one_graph, backend="aot_eager")(x),
+            torch.compile(call, fullgraph=True, backend="aot_eager")(x),
             call(x),
         )
         assert torch.equal(result, expected)

@@ -223,10 +223,13 @@ def test_the_released_batch_operator_remains():
     assert run_python(code) == "[[1.0, 2.0], [9.0, 4.0]] [1.0, 1.0, 0.0]"
 
 
-def test_a_released_program_runs_in_a_new_process():
+@pytest.mark.parametrize(
+    "defining", ["import tilefill.torch", "tilefill.tile(torch.ones(1, requires_grad=True), 1)"]
+)
+def test_a_released_program_runs_in_a_new_process(defining):
     code = f"""
         import torch, tilefill
-        tilefill.tile(torch.ones(1, requires_grad=True), 1)  # defines the operators
+        {defining}
         program = torch.export.load({str(SAMPLES / "program.pt2")!r})
         print(program.module()(torch.tensor([1.0, 2.0])).tolist())
     """

@@ -23,6 +23,8 @@ ORDER = [
     "__main__",
     "__init__",
     "_moved",
+    "numpy",
+    "torch",
     "kernels",
     "_api",
     "_libraries",
@@ -77,7 +79,7 @@ def test_modules_import_in_no_circle():
 
 @pytest.mark.parametrize("library", LIBRARIES, ids=lambda library: library.name)
 def test_only_its_own_folder_knows_a_library(library):
-    """Apart from the lists through which it is found."""
+    """Apart from the lists through which it is found, and the public module of its name."""
     name = library.package.partition(".")[0]
     knowing = set()
     for module, tree in TREES.items():
@@ -86,7 +88,7 @@ def test_only_its_own_folder_knows_a_library(library):
             if re.search(name, " ".join(words), re.IGNORECASE):
                 knowing.add(".".join(module.split(".")[1:3]))
     lists = {"_libraries.lookup", "_libraries.__init__", "_moved"}
-    assert knowing - lists == {f"_libraries.{name}"}
+    assert knowing - lists - {name} == {f"_libraries.{name}"}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import http
 import io
 import pickle
 
@@ -8,10 +7,10 @@ import pytest
 import torch
 from support.calls import MODES
 from support.processes import run_python
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.data import DataLoader
 
 import tilefill
+import tilefill.torch
 
 DTYPES = [
     torch.bool,
@@ -163,10 +162,8 @@ def _without_storage():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: torch.ones(2, device="meta"),
         lambda: torch.ones(2).to_sparse(),
         lambda: torch._efficientzerotensor(2),
-        lambda: torch.ones(2).as_subclass(type("Image", (torch.Tensor,), {})),
         _without_storage,
     ],
 )
@@ -178,13 +175,6 @@ def test_tensors_without_plain_memory_are_refused(make):
     ):
         with pytest.raises((TypeError, ValueError)):
             call(make())
-
-
-def test_vmap_and_forward_mode_are_refused():
-    with pytest.raises(TypeError, match="vmap"):
-        torch.vmap(lambda x: tilefill.tile(x, 2))(torch.ones(2, 2))
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(TypeError, match="forward-mode"):
-        tilefill.tile(torch.autograd.forward_ad.make_dual(torch.ones(1), torch.ones(1)), 2)
 
 
 @pytest.mark.parametrize(
@@ -280,7 +270,7 @@ def test_inference_and_expanded_targets():
     assert frozen.tolist() + expanded.tolist() == [2, 2, 4, 4, 4]
 
 
-TRACEABLE = [
+DIFFERENTIABLE = [
     lambda x: tilefill.tile(x, (2, 1, 3)),
     lambda x: tilefill.expand(x[:1], (2, 4, 3)),
     lambda x: tilefill.repeat(x, 2, (0, 1)),
@@ -289,8 +279,6 @@ TRACEABLE = [
     lambda x: tilefill.pad(x, 1, constant_values=((1, 2), (3, 4.5))),
     lambda x: tilefill.pad(x, ((1, 2), (0, 0)), value=(1.5, 2, 3)),
     *[lambda x, mode=mode: tilefill.pad(x, ((5, 1), (0, 7)), mode) for mode in MODES],
-]
-EAGER_ONLY = [
     lambda x: tilefill.repeat(x, [1, 0, 2], 1),
     lambda x: tilefill.pad(x, 0),
     lambda x: tilefill.pad_batch([x, x[:1]], dtype=torch.complex128),
@@ -299,7 +287,7 @@ EAGER_ONLY = [
 ]
 
 
-@pytest.mark.parametrize("function", TRACEABLE + EAGER_ONLY)
+@pytest.mark.parametrize("function", DIFFERENTIABLE)
 def test_gradients(function):
     x = torch.arange(6.0, dtype=torch.float64).reshape(2, 3).requires_grad_()
     assert torch.equal(function(x), function(x.detach()))
@@ -317,111 +305,16 @@ def test_a_result_with_a_gradient_may_be_changed_in_place(dtype, length):
 
 
 def test_opcheck():
-    from tilefill._libraries.torch import operators  # noqa: F401 (defines the operators)
-
     x, value = torch.rand(3, requires_grad=True), torch.tensor(2.0)
     for operator, arguments in [
         (torch.ops.tilefill.gather, (x, value, None, "Pad", [3, 6, 3, -1, 1, 1], False, False)),
+        (torch.ops.tilefill.cast, (x.double(), torch.float16)),
         (
             torch.ops.tilefill.pad_batch,
             ([x, torch.rand(1, requires_grad=True)], value, [2, 4], True),
         ),
     ]:
         assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
-
-
-@pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("function", TRACEABLE)
-def test_compile_traces_the_whole_graph(function, dynamic):
-    torch.compiler.reset()
-    compiled = torch.compile(function, fullgraph=True, dynamic=dynamic, backend="aot_eager")
-    for rows in (2, 5):
-        x = torch.rand(rows, 3, requires_grad=True)
-        results = [f(x) for f in (compiled, function)]
-        assert torch.equal(*results)
-        torch.testing.assert_close(*[torch.autograd.grad(r.square().sum(), x) for r in results])
-
-
-def test_compile_as_the_first_use_in_a_process():
-    code = """
-        import torch, tilefill
-        f = torch.compile(lambda x: tilefill.pad(x + 1, 1, value=2**60 + 7), fullgraph=True)
-        print(f(torch.tensor([4])).tolist())
-    """
-    assert run_python(code, timeout=600) == str([2**60 + 7, 5, 2**60 + 7])
-
-
-def test_compile_keeps_values_exact_and_takes_new_counts():
-    def pad(x):
-        return tilefill.pad(x, 1, constant_values=(2**60 + 7, 0.0))
-
-    options = {"fullgraph": True, "backend": "aot_eager"}
-    assert torch.compile(pad, **options)(torch.tensor([1])).tolist() == [2**60 + 7, 1, 0]
-    repeat = torch.compile(lambda x, n: tilefill.repeat(x, n, (0, 1)), **options)
-    assert [repeat(torch.ones(1, 2), n).shape for n in (2, 3)] == [(2, 4), (3, 6)]
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: tilefill.repeat(x + 1, torch.tensor([1, 2])),
-        lambda x: tilefill.pad_batch([x + 1, x[:1]], return_mask=True)[0],
-        lambda x: tilefill.fill(x + 1, 3) + tilefill.full(2, 1, x.dtype) + tilefill.ones_like(x),
-        lambda x: x + torch.from_numpy(tilefill.tile(tilefill.full(1, 2.0), 2)),
-        lambda x: tilefill.kernels.run("Tile", {"input": x + 1, "multiples": [2]}),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:Dynamo")
-def test_compile_breaks_its_graph_around_the_rest(function):
-    torch.compiler.reset()
-    x = torch.tensor([5.0, 6.0])
-    assert torch.equal(torch.compile(function, backend="aot_eager")(x), function(x))
-
-
-@pytest.mark.parametrize(
-    "value",
-    [np.float32(1.5), np.arange(2), (np.int8(1), torch.tensor(2.5)), http.HTTPStatus.OK, "-inf"],
-)
-def test_compile_takes_values_of_any_library(value):
-    def pad(x):
-        return tilefill.pad(x, ((1, 0), (0, 0)), value=value)
-
-    torch.compiler.reset()
-    x = torch.ones(1, 2)
-    assert_same(torch.compile(pad, fullgraph=True, backend="aot_eager")(x), pad(x))
-
-
-@pytest.mark.parametrize(
-    ("sizes", "fullgraph"), [(np.int64(2), True), (range(1, 3), True), (torch.tensor([2]), False)]
-)
-def test_compile_takes_sizes_of_any_library(sizes, fullgraph):
-    torch.compiler.reset()
-    tile = torch.compile(lambda x: tilefill.tile(x, sizes), fullgraph=fullgraph, backend="eager")
-    assert_same(tile(torch.ones(1, 1)), torch.ones(1, 2))
-
-
-@pytest.mark.parametrize("backend", ["cpu", "numpy"])
-@pytest.mark.filterwarnings("ignore:Dynamo", "ignore:.*not writable")
-def test_compile_leaves_numpy_arrays_to_numpy(backend):
-    base = np.arange(24.0).reshape(4, 6)
-    for x in (base[::2, ::-2], np.broadcast_to(base[0], (2, 6)), base.astype("U4")):
-        torch.compiler.reset()
-        padded = torch.compile(lambda t, x: (t + 1, tilefill.pad(x, 1, value=3)), backend="eager")
-        with tilefill.use_backend(backend):
-            assert np.array_equal(padded(torch.ones(1), x)[1], np.pad(x, 1, constant_values=3))
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize(
-    "function", [lambda x: tilefill.tile(x, 2), lambda x: x + tilefill.ones(1, x.dtype)]
-)
-def test_tracers_that_would_miss_the_write_are_refused(function):
-    for trace in (
-        lambda: torch.jit.trace(function, torch.ones(1)),
-        lambda: make_fx(function)(torch.ones(1)),
-    ):
-        with pytest.raises(TypeError, match=r"torch\.compile"):
-            trace()
 
 
 def _collate(rows):
@@ -450,9 +343,3 @@ def test_an_out_that_only_holds_the_bits_of_the_elements_is_refused(dtype):
     with pytest.raises(TypeError, match="out holds"):
         tilefill.tile(x, 2, out=out)
     assert not out.any()
-
-
-def test_a_new_tensor_inside_torch_func_gives_a_clear_error():
-    tilefill.ones(2, torch.float32)
-    with pytest.raises(TypeError, match="cannot reach this tensor's memory"):
-        torch.func.grad(lambda x: x.sum() + tilefill.ones(2, torch.float32).sum())(torch.ones(2))

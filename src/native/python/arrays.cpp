@@ -50,6 +50,10 @@ nb::object plain_scalar(nb::handle value, PyArray_Descr* dtype) {
                         PyBool_Check(object) || Py_TYPE(object) == dtype->typeobj ||
                         (PyComplex_CheckExact(object) && PyDataType_ISCOMPLEX(dtype));
   if (!is_plain || !PyDataType_ISNUMBER(dtype)) return nb::none();
+  int overflows = 0;  // np.full refuses such a bool, and tilefill.numpy relies on us to agree
+  if (PyDataType_ISBOOL(dtype) && PyLong_CheckExact(object))
+    PyLong_AsLongAndOverflow(object, &overflows);
+  if (overflows) return nb::none();
   Py_INCREF(dtype);
   nb::object array =
       checked(PyArray_NewFromDescr(&PyArray_Type, dtype, 0, nullptr, nullptr, nullptr, 0, nullptr));
@@ -111,6 +115,17 @@ nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool z
   return new_array(rank, lengths, as_dtype(dtype), zeroed);
 }
 
+// Unlike a transposed view, the array goes on owning its memory. Nothing else may have seen it yet.
+nb::handle permute(nb::handle object, const nb::tuple& axes) {
+  if (!PyArray_CheckExact(object.ptr())) throw nb::type_error("not an array");
+  PyArrayObject* array = as_array(object);
+  const nb::object view = object.attr("transpose")(axes);
+  std::copy_n(PyArray_DIMS(as_array(view)), PyArray_NDIM(array), PyArray_DIMS(array));
+  std::copy_n(PyArray_STRIDES(as_array(view)), PyArray_NDIM(array), PyArray_STRIDES(array));
+  PyArray_UpdateFlags(array, NPY_ARRAY_UPDATE_ALL);
+  return object;
+}
+
 nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner) {
   if (layout.address == 0) return new_array(layout.rank, layout.shape, dtype, true);  // no elements
   Py_INCREF(dtype);
@@ -133,6 +148,7 @@ void bind_arrays(nb::module_& module) {
       "plain_scalar",
       [](nb::handle value, nb::handle dtype) { return plain_scalar(value, as_dtype(dtype)); },
       nb::arg().none(), nb::arg());
+  module.def("permute", permute);
   module.def("overlaps", overlaps);
   module.def("set_cache_limit", buffers::set_cache_limit);
   module.def("empty_cache", buffers::empty_cache);

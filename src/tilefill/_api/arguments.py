@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._libraries import never_traced
-from .._libraries.lookup import adapt, is_library_array
+from .._libraries.lookup import adapt, is_library_array, symbol_type
+from .._libraries.operands import is_opaque_value
 from .._plan import Shape
 from .._plan.layout import MAX_AXES, Layout, memory_order
 from .._plan.rules import PAD_MODES, Widths, normalize_axis
@@ -20,13 +20,21 @@ from .._values.memory import making_room
 from .._values.reading import ROWS, as_array, is_array, refuse_units, row_entries
 
 _MOST_NUMBERS = 2 * MAX_AXES  # a pair of widths for each axis
+_OTHER_NAMES = {"replicate": "edge", "circular": "wrap"}
+
+
+def _is_opaque(value: Any) -> bool:
+    return (
+        not isinstance(value, np.ndarray) and is_library_array(value) and adapt(value)[0].is_opaque
+    )
 
 
 def integer(value: Any, name: str) -> int:
-    if type(value) is int:
-        return value
+    if type(value) is int or symbol_type(value) is int:
+        return value  # type: ignore[no-any-return]
+    number = host_values(value) if _is_opaque(value) else value
     try:
-        return operator.index(value)
+        return operator.index(number)
     except TypeError:
         given = f"{reprlib.repr(value)} ({type(value).__name__})"
         raise TypeError(f"{name} must be whole numbers, got {given}; convert with int()") from None
@@ -58,7 +66,11 @@ def unwrapped(value: Any, name: str) -> Any:
     """A few numbers in an array of any library as Python's own, and any other row as a list."""
     if isinstance(value, int) or (isinstance(value, (tuple, list)) and len(value) <= _MOST_NUMBERS):
         return value
+    if symbol_type(value):
+        return value
     refuse_many(value, name)
+    if _is_opaque(value):
+        return host_values(value).tolist()
     if not hasattr(value, "shape"):  # an array's entries keep their units, and are refused later
         refuse_units(value)
     if hasattr(value, "tolist") and not isinstance(value, type):
@@ -124,6 +136,11 @@ def pad_widths(widths: Any, rank: int) -> Widths:
 
 
 def check_pad_mode(mode: Any) -> None:
+    if isinstance(mode, str) and mode in _OTHER_NAMES:
+        raise ValueError(
+            f"mode {mode!r} is called {_OTHER_NAMES[mode]!r} here; use that name, "
+            "and give the widths as (before, after) pairs from the first axis on"
+        )
     if not isinstance(mode, str) or mode not in PAD_MODES:
         raise ValueError(
             f"mode {reprlib.repr(mode)} is not supported; "
@@ -149,7 +166,6 @@ def axis_order(order: Any, result: Adapter, rank: int, model: Layout | None = No
     return None if axes == natural else axes
 
 
-@never_traced
 def host_values(array: Any) -> NDArray[Any]:
     """An array of any library. This waits for a device, and computes a lazy array."""
     adapter, array = adapt(array)
@@ -159,8 +175,10 @@ def host_values(array: Any) -> NDArray[Any]:
 @making_room
 def read_counts(repeats: Any) -> int | Counts:
     """One count, or one for each index."""
-    if isinstance(repeats, (int, float, np.generic)):
+    if isinstance(repeats, (int, float, np.generic)) or symbol_type(repeats):
         return integer(repeats, "repeats")
+    if isinstance(repeats, ROWS) and is_opaque_value(repeats):
+        repeats = [operator.index(integer(count, "repeats")) for count in repeats]
     counts = host_values(repeats)
     is_row = not is_library_array(repeats) and counts.ndim == 1
     if is_row and counts.dtype.kind not in "biu":  # huge, fractional or none at all

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._libraries.creation import with_dtype
 from .._libraries.lookup import adapt_target
+from .._libraries.opaque import OpaqueAdapter
 from .._libraries.operands import operand
 from .._libraries.quantized import stored_adapter
 from .._plan import Shape, rules
@@ -21,7 +22,8 @@ from .._values.memory import making_room
 from .arguments import axis_order, flag
 from .converting import Asked
 from .items import AS_THEY_ARE, Reading, Wanted, read_items
-from .public import public
+from .loose import LooseBatch
+from .public import traceable
 from .slots import Placing, Slots
 
 # The defaults. An equal value that is another object only takes the longer way.
@@ -29,7 +31,7 @@ _ONE, _RIGHT = 1, "right"
 LIKE_INTEGERS = object()  # as mask_dtype: that of a batch of integers, and otherwise bool
 
 
-@public
+@traceable
 def pad_batch(
     items: Any,
     value: Any = 0,
@@ -93,7 +95,19 @@ def pad_batch(
     placing = None if is_usual else Placing(axis, shape, multiple_of, side, truncate, at)
     wanted = Wanted(asked, target, placing.rank() if placing else None)
     reading = read_items(items, wanted)
-    adapter, source, table, tracked, origins, _ = reading
+    adapter, source, table, tracked, origins, *_ = reading
+    if isinstance(adapter, OpaqueAdapter) and reading.loose:
+        loose = LooseBatch.of(reading, Placing(axis, shape, multiple_of, side, truncate, at))
+        if target is not None:
+            check_target(target, adapter, any_device=True)
+        padded = loose.padded(value, asked, order)
+        mask = (
+            loose.mask(_mask_adapter(mask_dtype, adapter, padded.shape[1:]))
+            if return_mask
+            else None
+        )
+        result = adapter.deliver(padded, None if target is None else (target, out))
+        return (result, mask) if return_mask else result
     batch = reading.batch()
     out_shape = None if out is None else tuple(out.shape)
     slots = placing.slots(batch, out_shape) if placing else Slots(batch, batch.shape[1:])
@@ -106,7 +120,7 @@ def pad_batch(
     home = target or adapter
     job = Job(
         (rules.pad_batch, (size, batch.ragged_axes)),
-        adapter if tracked else home,
+        adapter if tracked or home.is_opaque else home,
         batch,
         operand(value, adapter),
         tracked=tracked,
@@ -121,7 +135,7 @@ def pad_batch(
 
 def without_padding(reading: Reading, batch: Batch, recipe: rules.Recipe) -> Any:
     """A new array, for a recipe whose items cover all of it."""
-    result, source, _, tracked, origins, _ = reading
+    result, source, _, tracked, origins, *_ = reading
     cast = AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], is_kept=lambda _: True)
     unused = np.zeros((), result.dtype)
     job = Job(recipe, result, batch, unused, tracked=tracked, origins=origins, conversion=cast)
@@ -143,18 +157,20 @@ def _axis_order(order: Any, batch: Batch, result: Adapter) -> Shape | None:
 def _on_its_device(job: Job) -> Job:
     """For host items, one pass on the host and one transfer beat a transfer for each item."""
     assert isinstance(job.source, Batch)
-    if job.result.device_type == "cpu" or not job.source.items.on_host:
+    is_host = job.result.device_type == "cpu" and not job.result.is_opaque
+    if is_host or not job.source.items.on_host:
         return job
-    if not isinstance(job.constant, np.ndarray):
-        raise ValueError("the items are on the host but the value is on a device; pass a number")
+    has_opaque_factor = job.conversion is not None and isinstance(job.conversion.factors, list)
+    if has_opaque_factor or not isinstance(job.constant, np.ndarray):
+        raise ValueError(
+            "the items are on the host but a value is on a device, or traced; pass a number"
+        )
     staged = create(replace(job, result=Adapter(job.result.dtype), backend="cpu", order=None))
     return replace(copy_job(staged, job.result), order=job.order)
 
 
-@making_room
-def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
-    """The mask is itself a padded batch, whose items are all ones."""
-    if not slots.shape:
+def _mask_adapter(dtype: Any, home: Adapter, slot: Shape) -> Adapter:
+    if not slot:
         raise ValueError("scalar items have no axis to mask; leave return_mask away")
     if dtype is LIKE_INTEGERS:
         holds_integers = home.element is home.dtype and home.dtype.kind in "iu"
@@ -166,8 +182,15 @@ def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
         raise TypeError(
             f"mask_dtype must hold numbers, got {adapter.describe()}; try bool or int64"
         )
+    return adapter
+
+
+@making_room
+def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
+    """The mask is itself a padded batch, whose items are all ones."""
+    adapter = _mask_adapter(dtype, home, slots.shape)
     axes = (0,) if slots.axes is None else tuple(sorted(slots.axes))
     marks = slots.batch.marks(adapter.cast(1), axes)
     size = (marks.shape[0], *[slots.shape[axis] for axis in axes])
     job = Job((rules.pad_batch, (size, marks.ragged_axes)), adapter, marks, adapter.zero())
-    return create(_on_its_device(job))
+    return execute(_on_its_device(job))

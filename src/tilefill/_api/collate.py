@@ -188,6 +188,8 @@ def _own_dtype(column: Any) -> np.dtype[Any] | None:
 
 def _stacked_arrays(arrays: list[Any], home: Adapter) -> Any:
     reading = read_items(arrays, AS_THEY_ARE)
+    if reading.loose:
+        return _pad_batch(arrays, axis=())  # which raises if they differ
     own, batch = reading.result, reading.batch()
     if any(map(batch.items.is_uneven, range(batch.ragged_axes))):
         return None

@@ -1,16 +1,16 @@
 """From `dtype`, `scale`, `mean` and `std` to the result's elements and a job's conversion."""
 
+import operator
 import reprlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._errors import named
 from .._libraries.creation import with_dtype
 from .._libraries.lookup import adapt
-from .._libraries.operands import NUMBERS
+from .._libraries.operands import NUMBERS, is_opaque_value, operand
 from .._plan import Shape
 from .._run.adapter import Adapter
 from .._values.casting import cast
@@ -69,18 +69,19 @@ class Asked:
             _check_pair(conversion, source, result)
         return conversion
 
-    def _factors(self, result: Adapter, shape: Shape, is_kept: IsKept) -> NDArray[Any]:
+    def _factors(self, result: Adapter, shape: Shape, is_kept: IsKept) -> Any:
         dtype, rows = working_dtype(result), []
         for name, given in zip(_NEUTRAL, (self.scale, self.mean, self.std), strict=True):
-            factor = _NEUTRAL[name] if given is None else named(name, _numbers, given, dtype)
+            factor = _NEUTRAL[name] if given is None else named(name, _numbers, given, result)
             rows.append(_fitted(name, factor, shape, is_kept) if factor.ndim else factor)
-        factors = np.empty((len(rows), *np.broadcast(*rows).shape), dtype)
-        factors[0], factors[1], factors[2] = rows
+        on_host = [row if isinstance(row, np.ndarray) else _NEUTRAL["std"] for row in rows]
+        factors = np.empty((len(rows), *np.broadcast(*on_host).shape), dtype)
+        factors[0], factors[1], factors[2] = on_host
         if np.count_nonzero(deviations := factors[2, ...]) < deviations.size:
             raise ValueError(
                 f"std={reprlib.repr(self.std)} has a zero, as {dtype}; divide by something else"
             )
-        return factors
+        return factors if all(map(operator.is_, rows, on_host)) else rows
 
 
 def check_scalable(source: Adapter) -> None:
@@ -104,7 +105,8 @@ def _check_pair(conversion: Conversion, source: Adapter, result: Adapter) -> Non
 def can_convert(source: Adapter, result: Adapter) -> bool:
     if source.quantization and result.quantization:
         return False
-    return source.device_type == "cpu" or Conversion(source, result).native_types is not None
+    is_free = source.device_type == "cpu" or source.is_opaque
+    return is_free or Conversion(source, result).native_types is not None
 
 
 def _not_convertible(source: Adapter, result: Adapter) -> Exception:
@@ -115,12 +117,15 @@ def _not_convertible(source: Adapter, result: Adapter) -> Exception:
     return TypeError(f"{problem} on {source.device}, only between {types}; convert it first")
 
 
-def _numbers(given: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """An array that `dtype` can be assigned."""
+def _numbers(given: Any, result: Adapter) -> Any:
+    """An array that the working dtype can be assigned."""
+    dtype = working_dtype(result)
     if type(given) in NUMBERS:
         return cast(given, dtype)
     if type(given) is np.ndarray and given.dtype.kind in "iuf":
         return given
+    if result.is_opaque and is_opaque_value(given):
+        return operand(given, result.variant(dtype))
     adapter, array = adapt(given)
     if adapter.needs_gradient(array):
         raise ValueError("no gradient flows to it; detach it")
@@ -131,19 +136,21 @@ def _numbers(given: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     return values if values.dtype.kind in "iuf" else cast(values, dtype)
 
 
-def _fitted(name: str, factor: NDArray[Any], shape: Shape, is_kept: IsKept) -> NDArray[Any]:
+def _fitted(name: str, factor: Any, shape: Shape, is_kept: IsKept) -> Any:
     """`factor` with no more axes than the source, and a length of 1 on each that is not kept."""
-    if 0 in shape and factor.size:  # an empty batch may not even know the shape of an item
+    if (
+        0 in shape and 0 not in factor.shape
+    ):  # an empty batch may not even know the shape of an item
         return factor.reshape(-1)[0, ...]
-    given, problem = factor.shape, None
+    given, problem = tuple(factor.shape), None
     for axis, length in enumerate(given, -len(given)):
         if length == 1:
             continue
         if axis < -len(shape) or length != shape[axis]:
             problem = f"does not broadcast against {shape}"
         elif length and not is_kept(axis % len(shape)):
-            whole, factor = factor, factor.take([0], axis)
-            if not (whole == factor).all():
+            whole, factor = factor, factor[(..., slice(1), *[slice(None)] * (-1 - axis))]
+            if not (isinstance(whole, np.ndarray) and (whole == factor).all()):
                 problem = f"varies along axis {axis % len(shape)}, which is padded or cut"
         if problem:
             raise ValueError(f"{name} of shape {given} {problem}; {_advice(given, shape, is_kept)}")

@@ -4,25 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from .._libraries import never_traced
 from .._libraries.creation import adapter_for
 from .._libraries.lookup import adapt, adapt_target, adapt_value
-from .._libraries.operands import operand
+from .._libraries.operands import operand, traced_with
 from .._plan import Shape, rules
 from .._run.adapter import Adapter
 from .._run.execute import execute
-from .._run.job import Job
+from .._run.job import Job, source_of
 from .._values.quantization import Quantization
 from .._values.reading import read
 from .arguments import axis_order, integers
-from .public import public, traceable
+from .public import traceable
 
 Order = Shape | None  # as in a Job
 
 
 def _completed(adapter: Adapter, shape: Shape, value: Any = "") -> tuple[Adapter, Shape]:
     """Moves a subarray dtype's axes into the shape, and gives an unsized dtype the value's size."""
-    dtype = adapter.dtype
+    dtype, shape = adapter.dtype, shape if adapter.is_opaque else tuple(map(int, shape))
     if dtype.shape:
         return adapter.variant(dtype.base), shape + dtype.shape
     is_unsized = dtype.kind in "SU" and dtype.itemsize == 0
@@ -34,15 +33,18 @@ def _completed(adapter: Adapter, shape: Shape, value: Any = "") -> tuple[Adapter
     return adapter, shape
 
 
-def _like(x: Any, dtype: Any, order: Any) -> tuple[Adapter, Shape, Order]:
+def _like(x: Any, dtype: Any, order: Any, shape: Any, device: Any) -> tuple[Adapter, Shape, Order]:
     own, x = adapt(x)
-    shape, follows = tuple(x.shape), isinstance(order, str) and order == "K" and own.has_strides
-    axes = axis_order(order, own, len(shape), own.view(x) if follows else None)
-    return own if dtype is None else own.variant(dtype), shape, axes
+    shape = tuple(x.shape) if shape is None else integers(shape, "sizes")
+    model = None
+    if isinstance(order, str) and order == "K" and own.has_strides:
+        model, order = source_of(own, x)[0], "K" if len(shape) == len(x.shape) else "C"
+    result = own if dtype is device is None else own.variant(dtype, device)
+    return result, shape, axis_order(order, own, len(shape), model)
 
 
 def _filled(adapter: Adapter, shape: Shape, order: Order, value: Any) -> Any:
-    adapter, shape = _completed(adapter, shape, value)
+    adapter, shape = _completed(traced_with(adapter, value), shape, value)
     return execute(Job((rules.fill, (shape,)), adapter, operand(value, adapter), order=order))
 
 
@@ -88,22 +90,17 @@ def full(
     >>> tilefill.full((2, 3), (255, 128, 0), np.uint8).tolist()
     [[255, 128, 0], [255, 128, 0]]
     """
-    return _full(integers(shape, "sizes"), fill_value, dtype, like, device, quantization, order)
-
-
-@never_traced
-def _full(
-    shape: Shape, value: Any, dtype: Any, like: Any, device: Any, quantization: Any, order: Any
-) -> Any:
+    shape = integers(shape, "sizes")
     if inferred := dtype is None:
-        own, _ = adapt_value(value)
+        own, _ = adapt_value(fill_value)
         dtype = np.float32 if own.quantization and like is not None else own.element
         quantization = quantization or (own.quantization if like is None else None)
     adapter = adapter_for(dtype, like, device, quantization, inferred=inferred)
-    return _filled(adapter, shape, axis_order(order, adapter, len(shape)), value)
+    adapter = traced_with(adapter, fill_value).inferred_from(fill_value) if inferred else adapter
+    return _filled(adapter, shape, axis_order(order, adapter, len(shape)), fill_value)
 
 
-@public
+@traceable
 def zeros(
     shape: Any,
     dtype: Any = None,
@@ -126,7 +123,7 @@ def zeros(
     return _zeros(adapter, shape, axis_order(order, adapter, len(shape)))
 
 
-@public
+@traceable
 def ones(
     shape: Any,
     dtype: Any = None,
@@ -149,40 +146,53 @@ def ones(
     return _ones(adapter, shape, axis_order(order, adapter, len(shape)))
 
 
-@public
-def full_like(x: Any, fill_value: Any, dtype: Any = None, *, order: str = "C") -> Any:
-    """A new array of `fill_value` with the shape, library, device and by default `dtype` of `x`.
+@traceable
+def full_like(
+    x: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    order: str = "C",
+    shape: Any = None,
+    device: Any = None,
+) -> Any:
+    """A new array of `fill_value`, like `x` unless `dtype`, `shape` or `device` says otherwise.
 
     The value and the errors are those of `full`. TypeError also means that `x` is no array.
-    `order` is "C", "F", or "K" for the order that the axes of `x` have in memory.
+    `order` is "C", "F", or "K" for the order that the axes of `x` have in memory. With a
+    `shape` of another rank, "K" means "C".
 
     >>> tilefill.full_like([1, 2], 2.75).tolist()
     [2, 2]
     """
-    return _filled(*_like(x, dtype, order), fill_value)
+    return _filled(*_like(x, dtype, order, shape, device), fill_value)
 
 
-@public
-def zeros_like(x: Any, dtype: Any = None, *, order: str = "C") -> Any:
-    """`full_like` with zeros, and so with its `x`, `dtype`, `order` and errors.
+@traceable
+def zeros_like(
+    x: Any, dtype: Any = None, *, order: str = "C", shape: Any = None, device: Any = None
+) -> Any:
+    """`full_like` with zeros, and so with its `x`, `dtype`, `order`, `shape`, `device` and errors.
 
     >>> tilefill.zeros_like([1, 2], bool).tolist()
     [False, False]
     """
-    return _zeros(*_like(x, dtype, order), "ZerosLike")
+    return _zeros(*_like(x, dtype, order, shape, device), "ZerosLike")
 
 
-@public
-def ones_like(x: Any, dtype: Any = None, *, order: str = "C") -> Any:
-    """`full_like` with ones, and so with its `x`, `dtype`, `order` and errors.
+@traceable
+def ones_like(
+    x: Any, dtype: Any = None, *, order: str = "C", shape: Any = None, device: Any = None
+) -> Any:
+    """`full_like` with ones, and so with its `x`, `dtype`, `order`, `shape`, `device` and errors.
 
     >>> tilefill.ones_like([0.5, 2.5]).tolist()
     [1.0, 1.0]
     """
-    return _ones(*_like(x, dtype, order), "OnesLike")
+    return _ones(*_like(x, dtype, order, shape, device), "OnesLike")
 
 
-@public
+@traceable
 def fill(out: Any, value: Any) -> Any:
     """Writes `value` over `out`, and returns `out`.
 

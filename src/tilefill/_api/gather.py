@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._libraries import never_traced, tracer_of
 from .._libraries.lookup import adapt, adapt_target
-from .._libraries.operands import operand
+from .._libraries.operands import operand, traced_with
 from .._plan import Shape, rules
 from .._run.checks import check_target
 from .._run.execute import execute
 from .._run.job import gather_job
+from .._tilefill_native import Counts
 from .arguments import host_values, integers, read_counts, unwrapped
 from .public import traceable
 
@@ -20,17 +20,8 @@ NO_VALUE: Any = object()  # None is a value, in an array of objects
 def gather(
     recipe: rules.Recipe, x: Any, out: Any, value: Any = NO_VALUE, counts: Any = None
 ) -> Any:
-    if (tracer := tracer_of(x, out)) is not None:
-        job = gather_job(
-            recipe, tracer, x, None if value is NO_VALUE else tracer.cast(value), counts
-        )
-        return execute(job, None if out is None else (tracer, out))
-    return _adapted(recipe, x, out, value, counts)
-
-
-@never_traced
-def _adapted(recipe: rules.Recipe, x: Any, out: Any, value: Any, counts: Any) -> Any:
     adapter, x = adapt(x)
+    adapter = adapter if value is NO_VALUE else traced_with(adapter, value)
     constant = None if value is NO_VALUE else operand(value, adapter)
     target = None if out is None else adapt_target(out)
     if target is not None and not adapter.is_lazy:  # which refuses any out
@@ -120,10 +111,9 @@ def _entry_for_each(axes: Shape, repeats: Any) -> list[Any]:
     return [int(entry) if isinstance(entry, np.integer) else entry for entry in entries]
 
 
-@never_traced
 def _repeat_one_axis(x: Any, repeats: Any, axes: Shape | None, out: Any) -> Any:
     counts = read_counts(repeats)
-    if isinstance(counts, int):
+    if not isinstance(counts, Counts):
         return gather((rules.repeat, ((counts,), axes)), x, out)
     if axes is None:
         adapter, x = adapt(x)

@@ -14,6 +14,7 @@ from .._libraries.lookup import adapt, is_library_array
 from .._libraries.operands import converted
 from .._plan import Shape
 from .._run.adapter import Adapter
+from .._run.job import Placeholder
 from .._values.batch import Batch, table_of, table_of_rows
 from .._values.conversion import working_dtype
 from .._values.memory import making_room
@@ -48,6 +49,7 @@ class Reading(NamedTuple):
     tracked: tuple[Any, ...] = ()  # as in a Job, like the next
     origins: NDArray[np.int64] | None = None
     element_shape: Shape = ()  # that of an item after its first axis, even if there are no items
+    loose: tuple[tuple[Adapter, Any], ...] = ()  # the items, in place of `table`, if one is opaque
 
     def batch(self) -> Batch:
         batch = Batch.of(self.table)
@@ -69,10 +71,18 @@ def read_rows(rows: Rows, wanted: Wanted) -> Reading:
     values, starts, ends = rows
     own, chunks = values.table()
     result = wanted.asked.result_for(own, wanted.out)
+    if chunks is None:
+        table = _no_table(own, len(values.element_shape) + 1)
+        loose = tuple([(own, rows.row(i)) for i in range(len(starts))])
+        return Reading(result, own, table, element_shape=values.element_shape, loose=loose)
     tracked = values.arrays if own.needs_gradient(values.arrays[0]) else ()
     origins = starts.astype(np.int64) if tracked else None
     table = chunks.slices(starts, ends)
     return Reading(result, own, table, tracked, origins, values.element_shape)
+
+
+def _no_table(own: Adapter, rank: int = 1) -> native.Items:
+    return table_of_rows(np.empty((0,) * (rank + 1), own.dtype))
 
 
 def _read_column(items: Any, wanted: Wanted) -> Reading | None:
@@ -106,6 +116,8 @@ def _read_stacked(items: Any, wanted: Wanted) -> Reading | None:
     """The rows of one array, with no object made for each."""
     try:
         own, stacked = adapt(items)
+        if own.is_opaque:
+            return None
         view = own.view(stacked)
     except (TypeError, ValueError):
         return None  # its rows may still be good items, as those of a nested tensor are
@@ -198,13 +210,20 @@ def _is_read_as_it_is(own: Adapter, result: Adapter) -> bool:
 def _read_one_by_one(items: tuple[Any, ...], wanted: Wanted) -> Reading:
     asked, out, rank = wanted
     arrays, rows = _arrays_and_rows(items, asked.dtype_with(out))
-    result = source = result_adapter(arrays, rows, asked.dtype_with(out), out)
+    result = result_adapter(arrays, rows, asked.dtype_with(out), out)
+    opaque = next((own for own, _ in arrays.values() if own.is_opaque), None)
+    source = result = (
+        opaque.variant(result.own_dtype) if opaque and not result.is_opaque else result
+    )
     if asked.computes:
         for i, (own, x) in arrays.items():
             if 0 not in x.shape:
                 at_item(i, check_scalable, own)
         result = asked.result_for(result, out)
         source = result.variant(working_dtype(result))
+    if opaque is not None:
+        loose = _loose_items(arrays, rows, source, rank)
+        return Reading(result, source, _no_table(source), loose=loose)
     if (shared := _shared_elements(arrays, rows)) and _is_read_as_it_is(shared, result):
         source = shared
     tracked = _needing_gradients(arrays, len(items), result)
@@ -213,6 +232,18 @@ def _read_one_by_one(items: tuple[Any, ...], wanted: Wanted) -> Reading:
     if any(isinstance(view, DeviceArray) for view in views) or (tracked and result.device != "cpu"):
         views = [view if isinstance(view, DeviceArray) else source.upload(view) for view in views]
     return Reading(result, source, table_of(views), tracked)
+
+
+def _loose_items(
+    arrays: Arrays, rows: dict[int, Any], adapter: Adapter, rank: int | None
+) -> tuple[tuple[Adapter, Any], ...]:
+    items = [
+        arrays[i] if i in arrays else (adapter, at_item(i, _stored_row, rows[i], adapter))
+        for i in range(len(arrays) + len(rows))
+    ]
+    outlines: Any = [Placeholder(tuple(x.shape), adapter.dtype) for _, x in items]
+    ranked = zip(items, outlines, _of_one_rank(outlines.copy(), rank), strict=True)
+    return tuple([item if new is old else (adapter, new) for item, old, new in ranked])
 
 
 def _shared_elements(arrays: Arrays, rows: dict[int, Any]) -> Adapter | None:

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from .._libraries import never_traced
 from .._libraries.lookup import adapt, adapt_target
-from .._libraries.operands import NUMBERS, operand
+from .._libraries.operands import NUMBERS, operand, traced_with
 from .._plan import rules
 from .._plan.layout import check_size
 from .._run.checks import check_target
@@ -14,12 +13,13 @@ from .arguments import axis_order, check_pad_mode, host_values, pad_widths
 from .converting import Asked
 from .gather import NO_VALUE, gather
 from .placement import named_axes, on_axes
-from .public import public, traceable
+from .public import traceable
 
 
-@never_traced
 def _converted(recipe: rules.Recipe, x: Any, out: Any, value: Any, asked: Asked, order: Any) -> Any:
     source, x = adapt(x)
+    values = None if value is NO_VALUE else value, asked.scale, asked.mean, asked.std
+    source = traced_with(source, values)
     target = None if out is None else adapt_target(out)
     result = asked.result_for(source, target and target[0])
     if target is not None and not source.is_lazy:  # which refuses any out
@@ -145,7 +145,7 @@ def _as_lists(value: Any, depth: int = 2) -> Any:
     return [_as_lists(entry, depth - 1) for entry in value]
 
 
-@public
+@traceable
 def pad_to(
     x: Any,
     shape: Any = None,

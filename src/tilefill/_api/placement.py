@@ -31,7 +31,8 @@ class Placement(NamedTuple):
         )
 
     def fits(self, shape: Shape, slot: Shape) -> bool:
-        return all(n <= limit for n, limit in zip(shape, self.limits(slot), strict=True))
+        rows = zip(shape, slot, self.sizes, self.cuts, strict=True)
+        return all(fixed is None or cut is not None or n <= size for n, size, fixed, cut in rows)
 
     @property
     def moves(self) -> bool:
@@ -42,7 +43,10 @@ class Placement(NamedTuple):
         widths = []
         for length, size, padding, cut in zip(shape, slot, self.padding, self.cuts, strict=True):
             room = size - length
-            before = room * padding // 2 if room > 0 else -(-room * (cut or 0) // 2)
+            # Arithmetic in place of a choice, since `room` may be a tracer's symbol.
+            excess = 0 if cut is None else (abs(room) - room) // 2
+            before = (room + excess) * padding // 2 - excess * (cut or 0) // 2
+            before = before if padding or cut else 0
             widths.append((before, room - before))
         return tuple(widths)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from .._errors import ERRORS, add_name
-from .._libraries import COMPILER, is_compiling, never_traced
+from .._libraries import COMPILER, in_compiled_code, is_compiling, never_traced
 from .._tilefill_native import shortcuts
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,13 +16,13 @@ def public(function: Function, *, is_traceable: bool = False) -> Function:
     """Tries the function's native shortcut, if it has one, starts the message of every error with
     its name, and keeps compilers out."""
     name = function.__qualname__.partition(".__")[0]  # a special method takes its class's
-    untraced = function if is_traceable else never_traced(function)
+    compiled = (in_compiled_code if is_traceable else never_traced)(function)
     shortcut = shortcuts.get(name)
 
     def call(*arguments: Any, **options: Any) -> Any:
         try:
             if COMPILER in sys.modules and is_compiling():  # the first test spares a call
-                return untraced(*arguments, **options)
+                return compiled(*arguments, **options)
             result = shortcut and shortcut(arguments, options)
             return function(*arguments, **options) if result is None else result
         except ERRORS as error:
@@ -35,5 +35,5 @@ def public(function: Function, *, is_traceable: bool = False) -> Function:
 
 
 def traceable(function: Function) -> Function:
-    """As `public`, for a function that takes its own steps on NumPy arrays `never_traced`."""
+    """As `public`, for a function that returns arrays, and so can be part of a graph."""
     return public(function, is_traceable=True)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._libraries.creation import beside, moved
 from .._libraries.lookup import adapt
+from .._libraries.opaque import OpaqueAdapter
 from .._plan import rules
 from .._values.batch import table_of_rows
 from .._values.casting import holds_numbers
@@ -17,9 +18,12 @@ from .arguments import host_values
 from .arrow import rows_of_column
 from .batch import without_padding
 from .items import AS_THEY_ARE, Reading, cast_to, read_items, read_rows
+from .loose import joined
 from .public import public
 from .rows import Rows, Values, read_index, read_offsets
 from .slots import check_other_axes
+
+_AGREE = "make the items agree, or use pad_batch"
 
 
 class Ragged:
@@ -54,7 +58,7 @@ class Ragged:
         if nulls() if callable(nulls) else nulls:
             raise ValueError("values has nulls; fill them, or pass a list column to from_arrow")
         adapter, values = adapt(values)
-        if not adapter.view(values).shape:
+        if not (values if adapter.is_opaque else adapter.view(values)).shape:
             raise ValueError("values has no axis to cut into rows; pass a vector")
         offsets = read_offsets(offsets, values.shape[0])
         self._rows, self._packed = Rows(Values(values), offsets[:-1], offsets[1:]), None
@@ -154,10 +158,9 @@ def _ragged(rows: Rows) -> Ragged:
     return ragged
 
 
-def _packed_rows(reading: Reading, offsets: NDArray[np.int64]) -> Ragged:
-    values = _packed(reading)
+def _packed_rows(values: Any, offsets: NDArray[np.int64]) -> Ragged:
     ragged = _ragged(Rows(Values(values), offsets[:-1], offsets[1:]))
-    ragged._packed = bool(reading.tracked), values
+    ragged._packed = ragged._rows.values.adapter.needs_gradient(values), values
     return ragged
 
 
@@ -169,6 +172,8 @@ def _cumulative(lengths: NDArray[Any]) -> NDArray[np.int64]:
 
 def _packed(reading: Reading) -> Any:
     """A new array with the items one after another."""
+    if reading.loose:
+        return joined(reading, _AGREE)
     table = reading.table.packed()
     batch = reading._replace(table=table).batch()
     return without_padding(reading, batch, (rules.pack, (table.packed_length(), batch.ragged_axes)))
@@ -195,10 +200,15 @@ def pack(items: Any, *, dtype: Any = None) -> Ragged:
     """
     reading = read_items(items, cast_to(dtype))
     batch = reading.batch()
-    if len(batch.shape) == 1:
+    if len(batch.shape) == 1 or any(not x.ndim for _, x in reading.loose):
         raise ValueError("scalar items have no axis to pack along; pass rows, such as [[1], [2]]")
-    check_other_axes(batch, (0,), "make the items agree, or use pad_batch")
-    return _packed_rows(reading, _cumulative(batch.items.lengths()[:, 0]))
+    check_other_axes(batch, (0,), _AGREE)
+    lengths = (
+        np.array([len(x) for _, x in reading.loose])
+        if reading.loose
+        else batch.items.lengths()[:, 0]
+    )
+    return _packed_rows(_packed(reading), _cumulative(lengths))
 
 
 @public
@@ -218,20 +228,24 @@ def unpad(batch: Any, mask: Any) -> Ragged:
     ([5, 6, 7, 8], [0, 3, 4])
     """
     own, batch = adapt(batch)
-    view, marks = own.view(batch), host_values(mask)
+    view, marks = batch if own.is_opaque else own.view(batch), host_values(mask)
     if marks.ndim != 2 or marks.shape != view.shape[:2]:
         raise ValueError(
-            f"the mask has shape {marks.shape} but the batch has {view.shape}; "
+            f"the mask has shape {marks.shape} but the batch has {tuple(view.shape)}; "
             "pass a mask of shape (items, length) for a batch that begins with those axes"
         )
     if not holds_numbers(marks.dtype):
         raise TypeError(f"the mask must hold numbers or bools, got {marks.dtype}; convert it")
+    if isinstance(own, OpaqueAdapter):
+        kept = own.variant(int, inferred=True).array(np.flatnonzero(marks))
+        values = own.take(batch.reshape(marks.size, *batch.shape[2:]), kept, 0)
+        return _packed_rows(values, _cumulative(np.count_nonzero(marks, axis=1)))
     items, starts, ends = _runs(marks)
     table = table_of_rows(view).packed().slices(starts, ends)
     tracked = (batch,) if own.needs_gradient(batch) else ()
     reading = Reading(own, own, table, tracked, starts, view.shape[2:])
     first_runs = np.searchsorted(items, np.arange(len(marks) + 1))
-    return _packed_rows(reading, _cumulative(ends - starts)[first_runs])
+    return _packed_rows(_packed(reading), _cumulative(ends - starts)[first_runs])
 
 
 def _runs(mask: NDArray[Any]) -> tuple[NDArray[np.int64], ...]:

@@ -34,12 +34,14 @@ class Values:
     def adapter(self) -> Adapter:
         return adapt(self.arrays[0])[0]
 
-    def table(self) -> tuple[Adapter, Items]:
-        """With the arrays as packed items."""
+    def table(self) -> tuple[Adapter, Items | None]:
+        """With the arrays as packed items, unless they are opaque."""
         return self._table or self._read()
 
-    def _read(self) -> tuple[Adapter, Items]:
+    def _read(self) -> tuple[Adapter, Items | None]:
         adapter, first = adapt(self.arrays[0])
+        if adapter.is_opaque:
+            return adapter, None
         return adapter, table_of((adapter.view(first), *self.arrays[1:])).packed()
 
     def part(self, start: int, end: int) -> Any:

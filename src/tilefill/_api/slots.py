@@ -14,6 +14,8 @@ from .._values.casting import cast
 from .arguments import host_values, integer, integers, unwrapped
 from .placement import Placement, named_axes, on_axes, read_cut, read_side, read_size
 
+NAME_THE_OTHER_AXIS = "name the other axis too, or make the items agree"
+
 
 class Slots(NamedTuple):
     batch: Batch  # everything after this knows only where each item starts
@@ -52,29 +54,35 @@ class Placing(NamedTuple):
         return len(multiples) if isinstance(multiples, (tuple, list)) else None
 
     def slots(self, batch: Batch, out_shape: Shape | None) -> Slots:
-        axis, shape, multiple_of, side, truncate, at = self
-        if batch.shape[1:] == (0,) and (axis is not None or not batch.shape[0]):
+        if batch.shape[1:] == (0,) and (self.axis is not None or not batch.shape[0]):
             batch = self._of_nothing(batch, out_shape)
         longest, rank = batch.shape[1:], len(batch.shape) - 1
+        axes, placement = self.placement(rank)
+        if axes is not None:
+            check_other_axes(batch, axes, NAME_THE_OTHER_AXIS)
+            if out_shape and len(out_shape) == rank + 1 and not any(longest):
+                longest = tuple([0 if i in axes else n for i, n in enumerate(out_shape[1:])])
+        slot = placement.slot(longest)
+        check_size(slot, 1)
+        if self.at is None:
+            return Slots(_aligned(batch, slot, placement), slot, axes)
+        return Slots(batch.placed(starts_at(self.at, batch.shape[0], axes, rank)), slot, axes)
+
+    def placement(self, rank: int) -> tuple[Shape | None, Placement]:
+        """After the axes that the caller named."""
+        axis, shape, multiple_of, side, truncate, at = self
         if axis is None:
             axes, placement = None, _on_every_axis(rank, shape, multiple_of, side, truncate)
         else:
             axes = named_axes(axis, rank)
             placement = on_axes(axes, rank, shape, multiple_of, side, truncate)
-            check_other_axes(batch, axes, "name the other axis too, or make the items agree")
-            if out_shape and len(out_shape) == rank + 1 and not any(longest):
-                longest = tuple([0 if i in axes else n for i, n in enumerate(out_shape[1:])])
-        slot = placement.slot(longest)
-        check_size(slot, 1)
-        if at is None:
-            return Slots(_aligned(batch, slot, placement), slot, axes)
-        if shape is None:
+        if at is not None and shape is None:
             raise ValueError(
                 "at needs shape, since it places items in slots of that size; pass both"
             )
-        if placement.moves:
+        if at is not None and placement.moves:
             raise ValueError("at takes the place of side and truncate; leave those away")
-        return Slots(_moved_to(batch, at, tuple(range(rank)) if axes is None else axes), slot, axes)
+        return axes, placement
 
     def _of_nothing(self, batch: Batch, out_shape: Shape | None) -> Batch:
         """With no items, or only `[]`, just the other arguments can tell an item's rank."""
@@ -111,37 +119,51 @@ def check_other_axes(batch: Batch, axes: Shape, advice: str) -> None:
     differs = (lengths[counted][:, others] != lengths[counted[0], others]).any(axis=1)
     if differs.any():
         index, first = counted[differs.argmax()], counted[0]
-        raise ValueError(
-            f"item {index} has shape {tuple(lengths[index].tolist())} but item {first} has "
-            f"{tuple(lengths[first].tolist())}, and only the axes {axes} may differ; {advice}"
-        )
+        raise disagreement({i: tuple(lengths[i].tolist()) for i in (index, first)}, axes, advice)
+
+
+def disagreement(shapes: dict[int, Shape], axes: Shape, advice: str) -> ValueError:
+    (index, shape), (first, other) = shapes.items()
+    return ValueError(
+        f"item {index} has shape {shape} but item {first} has {other}, "
+        f"and only the axes {axes} may differ; {advice}"
+    )
+
+
+def misfit(index: int, shape: Shape, slot: Shape) -> ValueError:
+    return ValueError(
+        f"item {index} has shape {shape}, "
+        f"which does not fit {slot}; pass a larger shape or truncate=True"
+    )
 
 
 def _aligned(batch: Batch, slot: Shape, placement: Placement) -> Batch:
     if slot != batch.shape[1:] and not placement.fits(batch.shape[1:], slot):
         lengths = batch.items.lengths()
         index = int((lengths > placement.limits(slot)).any(axis=1).argmax())
-        raise ValueError(
-            f"item {index} has shape {tuple(lengths[index].tolist())}, "
-            f"which does not fit {slot}; pass a larger shape or truncate=True"
-        )
+        raise misfit(index, tuple(lengths[index].tolist()), slot)
     if not placement.moves:
         return batch
     cuts = tuple([cut or 0 for cut in placement.cuts])
     return Batch.of(batch.items.aligned(slot, placement.padding, cuts))
 
 
-def _moved_to(batch: Batch, at: Any, axes: Shape) -> Batch:
-    count, given = len(batch.items), host_values(at)
-    if given.size and given.dtype.kind not in "iu":
-        raise TypeError(f"at must be whole numbers of 64 bits at most, got {reprlib.repr(at)}")
-    is_one_each = given.shape == (count,) and (len(axes) == 1 or not count)
-    if given.shape != (count, len(axes)) and not is_one_each:
-        raise ValueError(
-            f"at has shape {given.shape}, but there are {count} items and {len(axes)} axes to "
-            f"place them on; give it the shape {(count, len(axes))}, or name the axes with axis="
-        )
-    starts: NDArray[np.int64] = np.zeros((count, len(batch.shape) - 1), np.int64)
+def starts_at(at: Any, count: int, axes: Shape | None, rank: int) -> NDArray[np.int64]:
+    """Each item's start on each of its axes."""
+    given, axes = host_values(at), tuple(range(rank)) if axes is None else axes
+    check_at(at, given.shape, given.dtype, count, len(axes))
+    starts: NDArray[np.int64] = np.zeros((count, rank), np.int64)
     positions = cast(given, starts.dtype).reshape(count, len(axes))
     starts[:, axes] = -np.maximum(positions, -MAX_SIZE)
-    return batch.placed(starts)
+    return starts
+
+
+def check_at(at: Any, shape: Shape, element: Any, count: int, axes: int) -> None:
+    if 0 not in shape and (isinstance(element, str) or element.kind not in "iu"):
+        raise TypeError(f"at must be whole numbers of 64 bits at most, got {reprlib.repr(at)}")
+    is_one_each = shape == (count,) and (axes == 1 or not count)
+    if shape != (count, axes) and not is_one_each:
+        raise ValueError(
+            f"at has shape {shape}, but there are {count} items and {axes} axes to "
+            f"place them on; give it the shape {(count, axes)}, or name the axes with axis="
+        )

@@ -3,6 +3,6 @@
 What is listed here must be answered before any array has been seen, so it imports no library.
 """
 
-from .torch import COMPILER, in_loader_worker, is_compiling, never_traced, tracer_of
+from .torch import COMPILER, in_compiled_code, in_loader_worker, is_compiling, never_traced
 
-__all__ = ["COMPILER", "in_loader_worker", "is_compiling", "never_traced", "tracer_of"]
+__all__ = ["COMPILER", "in_compiled_code", "in_loader_worker", "is_compiling", "never_traced"]

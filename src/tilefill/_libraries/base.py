@@ -29,6 +29,13 @@ def _of_class(kind: Any) -> Any:
     return kind.type if type(np.dtype(kind.type)) is kind else kind()
 
 
+def no_values() -> TypeError:
+    return TypeError(
+        "this needs an array's values, which a traced array does not have, as the result's shape "
+        "cannot depend on data; pass Python numbers, or make the call outside the traced code"
+    )
+
+
 def refuse_capture(is_capturing: bool) -> None:
     if is_capturing:
         problem = "this call uploads a table, which a CUDA graph cannot replay"

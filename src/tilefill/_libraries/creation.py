@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._run.adapter import Adapter
-from .._run.execute import copy_job, create
+from .._run.execute import copy_job, execute
 from .._values.quantization import Quantization, check_storage
 from .lookup import LIBRARIES, adapt, library_asked_for, load
 from .numpy import NumpyAdapter
@@ -38,8 +38,11 @@ def adapter_for(
 
 def _quantized(adapter: Adapter, quantization: Quantization) -> Adapter:
     check_storage(quantization, adapter.element)
-    if adapter.is_lazy:
-        raise TypeError(f"a {adapter.library} array cannot be quantized; fill in the stored value")
+    if adapter.is_lazy or adapter.is_opaque:
+        kind = "lazy" if adapter.is_lazy else "traced"
+        raise TypeError(
+            f"a {kind} {adapter.library} array cannot be quantized; fill in the stored value"
+        )
     return adapter if adapter.quantization else QuantizedAdapter(adapter, quantization)
 
 
@@ -63,7 +66,7 @@ def moved(host: NDArray[Any], model: Adapter) -> Any:
     adapter = beside(model, host.dtype)
     if isinstance(adapter, NumpyAdapter):
         return host
-    return create(copy_job(adapter.cast(host), adapter))
+    return execute(copy_job(adapter.cast(host), adapter))
 
 
 def adapter_on(device_type: str, model: Adapter) -> Adapter:

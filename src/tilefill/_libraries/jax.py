@@ -1,11 +1,17 @@
+import operator
 from typing import Any, NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
 from .._run.adapter import Adapter
-from .base import numpy_dtype, require_plain_bytes
+from .._run.job import Target
+from .._values.casting import cast
+from .._values.conversion import Conversion
+from .base import no_values, numpy_dtype, require_plain_bytes
+from .opaque import OpaqueAdapter, Widths
 
 
 class JaxAdapter(Adapter):
@@ -14,13 +20,13 @@ class JaxAdapter(Adapter):
 
     def __init__(self, dtype: np.dtype[Any], device: Any) -> None:
         """With no device, results are uncommitted, as their inputs were."""
-        platform = getattr(device or jax.devices()[0], "platform", device)
-        if platform != "cpu":
-            advice = "use jax.numpy's own function under jax.jit"
-            raise ValueError(f"JAX arrays on {platform!r} are not supported; {advice}")
         self.dtype, self._jax_device = dtype, device
 
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
+        dtype, device = self._resolved(dtype, device, inferred)
+        return (JaxAdapter if _is_cpu(device) else OpaqueJaxAdapter)(dtype, device)
+
+    def _resolved(self, dtype: Any, device: Any, inferred: bool) -> tuple[np.dtype[Any], Any]:
         wanted = self.dtype if dtype is None else numpy_dtype(dtype)
         require_plain_bytes(wanted, self.library)
         allowed = jax.dtypes.canonicalize_dtype(wanted)
@@ -28,8 +34,8 @@ class JaxAdapter(Adapter):
             raise TypeError(
                 f"JAX would narrow {wanted} to {allowed}; ask for that, or set jax_enable_x64"
             )
-        device = jax.devices("cpu")[0] if device == "cpu" else device
-        return JaxAdapter(allowed, device or self._jax_device)
+        device = jax.devices(device)[0] if isinstance(device, str) else device
+        return allowed, device or self._jax_device
 
     def check_writable(self, array: Any) -> NoReturn:
         raise TypeError(
@@ -41,22 +47,112 @@ class JaxAdapter(Adapter):
         return jax.device_put(handle, self._jax_device, may_alias=True)
 
 
-def adapt(array: Any) -> tuple[Adapter, Any]:
-    if isinstance(array, jax.core.Tracer):
+def _multiply(x: Any, factor: Any) -> Any:
+    """The choice changes no value. It keeps XLA from fusing the product with the next step."""
+    product = x * factor
+    return jnp.where(jnp.isnan(product), product + product, product)
+
+
+def _divide(x: Any, factor: Any) -> Any:
+    """Nor does this one. XLA would multiply by the reciprocal of a divisor that repeats."""
+    return x / jnp.where(jnp.isnan(x), x, factor)
+
+
+class OpaqueJaxAdapter(JaxAdapter, OpaqueAdapter):
+    """Tracers, and arrays on an accelerator or on several devices."""
+
+    functions = jnp
+    steps = _multiply, operator.sub, _divide
+
+    def __init__(
+        self, dtype: np.dtype[Any], device: Any, *, is_traced: bool = False, weak: Any = None
+    ) -> None:
+        """`weak` is a weakly typed array or number of this dtype, if results are to be so too."""
+        super().__init__(dtype, device)
+        self.is_traced, self._weak = is_traced, weak
+
+    def variant(
+        self, dtype: Any = None, device: Any = None, *, inferred: bool = False
+    ) -> "OpaqueJaxAdapter":
+        weak = self._weak if dtype is None else None
+        resolved = self._resolved(dtype, device, inferred)
+        return OpaqueJaxAdapter(*resolved, is_traced=self.is_traced, weak=weak)
+
+    def inferred_from(self, value: Any) -> Adapter:
+        is_weak = type(value) in (int, float, complex) or getattr(value, "weak_type", False)
+        weak = value if is_weak else None
+        return OpaqueJaxAdapter(self.dtype, self._jax_device, is_traced=self.is_traced, weak=weak)
+
+    def view(self, array: Any) -> NoReturn:
         raise TypeError(
-            "got a JAX tracer, which has no memory yet; "
-            "under jit, grad or vmap use jax.numpy's full, tile, repeat, broadcast_to or pad"
+            "cannot reach the memory of this JAX array; pass a concrete one on one CPU device"
         )
+
+    def to_numpy(self, array: Any) -> NDArray[Any]:
+        if self.is_traced:
+            raise no_values()
+        return np.asarray(array)
+
+    def array(self, values: Any) -> Any:
+        return jnp.asarray(values, self.dtype)
+
+    def cast_array(self, x: Any, source: Adapter) -> Any:
+        if not source.holds_same_elements(self) and Conversion(source, self).may_fail:
+            zero = x.dtype.type(0)
+            extremes = jnp.stack([jnp.min(x, initial=zero), jnp.max(x, initial=zero)])
+            if isinstance(extremes, jax.core.Tracer):
+                jax.debug.callback(self._check, extremes)
+            else:
+                self._check(extremes)
+        return self.array(x)
+
+    def _check(self, values: Any) -> None:
+        cast(np.asarray(values), self.dtype)
+
+    def arange(self, size: int) -> Any:
+        return jnp.arange(size)
+
+    def take(self, x: Any, indices: Any, axis: int) -> Any:
+        return jnp.take(x, indices, axis, mode="clip")
+
+    def pad(self, x: Any, widths: Widths, number: float) -> Any:
+        return jax.lax.pad(x, self.array(number), [(*pair, 0) for pair in widths])
+
+    def surely(self, condition: Any) -> bool:
+        return condition is True
+
+    def larger(self, first: int, second: int) -> Any:
+        return jax.core.max_dim(first, second)
+
+    def deliver(self, result: Any, out: Target | None) -> Any:
+        if out is not None:
+            raise TypeError("out= cannot take this JAX result; leave it away")
+        result = self.array(result)
+        if self._weak is not None:  # an update keeps the type of what it updates
+            result = jnp.full_like(self._weak, 0, shape=result.shape).at[...].set(result)
+        return result if self._jax_device is None else jax.device_put(result, self._jax_device)
+
+
+def _is_cpu(device: Any) -> bool:
+    return getattr(device or jax.devices()[0], "platform", None) == "cpu"
+
+
+def symbol_type(value: Any) -> type | None:
+    return int if jax.export.is_symbolic_dim(value) else None
+
+
+def adapt(array: Any) -> tuple[Adapter, Any]:
     if not isinstance(array.dtype, np.dtype):
         raise TypeError(
             f"JAX arrays of {array.dtype} are not supported; pass jax.random.key_data(x)"
         )
+    weak = array if array.weak_type else None
+    if isinstance(array, jax.core.Tracer):
+        return OpaqueJaxAdapter(array.dtype, None, is_traced=True, weak=weak), array
     if array.is_deleted():
         raise ValueError("the JAX array was deleted or donated; pass a live one")
     device, *others = array.devices()
-    if others:
-        raise ValueError(
-            "the JAX array is spread over several devices; use jax.numpy's own function"
-        )
-    is_placed = array.committed or device != jax.devices()[0]
+    is_placed = not others and (array.committed or device != jax.devices()[0])
+    if others or not _is_cpu(device):
+        return OpaqueJaxAdapter(array.dtype, device if is_placed else None, weak=weak), array
     return JaxAdapter(array.dtype, device if is_placed else None), array

@@ -26,6 +26,7 @@ class Library(NamedTuple):
     accelerator: str | None = None  # the type of device that it can allocate on
     has_own_dtypes: bool = False  # its `dtype` and `device` objects ask for its arrays
     has_ragged_arrays: bool = False  # then the module has `ragged_parts(array)`
+    has_tracers: bool = False  # then the module has `symbol_type(value)`
 
     def find(self, class_name: str) -> Any:
         return getattr(sys.modules.get(self.package), class_name, ())
@@ -37,17 +38,19 @@ LIBRARIES = (
         "PyTorch",
         "torch",
         "Tensor",
-        ".torch.adapter",
+        ".torch.entry",
         "cuda",
         has_own_dtypes=True,
         has_ragged_arrays=True,
+        has_tracers=True,
     ),
     Library("dpnp", "dpnp", "ndarray", ".dpnp", "sycl"),
-    Library("JAX", "jax", "Array", ".jax"),
+    Library("JAX", "jax", "Array", ".jax", has_tracers=True),
     Library("Dask", "dask.array", "Array", ".dask.adapter"),
 )
 _WITH_OWN_DTYPES = [library for library in LIBRARIES if library.has_own_dtypes]
 _WITH_RAGGED_ARRAYS = [library for library in LIBRARIES if library.has_ragged_arrays]
+_WITH_TRACERS = {library.package: library for library in LIBRARIES if library.has_tracers}
 by_type: dict[type, Adapt] = {}
 
 
@@ -66,6 +69,8 @@ def adapt(x: Any) -> tuple[Adapter, Any]:
 
 def adapt_value(value: Any) -> tuple[Adapter, Any]:
     """As `adapt`, for a value to fill with: a dictionary or a set is then one object."""
+    if kind := symbol_type(value):
+        value = kind()
     return adapt(value if is_library_array(value) else as_value(value))
 
 
@@ -91,6 +96,12 @@ def ragged_parts(x: Any) -> tuple[Any, Any, Any] | None:
         if isinstance(x, library.find(library.array_class)):
             return load(library.module).ragged_parts(x)  # type: ignore[no-any-return]
     return None
+
+
+def symbol_type(value: Any) -> type | None:
+    """int or float, if `value` is a tracer's symbol for such a number."""
+    library = _WITH_TRACERS.get(type(value).__module__.partition(".")[0])
+    return library and load(library.module).symbol_type(value)
 
 
 def library_asked_for(dtype: Any, device: Any = None) -> Library | None:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
+from .._plan import Shape
 from .._run.adapter import Adapter
 from .._values.reading import as_array
 from .base import numpy_dtype, require_host
@@ -20,6 +21,9 @@ class NumpyAdapter(Adapter):
     def check_writable(self, array: NDArray[Any]) -> None:
         if not array.flags.writeable:
             raise ValueError("out is read-only; pass a writable array")
+
+    def permuted(self, array: NDArray[Any], axes: Shape) -> NDArray[Any]:
+        return native.permute(array, axes)
 
     def read_items(self, items: tuple[Any, ...]) -> native.Items | None:
         return native.Items.from_arrays(items) if isinstance(items[0], np.ndarray) else None

@@ -21,6 +21,8 @@ def _stored_integers(data: Any, quantization: Quantization) -> Any:
     if adapter.quantization or adapter.is_lazy:
         raise TypeError("the data must be a plain integer array; pass the stored values")
     check_storage(quantization, adapter.element)
+    if adapter.is_opaque:
+        adapter.view(array)  # refuses most of them
     return array
 
 

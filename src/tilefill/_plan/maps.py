@@ -58,7 +58,7 @@ class Axis(NamedTuple):
             last = self.length - 1
             return position - (position < 0) * position - (position > last) * (position - last)
         if period := self.period:
-            phase = position % period
+            phase = position - position // period * period  # ONNX export cannot % by a symbol
             mirrored = period - phase - int(self.map is SYMMETRIC)
             return phase + (phase >= self.length) * (mirrored - phase)
         return position

@@ -1,6 +1,6 @@
 """NumPy's shape rules: from a source's shape and clean arguments to a plan.
 
-Plain Python over ints, so that torch.compile can trace it.
+A size may be a tracer's symbol. Each test of one narrows the sizes that the graph is good for.
 """
 
 import math
@@ -51,7 +51,7 @@ def _with_rank(shape: Shape, rank: int) -> Shape:
 def normalize_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise AxisError(f"axis {axis} is out of range for an array with {rank} axes")
-    return axis % rank
+    return int(axis) % rank  # never a symbol
 
 
 def distinct_axes(axes: Shape, rank: int) -> Shape:
@@ -139,7 +139,7 @@ def pad(source: Shape, widths: Widths, mode: str, sided: bool = False) -> Plan:
                 f"the negative widths {widths[i]} crop more than the {length} elements "
                 f"of axis {i}; crop less"
             )
-        if length == 0 and kind is not CONSTANT and before + after > 0:
+        if kind is not CONSTANT and length == 0 and before + after > 0:
             raise ValueError(
                 f"cannot extend the empty axis {i} in mode {mode!r}; use mode='constant'"
             )
@@ -160,7 +160,7 @@ def slot_shape(longest: Shape, multiples: Shape, fixed: tuple[int | None, ...]) 
     if math.prod(multiples) == 0 or min(multiples, default=1) < 0:
         raise ValueError(f"multiple_of must be 1 or more, got {multiples}")
     return tuple(
-        -(-length // multiple) * multiple if size is None else size
+        length + -length % multiple if size is None else size
         for length, multiple, size in zip(longest, multiples, fixed, strict=True)
     )
 
@@ -183,8 +183,3 @@ def given(source: Shape, plan: Plan) -> Plan:
     if math.prod(source) != math.prod(plan.source_shape):
         raise ValueError(f"the plan is for a source of shape {plan.source_shape}, not {source}")
     return plan
-
-
-def traced(source: Shape, plan: Plan) -> Plan:
-    """`given`, for a plan that is a whole call and not a window of one."""
-    return given(source, plan)

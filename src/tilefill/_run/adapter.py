@@ -26,6 +26,7 @@ class Adapter:
     device: Any = "cpu"  # equal for arrays that one kernel can use together
     quantization: Quantization | None = None
     is_lazy = False  # its arrays have no memory yet, so every job is recorded
+    is_opaque = False  # their memory is out of our reach, so the library itself writes each job
     has_strides = True  # otherwise its arrays have no order in memory to choose
     usual_float: np.dtype[Any] = np.dtype(np.float32)  # what the library makes of `[]`
 
@@ -63,6 +64,10 @@ class Adapter:
     def view(self, array: Any) -> View:
         return np.asarray(array)
 
+    def strides(self, array: Any) -> Shape:
+        """In any unit, for an array that has no view."""
+        return ()
+
     def check_writable(self, array: Any) -> None:
         pass
 
@@ -78,14 +83,14 @@ class Adapter:
         return handle
 
     def permuted(self, array: Any, axes: Shape) -> Any:
-        """A view of a new array, with its axes in another order."""
+        """A new array that nothing else holds, with its axes in another order."""
         return array.transpose(axes)
 
     def needs_gradient(self, array: Any) -> bool:
         return False
 
     def record(self, job: Job, out: Target | None) -> Any:
-        """Takes the place of `execute` if the library is lazy or an array needs a gradient."""
+        """Takes the place of `execute` for arrays that are lazy or opaque, or need a gradient."""
         raise NotImplementedError
 
     def cast(self, value: Any) -> NDArray[Any]:
@@ -95,6 +100,10 @@ class Adapter:
     def values(self, stored: NDArray[Any]) -> NDArray[Any]:
         """What stored elements on the host mean, in a dtype that NumPy has."""
         return dequantize(stored, self.quantization) if self.quantization else stored
+
+    def inferred_from(self, value: Any) -> Adapter:
+        """For a new array whose dtype was not asked for, but is that of `value`."""
+        return self
 
     def zero(self) -> NDArray[Any]:
         return self.cast(0) if self.quantization else np.zeros((), self.dtype)

@@ -7,6 +7,7 @@ from .._plan.layout import overlaps_itself
 from .._values.views import View
 from .adapter import Adapter
 from .calls import VALUE_KERNELS
+from .job import Placeholder
 
 
 def check_target(target: Adapter, result: Adapter, *, any_device: bool = False) -> None:
@@ -36,7 +37,7 @@ def check_out_shape(out: Shape, shape: Shape) -> None:
         )
 
 
-def check_out_strides(out: View) -> None:
+def check_out_strides(out: View | Placeholder) -> None:
     if 0 not in out.shape and overlaps_itself(out.shape, out.strides, out.dtype.itemsize):
         raise ValueError(
             f"out overlaps itself (shape {out.shape}, strides {out.strides}), "

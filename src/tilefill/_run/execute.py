@@ -27,7 +27,9 @@ def _run_plain(job: Job, out: View | None, allocate: Any) -> Any:
 
 def execute(job: Job, out: Target | None = None) -> Any:
     """Returns a new array, or `out`, which must hold the result's elements on its device."""
-    if job.tracked or job.result.is_lazy:
+    if out is not None and out[0].is_opaque and not job.result.is_opaque:
+        return out[0].record(job, out)
+    if job.tracked or job.result.is_lazy or job.result.is_opaque:
         return job.result.record(job, out)
     if out is None:
         return create(job)

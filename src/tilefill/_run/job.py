@@ -16,7 +16,7 @@ from .adapter import Adapter
 
 
 class Placeholder(NamedTuple):
-    """Stands for a lazy array, which has no memory to view."""
+    """Stands for a lazy or opaque array, which has no memory to view."""
 
     shape: Shape
     dtype: Any
@@ -52,8 +52,8 @@ Target = tuple[Adapter, Any]
 
 def source_of(adapter: Adapter, x: Any) -> tuple[View | Placeholder, tuple[Any, ...]]:
     """The `source` and `tracked` of a job that reads `x`."""
-    if adapter.is_lazy:
-        return Placeholder(tuple(x.shape), x.dtype), (x,)
+    if adapter.is_lazy or adapter.is_opaque:
+        return Placeholder(tuple(x.shape), x.dtype, adapter.strides(x)), (x,)
     return adapter.view(x), (x,) if adapter.needs_gradient(x) else ()
 
 

@@ -44,7 +44,7 @@ class Conversion(NamedTuple):
     result: Elements
     steps: Steps = Steps()
     # The scales, means and deviations, stacked, if any step is taken. Each broadcasts against the
-    # result, and that of a step which is not taken changes nothing.
+    # result, and that of a step which is not taken changes nothing. A list if one is opaque.
     factors: NDArray[Any] | None = None
 
     @property

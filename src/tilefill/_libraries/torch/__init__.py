@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..._run.adapter import Adapter
 from ..._values.memory import Arguments, Result, making_room
 
 COMPILER = "torch._dynamo"  # nothing is compiled until this module is imported
+traceable_functions: dict[str, Callable[..., Any]] = {}  # a graph can hold only their names
 
 
 def is_compiling() -> bool:
@@ -35,16 +35,25 @@ def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, R
     return call
 
 
-def tracer_of(x: Any, out: Any) -> Adapter | None:
-    """The adapter that adds a job to the graph, if `x` and any `out` are tensors being traced."""
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.compiler.is_compiling() or not isinstance(x, torch.Tensor):
-        return None
-    if out is not None and not isinstance(out, torch.Tensor):
-        return None
-    from .tracing import TracedAdapter
+def in_compiled_code(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `never_traced`, but a call that gives a tensor becomes part of the graph."""
+    name, first, between_graphs = (
+        function.__name__,
+        function.__code__.co_varnames[0],
+        never_traced(function),
+    )
+    traceable_functions[name] = function
 
-    return TracedAdapter(x.dtype)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if sys.modules["torch"].compiler.is_dynamo_compiling():
+            from .compiling import in_graph
+
+            if (result := in_graph(name, first, arguments, options)) is not None:
+                return result
+        return between_graphs(*arguments, **options)
+
+    call.__code__ = call.__code__.replace(co_name=name, co_qualname=name)  # as in `public`
+    return call
 
 
 def in_loader_worker() -> bool:

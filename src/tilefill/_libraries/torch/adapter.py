@@ -20,26 +20,28 @@ from ..base import numpy_dtype, refuse_capture
 from . import making_room_for_tensors
 
 # Smaller results gain nothing from the buffer cache, so they keep torch's resizable storage.
-_CACHED_BYTES = 256 << 10
+CACHED_BYTES = 256 << 10
 _NUMPY_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
 _QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
-_CPU = torch.device("cpu")
-_PLAIN_TENSORS = (torch.empty(0, device=_CPU),)
+CPU = torch.device("cpu")
+BACKED_DEVICES = ("cpu", "cuda")
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_PLAIN_TENSORS = (torch.empty(0, device=CPU),)
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise TypeError(f"tensors need PyTorch 2.11 or later, and this is {torch.__version__}; upgrade")
-_reader = native.TensorReader(torch.Tensor)
+reader = native.TensorReader(torch.Tensor)
+# Each of these shows in a small call's time, so they are looked up once.
+_is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+_has_transforms = torch._C._are_functorch_transforms_active
+_has_function_mode = torch.overrides.has_torch_function
 
 
 class TorchAdapter(Adapter):
     library = "PyTorch"
 
     def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
-        if device.type not in ("cpu", "cuda"):
-            raise ValueError(
-                f"tensors on {device.type} are not supported; move them to the CPU or CUDA"
-            )
         self.torch_dtype, self.torch_device = dtype, device
         self.device_type = device.type
         self.device = "cpu" if device.type == "cpu" else str(device)
@@ -59,21 +61,21 @@ class TorchAdapter(Adapter):
         return self.dtype if self._is_in_numpy else self.torch_dtype
 
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
-        dtype = self.torch_dtype if dtype is None else _torch_dtype(dtype)
-        return _adapter(dtype, self._on(device))
+        dtype = self.torch_dtype if dtype is None else torch_dtype(dtype)
+        return adapter_on(dtype, self._on(device))
 
     def quantized(self, dtype: Any, device: Any, quantization: Quantization) -> Adapter:
-        if (dtype := _torch_dtype(dtype)) in _QUANTIZED_STORAGE:
+        if (dtype := torch_dtype(dtype)) in _QUANTIZED_STORAGE:
             return QuantizedTorchAdapter(dtype, self._on(device), quantization)
-        return _adapter(dtype, self._on(device))
+        return adapter_on(dtype, self._on(device))
 
     def _on(self, device: Any) -> torch.device:
-        return self.torch_device if device is None else _device(device)
+        return self.torch_device if device is None else torch_device(device)
 
     def view(self, tensor: torch.Tensor) -> View:
         try:
             if self.device_type == "cpu":
-                return _reader.view(tensor, self.dtype)
+                return reader.view(tensor, self.dtype)
             shape, itemsize = tuple(tensor.shape), self.dtype.itemsize
             if tensor.numel() and not tensor.untyped_storage().data_ptr():
                 raise ValueError("the tensor has no memory behind it; pass a materialised one")
@@ -82,7 +84,7 @@ class TorchAdapter(Adapter):
         except (RuntimeError, BufferError) as error:
             raise TypeError(
                 f"cannot reach this tensor's memory ({str(error).splitlines()[0]}); "
-                "pass a dense tensor, outside torch.vmap and torch.func"
+                "pass a dense tensor that is not inside a transform"
             ) from None
 
     def check_writable(self, tensor: torch.Tensor) -> None:
@@ -97,7 +99,7 @@ class TorchAdapter(Adapter):
         torch.autograd.graph.increment_version(tensor)
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
-        if self.device_type == "cpu" and math.prod(shape) * self.dtype.itemsize >= _CACHED_BYTES:
+        if self.device_type == "cpu" and math.prod(shape) * self.dtype.itemsize >= CACHED_BYTES:
             array = (native.zeros if zeroed else native.empty)(shape, self.dtype)
             return self.from_numpy(array), array
         new = torch.zeros if zeroed else torch.empty
@@ -144,7 +146,7 @@ class TorchAdapter(Adapter):
             except OverflowError as error:
                 problem = f"cannot store {reprlib.repr(value)} as {self._name} ({error})"
                 raise OverflowError(f"{problem}; use a wider dtype") from None
-        return _reader.view(self._narrowed(wide), self.dtype)
+        return reader.view(self._narrowed(wide), self.dtype)
 
     def _narrowed(self, wide: Any) -> torch.Tensor:
         return torch.from_numpy(np.array(wide, order="C")).to(self.torch_dtype)
@@ -157,10 +159,10 @@ class TorchAdapter(Adapter):
         tensor = tensor.detach().cpu()
         if not self._is_in_numpy:
             tensor = tensor.to(torch.complex64 if self.torch_dtype.is_complex else torch.float32)
-        return _reader.view(tensor, _adapter(tensor.dtype, tensor.device).dtype)
+        return reader.view(tensor, plain_adapter(tensor.dtype, tensor.device).dtype)
 
     def astype(self, tensor: torch.Tensor, dtype: str) -> torch.Tensor:
-        return tensor.to(_torch_dtype(dtype))
+        return tensor.to(torch_dtype(dtype))
 
     @making_room_for_tensors
     def flatten(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -175,15 +177,13 @@ class TorchAdapter(Adapter):
         return autograd.record(job, out)
 
     def read_items(self, items: tuple[Any, ...]) -> native.Items | None:
-        if forward_ad._current_level >= 0:
-            return None
         if self._may_have_lazy_sign:
             if any(map(torch.Tensor.is_neg, items)) or any([item.requires_grad for item in items]):  # noqa: C419
                 return None
             if self.torch_dtype.is_complex and any(map(torch.Tensor.is_conj, items)):
                 return None
         try:
-            return native.Items.from_tensors(_reader, items, self.dtype, self.device_type == "cpu")
+            return native.Items.from_tensors(reader, items, self.dtype, self.device_type == "cpu")
         except (RuntimeError, BufferError, ValueError):
             return None  # the slow way finds the item and says what is wrong with it
 
@@ -248,7 +248,32 @@ class QuantizedTorchAdapter(TorchAdapter):
         return None
 
 
-_adapter = functools.cache(TorchAdapter)
+plain_adapter = functools.cache(TorchAdapter)
+
+
+def adapter_on(dtype: torch.dtype, device: torch.device) -> TorchAdapter:
+    """For new tensors."""
+    if device.type in BACKED_DEVICES and not is_watched():
+        return plain_adapter(dtype, device)
+    from .opaque import OpaqueTorchAdapter
+
+    return OpaqueTorchAdapter(dtype, device)
+
+
+def is_traced() -> bool:
+    """Whether PyTorch is recording its own operations, and so would miss what we write."""
+    if _is_tracing():
+        return True
+    if not (_dispatch_modes() or _has_function_mode(_PLAIN_TENSORS)):
+        return False
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode() is not None or type(torch.empty(0, device=CPU)) is not torch.Tensor
+
+
+def is_watched() -> bool:
+    """Whether any tensor may stand for more than its memory: a graph, a batch or a tangent."""
+    return _has_transforms() or forward_ad._current_level >= 0 or is_traced()
 
 
 @functools.lru_cache(maxsize=64)
@@ -257,11 +282,11 @@ def _converted_number(adapter: TorchAdapter, value: float, spelling: str) -> NDA
     return adapter.convert(value)
 
 
-def _device(device: Any) -> torch.device:
+def torch_device(device: Any) -> torch.device:
     # get_default_device takes microseconds, and is the CPU unless a function mode is active.
     is_cpu = type(device) is str and device == "cpu"
-    if is_cpu or (device is None and not torch.overrides.has_torch_function(_PLAIN_TENSORS)):
-        return _CPU
+    if is_cpu or (device is None and not _has_function_mode(_PLAIN_TENSORS)):
+        return CPU
     try:
         resolved = torch.get_default_device() if device is None else torch.device(device)
         if resolved.type == "cuda" and resolved.index is None:
@@ -283,109 +308,5 @@ def _named(dtype: np.dtype[Any]) -> torch.dtype:
     return found
 
 
-def _torch_dtype(dtype: Any) -> torch.dtype:
+def torch_dtype(dtype: Any) -> torch.dtype:
     return dtype if isinstance(dtype, torch.dtype) else _named(numpy_dtype(dtype))
-
-
-def default_adapter(device: Any) -> Adapter:
-    _refuse_tracers()
-    return _adapter(torch.float32, _device(device))
-
-
-def _refuse_tracers() -> None:
-    """These record torch's operations only, so a replay would return unwritten memory."""
-    if torch._C._is_tracing() or (
-        torch._C._len_torch_dispatch_stack()
-        and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY)
-    ):
-        raise TypeError(
-            "torch.jit.trace and make_fx are not supported; use torch.compile or torch.export"
-        )
-
-
-def _tangent(tensor: torch.Tensor) -> Any:
-    return forward_ad.unpack_dual(tensor).tangent  # type: ignore[no-untyped-call]
-
-
-@making_room_for_tensors
-def _resolved(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.resolve_conj().resolve_neg()
-
-
-def ragged_parts(tensor: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor] | None:
-    if tensor.layout is not torch.jagged or not isinstance(tensor.shape[1], torch.SymInt):
-        return None  # other nested tensors are read a row at a time
-    starts, lengths = tensor.offsets()[:-1], tensor.lengths()
-    return tensor.values(), starts, tensor.offsets()[1:] if lengths is None else starts + lengths
-
-
-def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
-    if tensor.is_nested:
-        raise TypeError("a nested tensor can only be the items of pad_batch or pack; pad it first")
-    if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
-        raise TypeError(
-            f"a {type(tensor).__name__} would lose its meaning; pass x.as_subclass(torch.Tensor)"
-        )
-    _refuse_tracers()
-    if tensor.is_quantized:
-        if tensor.qscheme() not in (torch.per_tensor_affine, torch.per_tensor_symmetric):
-            raise TypeError(
-                "per-channel quantization is not supported; dequantize the tensor first"
-            )
-        quantization = Quantization(tensor.q_scale(), tensor.q_zero_point())
-        return QuantizedTorchAdapter(tensor.dtype, tensor.device, quantization), tensor
-    if forward_ad._current_level >= 0 and _tangent(tensor) is not None:
-        raise TypeError(
-            "forward-mode gradients are not supported; use reverse mode or torch's own functions"
-        )
-    # These two bits change a tensor's values without changing its memory.
-    if tensor.is_neg() or tensor.is_conj():
-        tensor = _resolved(tensor)
-    return _adapter(tensor.dtype, tensor.device), tensor
-
-
-# The rest opens plain CPU tensors to the native shortcuts. Each step shows in a small call's time.
-Opened = tuple[NDArray[Any], Any, Any]
-_is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
-
-
-@functools.cache
-def _opened(dtype: torch.dtype) -> Opened:
-    adapter, view = _adapter(dtype, _CPU), _reader.view
-    stored, cached = adapter.dtype, _CACHED_BYTES // dtype.itemsize
-
-    def allocate(shape: Shape, zeroed: bool) -> tuple[Any, View]:
-        if zeroed or math.prod(shape) >= cached:
-            return adapter.allocate(shape, zeroed)
-        tensor = torch.empty(size=shape, dtype=dtype, device=_CPU)
-        try:
-            return tensor, view(tensor, stored)
-        except RuntimeError:
-            return tensor, adapter.view(tensor)  # which words the error
-
-    return adapter.zero(), allocate, None if adapter.own_dtype is stored else adapter.cast
-
-
-def _open_dtype(dtype: torch.dtype) -> Opened | None:
-    if _is_tracing() or _dispatch_modes() or torch.overrides.has_torch_function(_PLAIN_TENSORS):
-        return None
-    try:
-        return _opened(dtype)
-    except TypeError:  # a quantized one
-        return None
-
-
-def _open_tensor(tensor: torch.Tensor) -> Opened | None:
-    if _is_tracing() or _dispatch_modes() or forward_ad._current_level >= 0:
-        return None
-    if tensor.requires_grad or not tensor.is_cpu or tensor.is_neg() or tensor.is_conj():
-        return None
-    try:
-        zero, allocate, cast = _opened(tensor.dtype)
-        return _reader.view(tensor, zero.dtype), allocate, cast
-    except (RuntimeError, BufferError, TypeError, ValueError):
-        return None  # it is quantized, sparse or nested, or has no memory
-
-
-native.array_openers[torch.Tensor] = _open_tensor
-native.dtype_openers[torch.dtype] = _open_dtype

@@ -50,15 +50,8 @@ def _result(job: Job) -> Any:
 
 
 class _Job(torch.autograd.Function):
-    """In this form it can run inside torch.vmap and torch.func, on tensors from outside them."""
-
-    generate_vmap_rule = True
-
     @staticmethod
     def forward(job: Any, *tracked: Tensor | None) -> Any:
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):  # only shapes count
-            shape, home = job.plan.result_shape, job.result
-            return torch.empty(shape, dtype=home.torch_dtype, device=home.torch_device)
         return create(job)
 
 
@@ -66,12 +59,12 @@ class _Gather(_Job):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, x = inputs
-        ctx.plan, ctx.shape, ctx.counts = job.plan, x.shape, counts_of(job)
+        ctx.plan, ctx.shape, ctx.counts = job.plan, x.shape, _counts_of(job)
         ctx.conversion, ctx.is_complex = job.conversion, x.is_complex()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
-        gradient = scatter(_unconverted(gradients[0], ctx.conversion), ctx.plan, ctx.counts)
+        gradient = _scatter(_unconverted(gradients[0], ctx.conversion), ctx.plan, ctx.counts)
         return None, (gradient if ctx.is_complex else gradient.real).reshape(ctx.shape)
 
 
@@ -95,12 +88,12 @@ def _uncropped(gradient: Tensor, i: int, axis: Axis) -> Tensor:
     return torch.nn.functional.pad(gradient.narrow(i, first, end - first), widths)
 
 
-def counts_of(job: Job) -> Tensor | None:
+def _counts_of(job: Job) -> Tensor | None:
     """A copy, since the caller may change the counts before the backward pass."""
     return None if job.counts is None else torch.from_numpy(job.counts.values.copy())
 
 
-def scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
+def _scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
     """Each source element gets the sum over its copies, by operations that differentiate again."""
     dtype = gradient.dtype
     gradient = gradient.reshape(plan.shape)

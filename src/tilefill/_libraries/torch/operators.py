@@ -1,4 +1,4 @@
-"""The operators that compiled and exported programs name. Saved ones rely on their arguments."""
+"""Our operators. Only programs saved with version 0.1 name the first two."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,29 +7,27 @@ import torch
 from torch import Tensor
 
 from ..._plan import Axis, Map, Plan, rules
-from ..._run.checks import check_out_strides, check_target
-from ..._run.execute import create
-from ..._run.job import Job
+from ..._run.execute import execute
+from ..._run.job import gather_job
 from ..._tilefill_native import Counts
-from ..lookup import adapt, adapt_target
+from ..lookup import adapt
 from ..operands import operand
-from .autograd import scatter
+from .adapter import CPU, plain_adapter
 
 _FIELDS = 6  # integers for each axis
 
+torch.library.define(
+    "tilefill::gather",
+    "(Tensor x, Tensor? constant, Tensor? counts, str kernel, SymInt[] axes, bool sided, bool flat)"
+    " -> Tensor",
+)
+torch.library.define(
+    "tilefill::pad_batch", "(Tensor[] items, Tensor constant, SymInt[] shape, bool left) -> Tensor"
+)
 
-def encode(plan: Plan) -> tuple[str, list[int], bool, bool]:
-    axes = [n for a in plan.axes for n in (int(a.map), a.size, a.length, a.start, a.step, a.copies)]
-    return plan.kernel, axes, plan.sided, plan.flat
 
-
-def _decode(kernel: str, axes: Sequence[int], sided: bool, flat: bool) -> Plan:
-    rows = [axes[i : i + _FIELDS] for i in range(0, len(axes), _FIELDS)]
-    return Plan(kernel, tuple(Axis(Map(int(kind)), *rest) for kind, *rest in rows), sided, flat)
-
-
-@torch.library.custom_op("tilefill::gather", mutates_args=())
-def gather(
+@torch.library.impl("tilefill::gather", "CompositeImplicitAutograd")
+def _gather(
     x: Tensor,
     constant: Tensor | None,
     counts: Tensor | None,
@@ -37,47 +35,17 @@ def gather(
     axes: Sequence[int],
     sided: bool,
     flat: bool,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`out` is only checked, which needs its memory. The caller copies the result into it."""
+) -> Any:
+    rows = [axes[i : i + _FIELDS] for i in range(0, len(axes), _FIELDS)]
+    plan = Plan(kernel, tuple(Axis(Map(int(kind)), *rest) for kind, *rest in rows), sided, flat)
     adapter, x = adapt(x)
-    if out is not None:
-        target, _ = adapt_target(out)
-        check_target(target, adapter)
-        check_out_strides(target.view(out))
-    recipe = rules.traced, (_decode(kernel, axes, sided, flat),)
     value = None if constant is None else operand(constant, adapter)
     table = None if counts is None else Counts(counts.contiguous().numpy())
-    result: Tensor = create(Job(recipe, adapter, adapter.view(x), value, table))
-    return result
-
-
-@gather.register_fake
-def _(x: Tensor, constant: Any, counts: Any, *arguments: Any) -> Tensor:
-    kernel, axes, sided, flat, *_ = arguments
-    return x.new_empty(_decode(kernel, axes, sided, flat).result_shape)
-
-
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, _, counts, *encoded, _ = inputs
-    ctx.plan, ctx.shape = _decode(*encoded), x.shape
-    ctx.save_for_backward(counts)
-
-
-def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    gradient = scatter(gradient, ctx.plan, *ctx.saved_tensors).reshape(ctx.shape)
-    return gradient, *[None] * (len(ctx.needs_input_grad) - 1)
-
-
-gather.register_autograd(_backward, setup_context=_remember)
-torch.library.define(
-    "tilefill::pad_batch", "(Tensor[] items, Tensor constant, SymInt[] shape, bool left) -> Tensor"
-)
+    return execute(gather_job((rules.given, (plan,)), adapter, x, value, table))
 
 
 @torch.library.impl("tilefill::pad_batch", "CompositeImplicitAutograd")
 def _pad_batch(items: list[Tensor], constant: Tensor, shape: list[int], left: bool) -> Tensor:
-    """Only programs saved with version 0.1 name this one."""
     batch, sizes = items[0].new_empty(shape), shape[1:]
     batch[...] = constant
     for i, item in enumerate(items):
@@ -85,3 +53,16 @@ def _pad_batch(items: list[Tensor], constant: Tensor, shape: list[int], left: bo
         pairs = zip(sizes, kept.shape, strict=True)
         batch[i, *[slice(size - n, size) if left else slice(n) for size, n in pairs]] = kept
     return batch
+
+
+@torch.library.custom_op("tilefill::cast", mutates_args=())
+def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """By the casting rule. Compiled and transformed code calls it once there are values."""
+    own, result = (plain_adapter(each, CPU) for each in (x.dtype, dtype))
+    values = own.to_numpy(x.resolve_conj().resolve_neg())
+    return result.from_numpy(result.cast(values).copy()).to(x.device)
+
+
+cast.register_fake(lambda x, dtype: x.new_empty(x.shape, dtype=dtype))
+cast.register_vmap(lambda _, axes, x, dtype: (cast(x, dtype), axes[0]))
+cast.register_autograd(lambda _, gradient: (gradient, None))  # autograd casts it back

@@ -1,0 +1,89 @@
+"""Puts a call into torch.compile's graph, whole.
+
+The compiler would replace NumPy with its own imitation, which casts by other rules. So it is not
+let into our functions. It runs them on fake tensors, as torch.export does, and records their steps.
+"""
+
+import enum
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
+
+from ..._errors import ERRORS
+from ..._plan.layout import MAX_AXES
+from ..base import numpy_dtype
+from . import traceable_functions
+
+_UNKNOWN: Any = object()
+_AS_THEY_ARE = (bool, int, float, complex, str, torch.Tensor, torch.dtype, torch.device)
+
+
+def in_graph(name: str, first: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """None unless the result is a tensor, and a graph can hold every argument. `first` is the name
+    of the function's first parameter."""
+    if not _gives_tensor(first, arguments, options):
+        return None
+    given = _for_graph((arguments, options))
+    return None if given is _UNKNOWN else _call(name, *given)
+
+
+def _gives_tensor(first: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    if options.get("out") is not None and not isinstance(options["out"], torch.Tensor):
+        return False
+    if first != "shape":
+        x = arguments[0] if arguments else options.get(first)
+        items = x if first == "items" and isinstance(x, (list, tuple)) and len(x) else [x]
+        return all([isinstance(item, torch.Tensor) for item in items])  # noqa: C419
+    if options.get("like") is not None:
+        return isinstance(options["like"], torch.Tensor)
+    given = *arguments, *options.values()
+    return any([isinstance(each, (torch.dtype, torch.device)) for each in given])  # noqa: C419
+
+
+def _for_graph(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, enum.Enum):
+        return value.value if isinstance(value, (int, str)) else _UNKNOWN
+    if type(value) is np.ndarray:  # the compiler holds these, and NumPy's scalars, as tensors
+        tensor = torch.as_tensor(value)
+        if torch.compiler.is_exporting():  # which would save a fake tensor in its place
+            return _constant(tensor)
+        is_size = tensor.ndim == 0 and tensor.dtype is torch.int64
+        return guard_scalar(value.item()) if is_size else tensor
+    if value is None or isinstance(value, _AS_THEY_ARE):
+        return value
+    if isinstance(value, (type, np.dtype)):
+        return _dtype_name(value) or _UNKNOWN
+    if depth > MAX_AXES or not isinstance(value, (tuple, list, range, dict)):
+        return _UNKNOWN
+    entries = []
+    for entry in value.values() if isinstance(value, dict) else value:
+        entries.append(_for_graph(entry, depth + 1))
+        if entries[-1] is _UNKNOWN:
+            return _UNKNOWN
+    return dict(zip(value, entries, strict=True)) if isinstance(value, dict) else tuple(entries)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _dtype_name(dtype: Any) -> str | None:
+    """None if the name would mean something else, as that of a record does."""
+    own = numpy_dtype(dtype)
+    return own.name if own.isbuiltin and own.kind != "O" else None
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _constant(tensor: torch.Tensor) -> Any:
+    return tensor.tolist()
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    try:
+        return traceable_functions[name](*arguments, **options)
+    except ERRORS as error:
+        if not torch.compiler.is_compiling():
+            raise
+        # This kind breaks the graph, and the call then runs, or raises, as it does anywhere else.
+        raise NotImplementedError(f"{name}: {error}") from error

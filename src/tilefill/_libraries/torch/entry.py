@@ -1,0 +1,119 @@
+"""Where tensors come in: which adapter one gets, and the way into the native shortcuts."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from ... import _tilefill_native as native
+from ..._plan import Shape
+from ..._run.adapter import Adapter
+from ..._values.quantization import Quantization
+from ..._values.views import View
+from . import making_room_for_tensors
+from .adapter import (
+    BACKED_DEVICES,
+    CACHED_BYTES,
+    CPU,
+    PLAIN_TYPES,
+    QuantizedTorchAdapter,
+    adapter_on,
+    is_traced,
+    is_watched,
+    plain_adapter,
+    reader,
+    torch_device,
+)
+
+
+def default_adapter(device: Any) -> Adapter:
+    return adapter_on(torch.float32, torch_device(device))
+
+
+def symbol_type(value: Any) -> type | None:
+    if isinstance(value, torch.Tensor):  # which is what torch.jit.trace makes of a size
+        is_size = torch.jit.is_tracing() and not value.ndim and value.dtype is torch.int64  # type: ignore[attr-defined, no-untyped-call]
+        return int if is_size else None
+    return {torch.SymInt: int, torch.SymFloat: float}.get(type(value))
+
+
+@making_room_for_tensors
+def _resolved(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.resolve_conj().resolve_neg()
+
+
+def ragged_parts(tensor: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor] | None:
+    if tensor.layout is not torch.jagged or not isinstance(tensor.shape[1], torch.SymInt):
+        return None  # other nested tensors are read a row at a time
+    starts, lengths = tensor.offsets()[:-1], tensor.lengths()
+    return tensor.values(), starts, tensor.offsets()[1:] if lengths is None else starts + lengths
+
+
+def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
+    if tensor.is_nested:
+        raise TypeError("a nested tensor can only be the items of pad_batch or pack; pad it first")
+    if tensor.is_quantized:
+        return _quantized_adapter(tensor), tensor
+    dtype, device = tensor.dtype, tensor.device
+    if type(tensor) not in PLAIN_TYPES or device.type not in BACKED_DEVICES or is_watched():
+        from .opaque import OpaqueTorchAdapter
+
+        return OpaqueTorchAdapter(dtype, device, tensor), tensor
+    # These two bits change a tensor's values without changing its memory.
+    if tensor.is_neg() or tensor.is_conj():
+        tensor = _resolved(tensor)
+    return plain_adapter(dtype, device), tensor
+
+
+def _quantized_adapter(tensor: torch.Tensor) -> Adapter:
+    is_per_tensor = tensor.qscheme() in (torch.per_tensor_affine, torch.per_tensor_symmetric)
+    if not is_per_tensor or is_traced():
+        kind = "tracing a quantized tensor" if is_per_tensor else "per-channel quantization"
+        raise TypeError(f"{kind} is not supported; dequantize the tensor first")
+    quantization = Quantization(tensor.q_scale(), tensor.q_zero_point())
+    return QuantizedTorchAdapter(tensor.dtype, tensor.device, quantization)
+
+
+# The rest opens plain CPU tensors to the native shortcuts. Each step shows in a small call's time.
+Opened = tuple[NDArray[Any], Any, Any]
+
+
+@functools.cache
+def _opened(dtype: torch.dtype) -> Opened:
+    adapter, view = plain_adapter(dtype, CPU), reader.view
+    stored, cached = adapter.dtype, CACHED_BYTES // dtype.itemsize
+
+    def allocate(shape: Shape, zeroed: bool) -> tuple[Any, View]:
+        if zeroed or math.prod(shape) >= cached:
+            return adapter.allocate(shape, zeroed)
+        tensor = torch.empty(size=shape, dtype=dtype, device=CPU)
+        return tensor, view(tensor, stored)
+
+    return adapter.zero(), allocate, None if adapter.own_dtype is stored else adapter.cast
+
+
+def _open_dtype(dtype: torch.dtype) -> Opened | None:
+    if is_watched() or torch_device(None) is not CPU:
+        return None
+    try:
+        return _opened(dtype)
+    except TypeError:  # a quantized one
+        return None
+
+
+def _open_tensor(tensor: torch.Tensor) -> Opened | None:
+    if is_watched():
+        return None
+    if tensor.requires_grad or not tensor.is_cpu or tensor.is_neg() or tensor.is_conj():
+        return None
+    try:
+        zero, allocate, cast = _opened(tensor.dtype)
+        return reader.view(tensor, zero.dtype), allocate, cast
+    except (RuntimeError, BufferError, TypeError, ValueError):
+        return None  # it is quantized, sparse or nested, or has no memory
+
+
+native.array_openers[torch.Tensor] = _open_tensor
+native.dtype_openers[torch.dtype] = _open_dtype

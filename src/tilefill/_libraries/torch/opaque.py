@@ -1,0 +1,180 @@
+"""Tensors that are traced, transformed, subclassed, or on a device that we have no back end for."""
+
+import itertools
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from ..._plan import Map, Shape
+from ..._plan.layout import in_order
+from ..._run.adapter import Adapter
+from ..._run.checks import check_out_shape, check_out_strides
+from ..._run.execute import execute
+from ..._run.job import Job, Placeholder, Target
+from ..._values.conversion import Conversion
+from ..._values.views import DeviceArray, View
+from ..base import no_values
+from ..opaque import OpaqueAdapter, Widths
+from .adapter import BACKED_DEVICES, CPU, PLAIN_TYPES, TorchAdapter, is_traced, torch_dtype
+from .padding import OWN_MODES, conditions_of_own_pad
+
+
+class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
+    functions = torch
+
+    def __init__(self, dtype: torch.dtype, device: torch.device, model: Any = None) -> None:
+        """New tensors are of the kind of `model`: of its class, or in its batch."""
+        super().__init__(dtype, device)
+        self._model = model
+
+    def variant(
+        self, dtype: Any = None, device: Any = None, *, inferred: bool = False
+    ) -> "OpaqueTorchAdapter":
+        dtype = self.torch_dtype if dtype is None else torch_dtype(dtype)
+        return OpaqueTorchAdapter(dtype, self._on(device), self._model)
+
+    def view(self, tensor: Tensor) -> View:
+        """Inside a transform, a tensor from outside it still has its memory."""
+        is_plain = type(tensor) in PLAIN_TYPES and self.device_type in BACKED_DEVICES
+        if is_traced() or not is_plain:
+            raise TypeError(
+                f"cannot reach the memory of this {type(tensor).__name__} on {self.device}; "
+                "pass a plain tensor on the CPU or CUDA, outside any tracer"
+            )
+        return super().view(tensor)
+
+    def strides(self, tensor: Tensor) -> Shape:
+        return tensor.stride()
+
+    def read_items(self, items: tuple[Any, ...]) -> None:
+        return None
+
+    def to_numpy(self, tensor: Tensor) -> NDArray[Any]:
+        if is_traced():  # even if it has values now, the graph would keep them for good
+            raise no_values()
+        try:
+            values = tensor.tolist()
+        except RuntimeError:
+            raise no_values() from None
+        return np.array(values, self.values(np.empty(0, self.dtype)).dtype).reshape(tensor.shape)
+
+    def convert(self, value: Any) -> NDArray[Any]:
+        return _unwatched(super().convert, value)
+
+    def values(self, stored: NDArray[Any]) -> NDArray[Any]:
+        if self.element is self.dtype:
+            return stored
+        return _unwatched(TorchAdapter(self.torch_dtype, CPU).values, stored)
+
+    def array(self, values: Any) -> Tensor:
+        home: dict[str, Any] = {"dtype": self.torch_dtype, "device": self.torch_device}
+        if isinstance(values, (torch.SymInt, torch.SymFloat)):
+            return torch.scalar_tensor(values, **home)  # type: ignore[arg-type]
+        if isinstance(values, (np.ndarray, np.generic)):
+            stored = np.array(values, self.dtype, order="C")
+            values = torch.tensor(self.values(stored), device=self.torch_device)
+        tensor: Tensor = values.owner if isinstance(values, DeviceArray) else values
+        is_home = (tensor.dtype, tensor.device) == (self.torch_dtype, self.torch_device)
+        return tensor if is_home else tensor.to(**home)
+
+    def cast_array(self, x: Tensor, source: Adapter) -> Tensor:
+        if source.holds_same_elements(self):
+            return x
+        may_fail = Conversion(source, self).may_fail
+        # PyTorch goes to a narrow float by way of float32, and so would round these twice.
+        is_wide = source.dtype.itemsize >= (8 if x.is_floating_point() else 4)
+        rounds_twice = is_wide and self.torch_dtype.is_floating_point and self.dtype.itemsize < 4
+        if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            if may_fail:  # a saved program must not need our operators
+                _assert_fits(x, self.torch_dtype)
+        elif may_fail or rounds_twice:
+            from .operators import cast
+
+            return cast(x if self.torch_dtype.is_floating_point else x.detach(), self.torch_dtype)  # type: ignore[no-any-return]
+        return x.to(self.torch_dtype)
+
+    def arange(self, size: int) -> Tensor:
+        return torch.arange(size, device=self.torch_device)
+
+    def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        return x.index_select(axis, indices)
+
+    def pad(self, x: Tensor, widths: Widths, number: float) -> Tensor:
+        return torch.constant_pad_nd(x, _flat(widths), number)
+
+    def extended(self, x: Tensor, widths: Widths, kind: Map) -> Any:
+        """Ours compiles to the quicker forward pass, and PyTorch's to the quicker backward one."""
+        mode = OWN_MODES.get(kind.name.lower())
+        is_compiled = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+        if mode and is_compiled and self.needs_gradient(x) and self.dtype.itemsize > 1:
+            kept = itertools.takewhile(lambda pair: self.surely(sum(pair) == 0), widths)
+            flat = _flat(widths[len(list(kept)) :])
+            if flat and all(map(self.surely, conditions_of_own_pad(x, flat, mode))):
+                return torch.nn.functional.pad(x, flat, mode)
+        return OpaqueAdapter.extended(self, x, widths, kind)
+
+    def gapless(self, x: Tensor, order: Shape | None, *, copy: bool) -> Tensor:
+        if order:
+            _, back = in_order(tuple(x.shape), order)
+            return self.gapless(x.permute(order), None, copy=copy).permute(back)
+        return x.clone(memory_format=torch.contiguous_format) if copy else x.contiguous()
+
+    def surely(self, condition: Any) -> bool:
+        return not isinstance(condition, Tensor) and statically_known_true(condition)
+
+    def larger(self, first: Any, second: Any) -> Any:
+        if isinstance(first, Tensor) or isinstance(second, Tensor):  # as under torch.jit.trace
+            return torch.maximum(torch.as_tensor(first), torch.as_tensor(second))
+        return torch.sym_max(first, second)  # type: ignore[no-untyped-call]
+
+    def record(self, job: Job, out: Target | None) -> Any:
+        if not job.result.is_opaque:  # only `out` is
+            return self.deliver(self.array(execute(job)), out)
+        if self._model is not None and isinstance(job.source, np.ndarray):
+            home: dict[str, Any] = {"dtype": self.torch_dtype, "device": self.torch_device}
+            job.source = self._model.new_empty(job.source.shape, **home).copy_(
+                self.array(job.source)
+            )
+        if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            return OpaqueAdapter.record(self, job, out)
+        # It warns of each check on a size, though none of them changes what is recorded.
+        with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):  # type: ignore[attr-defined, call-overload]
+            return OpaqueAdapter.record(self, job, out)
+
+    def deliver(self, result: Tensor, out: Target | None) -> Tensor:
+        if out is None:
+            return result
+        _, array = out
+        if not isinstance(array, Tensor):
+            raise TypeError("PyTorch cannot write this result into a NumPy out; pass a tensor")
+        check_out_shape(tuple(array.shape), tuple(result.shape))
+        if not array.is_contiguous():
+            check_out_strides(Placeholder(tuple(array.shape), np.dtype(np.uint8), array.stride()))
+        return array.copy_(result)
+
+
+def _flat(widths: Widths) -> list[int]:
+    return [width for pair in widths[::-1] for width in pair]
+
+
+def _unwatched(step: Callable[[Any], NDArray[Any]], argument: Any) -> NDArray[Any]:
+    """For host values that only PyTorch can cast. Its tracers and transforms watch one thread."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(step, argument).result()
+
+
+def _assert_fits(x: Tensor, dtype: torch.dtype) -> None:
+    wide = x.detach().double()
+    if dtype.is_floating_point:
+        fits = ~(wide.abs() > torch.finfo(dtype).max)
+    else:
+        limits = torch.iinfo(dtype)
+        fits = (wide.trunc() >= float(limits.min)) & (wide.trunc() < float(limits.max + 1))
+    torch._assert_async(fits.all(), f"cannot store an element as {dtype}; use a wider dtype")

@@ -1,0 +1,262 @@
+"""NumPy's functions, with its signatures, casts, memory order and errors, on our kernels.
+
+Each gives tilefill only the calls whose result is known to be NumPy's. The others, and any that
+tilefill refuses, go to NumPy's own function.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from . import _api
+from ._tilefill_native import permute, shortcuts
+from ._values.casting import holds_numbers
+
+__all__ = ["full", "full_like", "ones", "ones_like", "pad", "repeat", "tile", "zeros", "zeros_like"]
+
+# Taken now, since a program may put our functions in their place.
+_numpy: dict[str, Any] = {name: getattr(np, name) for name in __all__}
+_REFUSALS = TypeError, ValueError, OverflowError
+_FEW = 4096  # elements. Without a shortcut, NumPy fills fewer before we have begun.
+_ZERO: Any = object()  # as a value: zero bytes, which in a string are not "0"
+_NO_OPTIONS: dict[str, Any] = {}
+_READ_AS_ARRAYS = list, tuple, int, float
+_PLAIN_SIZES = int, tuple, list, np.ndarray, np.int64, np.int32
+_COPYING_MODES = "edge", "reflect", "symmetric", "wrap"
+
+
+def _gathered(name: str, arguments: tuple[Any, ...], options: dict[str, Any] = _NO_OPTIONS) -> Any:
+    """Our result, or None."""
+    x = arguments[0]
+    if type(x) is not np.ndarray:
+        return None
+    result = shortcuts[name](arguments, options)
+    if result is not None or x.dtype.hasobject or not x.size:
+        return result
+    try:
+        return getattr(_api, name)(*arguments, **options)
+    except _REFUSALS:
+        return None
+
+
+def _filled(shape: Any, value: Any, dtype: Any, order: Any) -> Any:
+    """Our result, or None. `order` is "C", "F", or a list of the axes from the outermost."""
+    if order == "C":
+        name, given = (
+            ("zeros", (shape, dtype)) if value is _ZERO else ("full", (shape, value, dtype))
+        )
+        if type(result := shortcuts[name](given, _NO_OPTIONS)) is np.ndarray:
+            return result
+    if not _is_large(shape) or not (type(order) is list or order in ("C", "F")):
+        return None
+    try:
+        shape = np.empty(shape, "V0").shape  # NumPy reads the sizes, and casts the value
+        own = () if value is _ZERO else np.shape(value)
+        if len(own) > len(shape) or 2 * math.prod(own) > math.prod(shape):
+            return None
+        cell = _numpy["zeros"]((), dtype) if value is _ZERO else _numpy["full"](own, value, dtype)
+        if cell.shape != own or cell.dtype.hasobject:
+            return None
+        natural = list(range(len(shape)))
+        axes = natural if order == "C" else natural[::-1] if order == "F" else order
+        stored = [shape[axis] for axis in axes]
+        if value is _ZERO:
+            result = _api.zeros(stored, cell.dtype)
+        else:
+            result = _api.full(stored, np.array(cell, ndmin=len(shape)).transpose(axes), cell.dtype)
+    except _REFUSALS:
+        return None
+    return permute(result, tuple(map(axes.index, natural)))
+
+
+def _is_large(shape: Any) -> bool:
+    try:
+        return bool((math.prod(shape) if isinstance(shape, (tuple, list)) else shape) >= _FEW)
+    except _REFUSALS:
+        return False
+
+
+def _filled_like(a: Any, value: Any, dtype: Any, order: Any, subok: Any, shape: Any) -> Any:
+    if type(a) is not np.ndarray or type(order) is not str or type(subok) is not bool:
+        return None
+    flags = a.flags
+    if order == "K" and not flags.c_contiguous:
+        if shape is not None:
+            return None
+        by_stride = sorted(range(a.ndim), key=lambda axis: -abs(a.strides[axis]))
+        order = "F" if flags.f_contiguous else by_stride
+    elif order in ("K", "A"):
+        order = "F" if flags.fnc else "C"
+    return _filled(
+        a.shape if shape is None else shape, value, a.dtype if dtype is None else dtype, order
+    )
+
+
+def _has_copies(reps: Any) -> bool:
+    return reps.count(1) < len(reps) if type(reps) in (tuple, list) else bool(np.any(reps != 1))
+
+
+def _are_widths(widths: Any) -> bool:
+    """Whether NumPy takes them. We would also crop, and take rows that differ in length."""
+    if type(widths) is int:
+        return widths >= 0
+    if type(widths) is tuple:  # the usual form, without NumPy's microsecond
+        for pair in widths:
+            if type(pair) is not tuple or len(pair) != 2:
+                break
+            before, after = pair
+            if type(before) is not int or type(after) is not int or before < 0 or after < 0:
+                break
+        else:
+            return True
+    try:
+        array = np.asarray(widths)
+    except _REFUSALS:
+        return False
+    return bool(array.dtype.kind == "i" and array.size and array.min() >= 0)
+
+
+def _pad_options(array: Any, mode: Any, given: dict[str, Any]) -> dict[str, Any] | None:
+    """Ours for the same result, or None if there are none."""
+    if type(mode) is not str or not array.ndim:
+        return None
+    if mode != "constant":
+        is_even = mode in ("reflect", "symmetric") and given == {"reflect_type": "even"}
+        return _NO_OPTIONS if mode in _COPYING_MODES and (not given or is_even) else None
+    if array.dtype.kind not in "biufc" and not holds_numbers(array.dtype):
+        return None
+    if not given:
+        return given
+    if given.keys() != {"constant_values"}:
+        return None
+    values = given["constant_values"]
+    if type(values) is float or (type(values) is int and abs(values) < 2**53):
+        return given
+    values = np.asarray(values)  # as NumPy does, which may round them
+    return {"constant_values": values} if values.dtype.kind in "biufc" else None
+
+
+def _is_host(device: Any) -> bool:
+    return device is None or (type(device) is str and device == "cpu")
+
+
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Any:
+    is_plain = like is None and type(order) is str and (device is None or _is_host(device))
+    if is_plain and (result := _filled(shape, fill_value, dtype, order)) is not None:
+        return result
+    return _numpy["full"](shape, fill_value, dtype, order, device=device, like=like)
+
+
+def zeros(
+    shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+) -> Any:
+    is_plain = _is_large(shape) and like is None and type(order) is str and _is_host(device)
+    if is_plain and (result := _filled(shape, _ZERO, dtype, order)) is not None:
+        return result
+    return _numpy["zeros"](shape, dtype, order, device=device, like=like)
+
+
+def ones(
+    shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+) -> Any:
+    is_plain = like is None and type(order) is str and (device is None or _is_host(device))
+    if (
+        is_plain
+        and (result := _filled(shape, 1, float if dtype is None else dtype, order)) is not None
+    ):
+        return result
+    return _numpy["ones"](shape, dtype, order, device=device, like=like)
+
+
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    if (
+        _is_host(device)
+        and (result := _filled_like(a, fill_value, dtype, order, subok, shape)) is not None
+    ):
+        return result
+    return _numpy["full_like"](a, fill_value, dtype, order, subok, shape, device=device)
+
+
+def zeros_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    if (
+        _is_host(device)
+        and (result := _filled_like(a, _ZERO, dtype, order, subok, shape)) is not None
+    ):
+        return result
+    return _numpy["zeros_like"](a, dtype, order, subok, shape, device=device)
+
+
+def ones_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    if _is_host(device) and (result := _filled_like(a, 1, dtype, order, subok, shape)) is not None:
+        return result
+    return _numpy["ones_like"](a, dtype, order, subok, shape, device=device)
+
+
+def tile(A: Any, reps: Any) -> Any:
+    x = np.asarray(A) if type(A) in _READ_AS_ARRAYS else A
+    if type(x) is np.ndarray and type(reps) in _PLAIN_SIZES:
+        # With no copies to make, NumPy keeps the order of the input.
+        is_c = x.flags.c_contiguous or _has_copies(reps)
+        if is_c and (result := _gathered("tile", (x, reps))) is not None:
+            return result
+    return _numpy["tile"](A, reps)
+
+
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    x = np.asarray(a) if type(a) in _READ_AS_ARRAYS else a
+    is_plain = (axis is None or type(axis) is int or isinstance(axis, np.integer)) and (
+        repeats.dtype.kind == "i" or np.can_cast(repeats.dtype, np.intp)
+        if type(repeats) is np.ndarray
+        else type(repeats) in _PLAIN_SIZES
+    )
+    if is_plain and (result := _gathered("repeat", (x, repeats, axis))) is not None:
+        return result
+    return _numpy["repeat"](a, repeats, axis)
+
+
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+    x = np.asarray(array) if type(array) in _READ_AS_ARRAYS else array
+    options = _pad_options(x, mode, kwargs) if type(x) is np.ndarray else None
+    if options is not None and _are_widths(pad_width):
+        options = {**options, "order": "F"} if x.flags.fnc else options
+        if (result := _gathered("pad", (x, pad_width, mode), options)) is not None:
+            return result
+    return _numpy["pad"](array, pad_width, mode, **kwargs)
+
+
+for _name, _function in _numpy.items():  # numpy.ma reads these as it loads, even from our functions
+    globals()[_name].__doc__ = _function.__doc__

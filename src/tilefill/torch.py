@@ -1,0 +1,119 @@
+"""PyTorch's padding functions, with its signatures, values, layout and errors, on our kernels.
+
+Each gives tilefill only the calls whose result is known to be PyTorch's. The others, and any that
+tilefill refuses, go to PyTorch's own function. Importing this registers tilefill's operators.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from . import _api
+from ._libraries.torch import operators as _operators  # noqa: F401
+from ._libraries.torch.adapter import BACKED_DEVICES, PLAIN_TYPES, is_watched
+from ._libraries.torch.padding import OWN_MODES, conditions_of_own_pad
+
+__all__ = ["pad", "pad_sequence"]
+
+# Taken now, since a program may put our functions in their place.
+_torch_pad, _torch_pad_sequence = torch.nn.functional.pad, torch.nn.utils.rnn.pad_sequence
+_REFUSALS = TypeError, ValueError, OverflowError, RuntimeError
+_MODES = {theirs: ours for ours, theirs in OWN_MODES.items()}
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """As `torch.nn.functional.pad`."""
+    if _is_plain(input) and not input.requires_grad:  # PyTorch's own backward pass is the quicker
+        try:
+            if (result := _padded(input, pad, mode, value)) is not None:
+                return result
+        except _REFUSALS:
+            pass
+    return _torch_pad(input, pad, mode, value)
+
+
+def pad_sequence(
+    sequences: Tensor | list[Tensor],
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    padding_side: str = "right",
+) -> Tensor:
+    """As `torch.nn.utils.rnn.pad_sequence`."""
+    is_row = type(sequences) in (list, tuple) and len(sequences) > 0
+    is_plain = is_row and _is_plain(sequences[0]) and type(batch_first) is bool
+    if is_plain and padding_side in ("left", "right"):
+        try:
+            if (
+                result := _batched(sequences, batch_first, padding_value, padding_side)
+            ) is not None:
+                return result
+        except _REFUSALS:
+            pass
+    return _torch_pad_sequence(sequences, batch_first, padding_value, padding_side)
+
+
+def _is_plain(x: Any) -> bool:
+    if torch.compiler.is_compiling() or type(x) not in PLAIN_TYPES or is_watched():
+        return False
+    is_backed = x.is_cpu or x.device.type in BACKED_DEVICES
+    return is_backed and not x.is_quantized and not torch.overrides.has_torch_function((x,))
+
+
+def _padded(x: Tensor, flat: Any, mode: Any, value: Any) -> Tensor | None:
+    shape, count = x.shape, len(flat) // 2
+    if not isinstance(flat, (tuple, list)) or set(map(type, flat)) != {int} or len(flat) % 2:
+        return None
+    # PyTorch crops before it pads, and with nothing to pad keeps the input's strides.
+    if min(flat) < 0 or not max(flat) or count > len(shape) or 0 in shape:
+        return None
+    if mode != "constant" and (value or not all(conditions_of_own_pad(x, flat, mode))):
+        return None
+    if (order := _order(x, mode, count)) is None:
+        return None
+    widths = [(0, 0)] * (len(shape) - count) + [*zip(flat[-2::-2], flat[::-2], strict=True)]
+    options: dict[str, Any] = {} if order == "C" else {"order": order}
+    if mode == "constant" and value is not None:
+        options["value"] = _stored(value, x.dtype)
+    ours: Any = _MODES.get(mode)
+    result: Tensor = _api.pad(x, tuple(widths), ours, **options)
+    return result
+
+
+def _order(x: Tensor, mode: str, count: int) -> Literal["C", "K"] | None:
+    """That of PyTorch's result, or None if only its guess at the input's layout can tell."""
+    layout = _CHANNELS_LAST.get(x.ndim)
+    if layout is None or mode == "circular" or x.stride(1) > x.stride(-1):
+        return "C"
+    follows = mode == "constant" or (x.is_cpu and count == x.ndim - 2)
+    is_clear = 1 not in x.shape[1:] and x.is_contiguous(memory_format=layout)
+    return "K" if follows and is_clear and x.stride(0) >= x[0].numel() else None
+
+
+def _batched(items: Any, batch_first: bool, value: Any, side: Any) -> Tensor | None:
+    first = items[0]
+    if not set(map(type, items)).issubset(PLAIN_TYPES):
+        return None
+    # An empty item has no say in our batch, but it has in PyTorch's.
+    if not all(map(Tensor.numel, items)) and len({(x.dtype, x.shape[1:]) for x in items}) > 1:
+        return None
+    batch: Tensor = _api.pad_batch(items, _stored(value, first.dtype), axis=0, side=side)
+    return batch if batch_first else _api.copy(batch.transpose(0, 1))
+
+
+def _stored(value: Any, dtype: torch.dtype) -> Any:
+    """The number that PyTorch makes of a pad value, which it takes as a double."""
+    if type(value) not in (int, float, bool):
+        raise TypeError("PyTorch must read this value")
+    return _rounded(float(value).hex(), dtype)  # as text, -0.0 is not 0.0
+
+
+@functools.lru_cache(maxsize=64)
+def _rounded(value: str, dtype: torch.dtype) -> Any:
+    # It checks the range only when it fills more than one element.
+    return torch.full((2,), float.fromhex(value), dtype=dtype, device="cpu")[0].item()

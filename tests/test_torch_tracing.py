@@ -1,0 +1,379 @@
+"""Tensors whose memory we cannot reach give what NumPy arrays give, by PyTorch's own operations."""
+
+import http
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from hypothesis import strategies as st
+from support import calls
+from support.arrays import assert_same
+from support.engines import HOST
+from support.processes import run_python
+from support.properties import for_all
+from support.traced import CALLS, COLOUR, RAGGED_CALLS, sample
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import tilefill
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Dynamo", "ignore:.*torch.jit", "ignore::torch.jit.TracerWarning"
+)
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+ALL_CALLS = CALLS | RAGGED_CALLS
+ROWS = {0: torch.export.Dim.DYNAMIC}
+
+
+class Image(torch.Tensor):
+    pass
+
+
+class Module(torch.nn.Module):
+    def __init__(self, call):
+        super().__init__()
+        self.call = call
+
+    def forward(self, x):
+        return self.call(x)
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def tensor(rows):
+    return torch.from_numpy(sample(rows))
+
+
+def check(function, call, rows):
+    result, expected = function(tensor(rows)), call(sample(rows))
+    assert_same(result.contiguous().numpy(), np.ascontiguousarray(expected))
+    return result, expected
+
+
+def whole(call, backend="aot_eager", **options):
+    return torch.compile(call, fullgraph=True, backend=backend, **options)
+
+
+@pytest.mark.parametrize("kind", calls.CALLS)
+def test_random_calls_on_a_subclass(kind):
+    def holds(draw):
+        shape = draw(st.lists(st.integers(0, 5), max_size=3))
+        dtype = draw(st.sampled_from(["?", "u1", "i8", "f2", "f8", "c8"]))
+        x = np.random.default_rng(0).integers(0, 200, shape).astype(dtype)
+        call, image = draw(kind(HOST, x)), torch.tensor(x).as_subclass(Image)
+        result = call(image)
+        assert type(result) is Image and result.is_contiguous()
+        assert not np.shares_memory(result.numpy(), image.numpy())
+        assert_same(result.numpy(), call.expected)
+
+    for_all(100, holds)
+
+
+@pytest.mark.parametrize("call", ALL_CALLS.values(), ids=ALL_CALLS)
+def test_subclasses_meta_and_fake_tensors(call):
+    result, expected = check(lambda x: call(x.as_subclass(Image)), call, 4)
+    assert not result.numel() or result.stride() == torch.from_numpy(expected).stride()
+    meta = call(tensor(4).to("meta"))
+    with FakeTensorMode():
+        fake = call(torch.empty(4, 3))
+    assert meta.is_meta and type(fake) is not torch.Tensor
+    assert (meta.shape, meta.dtype) == (fake.shape, fake.dtype) == (result.shape, result.dtype)
+
+
+@pytest.mark.parametrize("call", ALL_CALLS.values(), ids=ALL_CALLS)
+def test_vmap(call):
+    batch = torch.stack([tensor(4), tensor(4) / 2])
+    assert torch.equal(torch.vmap(call)(batch), torch.stack([call(x) for x in batch]))
+
+
+@pytest.mark.parametrize("call", ALL_CALLS.values(), ids=ALL_CALLS)
+def test_gradients_in_torch_func_and_forward_mode(call):
+    def loss(x):
+        return call(x).float().clamp(-9, 9).square().sum() + x.sum()
+
+    x = tensor(4).requires_grad_()
+    (expected,) = torch.autograd.grad(loss(x), x)
+    torch.testing.assert_close(torch.func.grad(loss)(x.detach()), expected)
+    with forward_ad.dual_level():
+        _, slope = forward_ad.unpack_dual(loss(forward_ad.make_dual(x.detach(), torch.ones(4, 3))))
+    torch.testing.assert_close(slope, expected.sum(), rtol=1e-3, atol=1e-3)
+
+
+@every_call
+def test_make_fx_and_jit_trace(call):
+    check(make_fx(lambda x: call(x))(torch.zeros(4, 3)), call, 4)
+    traced = torch.jit.trace(Module(call), torch.zeros(4, 3), check_trace=False)
+    for rows in (4, 7):
+        check(traced, call, rows)
+    assert "tilefill::" not in str(traced.inlined_graph)
+
+
+@every_call
+def test_one_graph_for_all_lengths(call):
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = whole(call, counter)
+    first = tensor(7)
+    torch._dynamo.mark_dynamic(first, 0)
+    compiled(first)
+    for rows in (4, 5, 8, 11):
+        check(compiled, call, rows)
+    assert counter.frame_count == 1
+
+
+@every_call
+def test_an_exported_program_takes_any_length_and_names_only_pytorchs_operators(call):
+    program = torch.export.export(Module(call), (tensor(7),), dynamic_shapes=(ROWS,))
+    assert not [node for node in program.graph.nodes if "tilefill" in str(node.target)]
+    for rows in (4, 5, 8, 11):
+        check(program.module(), call, rows)
+
+
+class Model(torch.nn.Module):
+    def __init__(self, colour=COLOUR):
+        super().__init__()
+        self.colour = colour
+        self.register_buffer("mean", torch.tensor([0.5, 0.25, 0.125]))
+        self.weight = torch.nn.Parameter(torch.tensor([1.0, 2.0, 4.0]))
+
+    def forward(self, x):
+        y = tilefill.pad(x * self.weight, ((2, 1), (0, 0)), "reflect", mean=self.mean)
+        y = tilefill.pad(tilefill.repeat(y, 2, 0), ((1, 1), (0, 0)), value=self.colour)
+        y = tilefill.pad_to(y, axis=0, multiple_of=4, value=0.1)
+        return y + tilefill.full((y.shape[0], 1), 0.25, x.dtype)
+
+    def in_numpy(self, x):
+        y = np.pad(x * np.float32([1, 2, 4]) - self.mean.numpy(), ((2, 1), (0, 0)), "reflect")
+        y = np.vstack([COLOUR, y.repeat(2, 0), COLOUR], dtype=np.float32)
+        return np.pad(y, ((0, -len(y) % 4), (0, 0)), constant_values=0.1) + np.float32(0.25)
+
+
+def test_a_model_under_inductor():
+    model, counter = Model(), CompileCounterWithBackend("inductor")
+    compiled = whole(model, counter, dynamic=True)
+    for rows in (5, 6, 9):
+        x = tensor(rows)
+        assert_same(compiled(x).detach().numpy(), model.in_numpy(x.numpy()))
+        gradients = [
+            torch.autograd.grad(f(x).square().sum(), model.weight) for f in (compiled, model)
+        ]
+        torch.testing.assert_close(*gradients)
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_saved_model_loads_without_tilefill(strict, tmp_path):
+    model, file = Model(), tmp_path / "model.pt2"
+    program = torch.export.export(model, (tensor(5),), dynamic_shapes=(ROWS,), strict=strict)
+    torch.export.save(program, file)
+    code = f"""
+        import sys, torch
+        sys.modules["tilefill"] = None
+        print(torch.export.load({str(file)!r}).module()(torch.ones(8, 3)).tolist())
+    """
+    assert run_python(code) == str(model.in_numpy(np.ones((8, 3), np.float32)).tolist())
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_every_call_and_a_model_in_onnxruntime(tmp_path):
+    model, file = Model(), tmp_path / "model.onnx"
+    exact = lambda x: tilefill.pad(x.long(), 1, value=2**60 + 7)  # noqa: E731
+    both = Module(lambda x: [model(x), exact(x), *[call(x) for call in CALLS.values()]]).eval()
+    both.model = model.eval()
+    torch.onnx.export(both, (tensor(7),), file, dynamic_shapes=(ROWS,), verbose=False)
+    session = onnxruntime.InferenceSession(file)
+    for rows in (4, 9):
+        x = sample(rows)
+        ours, whole_numbers, *others = session.run(None, {"x": x})
+        assert_same(ours, model.in_numpy(x))
+        assert whole_numbers[0, 0] == 2**60 + 7
+        for result, (name, call) in zip(others, CALLS.items(), strict=True):
+            np.testing.assert_allclose(result, call(x), rtol=1e-6, err_msg=name, strict=True)
+
+
+def test_a_model_under_vmap_and_grad_together():
+    # PyTorch cannot compile a transform that reads a NumPy array.
+    model, batch = Model(COLOUR.tolist()), torch.stack([tensor(5), tensor(5) / 2])
+
+    def loss(weight, x):
+        return torch.func.functional_call(model, {"weight": weight}, x).square().sum()
+
+    each = torch.vmap(torch.func.grad(loss), (None, 0))
+    expected = [torch.autograd.grad(loss(model.weight, x), model.weight)[0] for x in batch]
+    for function in (each, whole(each)):
+        torch.testing.assert_close(function(model.weight.detach(), batch), torch.stack(expected))
+
+
+def test_compile_as_the_first_use_in_a_process():
+    code = """
+        import torch, tilefill
+        f = torch.compile(lambda x: tilefill.pad(x + 1, 1, value=2**60 + 7), fullgraph=True)
+        print(f(torch.tensor([4])).tolist())
+    """
+    assert run_python(code, timeout=600) == str([2**60 + 7, 5, 2**60 + 7])
+
+
+def test_compile_keeps_values_exact_and_takes_new_counts():
+    pad = whole(lambda x: tilefill.pad(x, 1, constant_values=(2**60 + 7, 0.0)))
+    assert pad(torch.tensor([1])).tolist() == [2**60 + 7, 1, 0]
+    repeat = whole(lambda x, n: tilefill.repeat(x, n, (0, 1)))
+    assert [repeat(torch.ones(1, 2), n).shape for n in (2, 3)] == [(2, 4), (3, 6)]
+
+
+def test_compile_takes_new_values_and_axes():
+    def call(x, value, axis):
+        return tilefill.pad(tilefill.repeat(x, 2, axis), 1, value=value)
+
+    compiled, x = whole(call, dynamic=True), tensor(2)
+    for value, axis in [
+        (0.1, 0),
+        (0.2, -1),
+        (3, 1),
+        (4, 1),
+        (np.array(5.0), 0),
+        (np.array(6.0), 0),
+    ]:
+        assert torch.equal(compiled(x, value, axis), call(x, value, axis))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [np.float32(1.5), np.arange(2), (np.int8(1), torch.tensor(2.5)), http.HTTPStatus.OK, "-inf"],
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float8_e5m2])
+def test_compile_takes_values_of_any_library(value, dtype):
+    def pad(x):
+        return tilefill.pad(x, ((1, 0), (0, 0)), value=value).float()
+
+    x = torch.ones(1, 2).to(dtype)
+    assert torch.equal(whole(pad)(x), pad(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, np.int16, np.dtype("i2"), "int16", int, bool])
+def test_compile_takes_any_name_for_a_dtype(dtype):
+    x = torch.ones(2)
+    assert whole(lambda x: tilefill.ones_like(x, dtype))(x).dtype == tilefill.copy(x, dtype).dtype
+
+
+@pytest.mark.parametrize(
+    ("sizes", "fullgraph"), [(np.int64(2), True), (range(1, 3), True), (torch.tensor([2]), False)]
+)
+def test_compile_takes_sizes_of_any_library(sizes, fullgraph):
+    tile = torch.compile(
+        lambda x: tilefill.tile(x, sizes), fullgraph=fullgraph, backend="aot_eager"
+    )
+    assert torch.equal(tile(torch.ones(1, 1)), torch.ones(1, 2))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tilefill.repeat(x + 1, torch.tensor([1, 2]), 0),
+        lambda x: tilefill.repeat(x + 1, np.array([1, 2]), 0),
+        lambda x: x + torch.from_numpy(tilefill.tile(tilefill.full(1, 2.0), 3)),
+        lambda x: tilefill.kernels.run("Tile", {"input": x + 1, "multiples": [2, 1]}),
+        *RAGGED_CALLS.values(),
+    ],
+)
+def test_compile_breaks_its_graph_around_the_rest(function):
+    assert torch.equal(torch.compile(function, backend="aot_eager")(tensor(2)), function(tensor(2)))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "numpy"])
+@pytest.mark.filterwarnings("ignore:.*not writable")
+def test_compile_leaves_numpy_arrays_to_numpy(backend):
+    base = np.arange(24.0).reshape(4, 6)
+    for x in (base[::2, ::-2], np.broadcast_to(base[0], (2, 6)), base.astype("U4")):
+        torch.compiler.reset()
+        padded = torch.compile(lambda t, x: (t + 1, tilefill.pad(x, 1, value=3)), backend="eager")
+        with tilefill.use_backend(backend):
+            assert np.array_equal(padded(torch.ones(1), x)[1], np.pad(x, 1, constant_values=3))
+
+
+TRACERS = {
+    "compile": lambda call, x: whole(call)(x),
+    "export": lambda call, x: torch.export.export(Module(call), (x,)).module()(x),
+    "jit.trace": lambda call, x: torch.jit.trace(Module(call), x, check_trace=False)(x),
+    "make_fx": lambda call, x: make_fx(lambda x: call(x))(x)(x),
+    "vmap": lambda call, x: torch.vmap(call)(x[None])[0],
+}
+every_tracer = pytest.mark.parametrize("trace", TRACERS.values(), ids=TRACERS)
+
+
+@every_tracer
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: tilefill.repeat(x, x, 0),
+        lambda x: tilefill.tile(x, x),
+        lambda x: tilefill.pad(x, x),
+    ],
+)
+def test_a_shape_that_depends_on_data_gets_a_clear_error(trace, call):
+    with pytest.raises(Exception, match=r"(repeat|tile|pad): .*cannot depend on data"):
+        trace(call, torch.tensor([1, 2]))
+
+
+@every_tracer
+def test_an_element_that_does_not_fit_is_refused(trace):
+    def narrowed(x):
+        return tilefill.copy(x, torch.uint8)
+
+    assert trace(narrowed, torch.tensor([-0.5, 255.5])).tolist() == [0, 255]
+    for bad in (256.0, -1.0, float("nan")):
+        with pytest.raises((OverflowError, ValueError, RuntimeError), match="cannot store"):
+            trace(narrowed, torch.tensor([1, bad]))
+
+
+@every_tracer
+def test_values_and_starts_may_be_traced(trace):
+    def call(x):
+        y = tilefill.pad(x.float(), 1, constant_values=(x[0], x[1]), std=x[1])
+        return tilefill.pad_batch([y, tilefill.full_like(y, x[1])], shape=5, at=x - 2)
+
+    assert trace(call, torch.tensor([1, 4])).tolist() == [[0.25, 1, 4, 0, 0], [0, 0, 4, 4, 4]]
+
+
+@every_tracer
+def test_writing_in_place(trace):
+    def call(x):
+        out = tilefill.zeros_like(x, shape=(3, 4))
+        tilefill.tile(x, 2, out=out[0])
+        tilefill.fill(out[1:, ::2], (5, 6))
+        tilefill.fill(out[2, 1], 7)
+        tilefill.pad_batch([x[:1]], 9, shape=2, out=out[1:2, 1::2])
+        return out
+
+    expected = [[1, 2, 1, 2], [5, 1, 6, 9], [5, 7, 6, 0]]
+    assert trace(call, torch.tensor([1.0, 2.0])).tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["compile", "vmap"])
+def test_a_narrow_float_is_rounded_once(name):
+    x = torch.tensor([1 + 2**-8 + 2**-30], dtype=torch.float64, requires_grad=True)
+    result = TRACERS[name](lambda x: tilefill.copy(x, torch.bfloat16), x)
+    assert result.tolist() == [1 + 2**-7] and torch.autograd.grad(result.sum(), x)[0] == 1
+
+
+def test_plain_arrays_go_into_a_subclass():
+    out = torch.zeros(2, 2).as_subclass(Image)
+    assert tilefill.pad_batch([[1], [2, 3]], out=out) is out and out.tolist() == [[1, 0], [2, 3]]
+    assert tilefill.tile(np.float32([4, 5]), (2, 1), out=out).tolist() == [[4, 5]] * 2
+    with pytest.raises(TypeError, match="NumPy out"):
+        tilefill.copy(out, out=np.zeros((2, 2), np.float32))
+    assert type(tilefill.zeros_like(out)) is Image
+
+
+def test_new_tensors_where_there_is_no_memory():
+    assert tilefill.ones(2, device=torch.device("meta")).is_meta
+    assert tilefill.zeros_like(torch.ones(2), device="meta").is_meta
+    with torch.device("meta"):
+        assert tilefill.pad_batch([[1], [2, 3]], dtype=torch.bfloat16).is_meta
+    tilefill.ones(2, torch.float32)  # a dtype has a shortcut from its first use
+    gradient = torch.func.grad(lambda x: (x * tilefill.full(2, 3, torch.float32)).sum())
+    assert gradient(torch.ones(2)).tolist() == [3, 3]
