@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from benchmarks import (
+    as_torch,
     cases,
     chart,
     compiled,
@@ -30,6 +31,8 @@ DEFAULT = {
     "jobs": jobs.run,
     "ragged": ragged.run,
     "random": random_calls.run,
+    "as-numpy": random_calls.as_numpy,
+    "as-torch": as_torch.run,
     **{regime: lambda regime=regime: table.run(regime, cpu_workloads()) for regime in REGIMES},
     "varied": lambda: [table.run(f"varied, seed {n}", varied_workloads(n)) for n in seeds()],
     "small": small.run,
@@ -64,7 +67,7 @@ def main() -> None:
     if arguments.in_process:
         return SUITES[arguments.in_process]()
     for suite in arguments.suites or DEFAULT:
-        settings = ONE_THREAD if suite in ("jobs", "ragged") else REGIMES.get(suite, {})
+        settings = ONE_THREAD if suite in ("jobs", "ragged", "as-torch") else REGIMES.get(suite, {})
         subprocess.run(
             [sys.executable, "-m", "benchmarks", "--in-process", suite],
             env=os.environ | settings,

@@ -1,5 +1,6 @@
 """Seeded random calls of every function, in any layout, beside NumPy and a plain fill."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tilefill
+import tilefill.numpy
 from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race, save, seeds
 
 CALLS = 400
@@ -26,6 +28,8 @@ class Call(NamedTuple):
     text: str
     ours: Contender
     numpy: Contender
+    # tilefill.numpy's function, if it has one, and our own for a result in the same order
+    mirror: tuple[Contender, Contender] | None
 
 
 def _shape(rng: np.random.Generator, rank: int, elements: float) -> Shape:
@@ -97,7 +101,15 @@ def _draw(rng: np.random.Generator) -> Call:
         f"0 to {a.max()}" if isinstance(a, np.ndarray) else a for a in arguments if a is not kind
     ]
     text = " ".join(map(str, [kind, layout, dtype, shape, *shown]))
-    return Call(kind, layout, text, lambda: ours(*given), lambda: _gapless(theirs(*given)))
+    mirror = _mirror(ours, given) if ours.__name__ in tilefill.numpy.__all__ else None
+    return Call(kind, layout, text, lambda: ours(*given), lambda: _gapless(theirs(*given)), mirror)
+
+
+def _mirror(ours: Callable[..., Any], given: tuple[Any, ...]) -> tuple[Contender, Contender]:
+    as_numpy = getattr(tilefill.numpy, ours.__name__)
+    options = {"order": "F"} if ours is tilefill.pad and given[0].flags.fnc else {}
+    own = functools.partial(ours, *given, **options)
+    return functools.partial(as_numpy, *given), own
 
 
 def _gapless(result: np.ndarray) -> np.ndarray:
@@ -141,6 +153,19 @@ def _report(seed: int) -> dict[str, list[tuple[float, float]]]:
     for text in sorted(results, key=results.__getitem__)[:5]:
         table.row(text, *results[text])
     return {kind: groups[kind] for kind in KINDS}
+
+
+def as_numpy() -> None:
+    table = Table("tilefill.numpy, time over our own functions", "seed", "calls", "mean", "median")
+    for seed in seeds():
+        costs = []
+        for call in draw_calls(seed, CALLS):
+            if call.mirror:
+                contenders = dict(zip(("mirror", "own"), call.mirror, strict=True))
+                check_bytes({**contenders, "NumPy": call.numpy})
+                times = race(contenders, rounds=5, seconds=0.002)
+                costs.append(times["mirror"] / times["own"])
+        table.row(str(seed), str(len(costs)), geometric_mean(costs), float(np.median(costs)))
 
 
 def run() -> None:

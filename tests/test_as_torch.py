@@ -16,6 +16,11 @@ DTYPES = [torch.uint8, torch.int64, torch.float16, torch.bfloat16, torch.float32
 VALUES = [0, 1, -1, 300, 2**60 + 7, 2.75, -0.0, 1 + 2**-8 + 2**-30, 1e10, float("inf"), True, "x"]
 
 
+@pytest.fixture(autouse=True)
+def even_small_calls(monkeypatch):
+    monkeypatch.setattr(ours, "_FEW", 0)
+
+
 def outcome(function, *arguments, **options):
     try:
         result = function(*arguments, **options)
@@ -113,15 +118,16 @@ def test_gradients_of_pad_sequence(batch_first, side):
 
 
 def test_ordinary_calls_run_on_our_kernels(monkeypatch):
+    monkeypatch.undo()
     monkeypatch.setattr(ours, "_torch_pad", None)
     monkeypatch.setattr(ours, "_torch_pad_sequence", None)
-    x = torch.rand(2, 3, 8, 9)
+    x = torch.rand(2, 3, 100, 120)
     for each in (x, x.contiguous(memory_format=torch.channels_last)):
         for mode, value in [("constant", 0.1), *[(mode, None) for mode in ours._MODES]]:
             call = each, (1, 2, 3, 0), mode, value
             assert outcome(ours.pad, *call) == outcome(pad, *call)
     for batch_first in (False, True):
-        call = [x[0], x[1, :1]], batch_first
+        call = [x[0, 0, :n, :4] for n in range(20)], batch_first
         assert outcome(ours.pad_sequence, *call) == outcome(pad_sequence, *call)
 
 

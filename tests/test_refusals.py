@@ -258,8 +258,8 @@ def test_a_bad_out_is_left_alone(put, run, make_out, error, message):
 @pytest.mark.parametrize("put", [torch.tensor, with_gradient])
 @cases(("make_out", "error", "message"), BAD_OUTS)
 def test_a_bad_out_is_left_alone_by_compiled_code(put, make_out, error, message):
-    if make_out is _frozen and put is with_gradient:
-        # The graph gets a copy of out, and PyTorch refuses to copy that back.
+    if make_out is _frozen:
+        # The compiler hides this from us, and PyTorch refuses it when the graph runs.
         with pytest.raises(RuntimeError, match="inference tensor"):
             compiled(tile_into)(put(X), make_out(torch.ones(4)))
     else:

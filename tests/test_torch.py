@@ -308,7 +308,7 @@ def test_opcheck():
     x, value = torch.rand(3, requires_grad=True), torch.tensor(2.0)
     for operator, arguments in [
         (torch.ops.tilefill.gather, (x, value, None, "Pad", [3, 6, 3, -1, 1, 1], False, False)),
-        (torch.ops.tilefill.cast, (x.double(), torch.float16)),
+        (torch.ops.tilefill.cast, (x.double(), torch.float16, "x")),
         (
             torch.ops.tilefill.pad_batch,
             ([x, torch.rand(1, requires_grad=True)], value, [2, 4], True),

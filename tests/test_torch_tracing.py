@@ -166,6 +166,18 @@ def test_a_model_under_inductor():
     assert counter.frame_count == 1
 
 
+def test_every_call_under_inductor():
+    def every(x):
+        return [call(x) for call in CALLS.values()]
+
+    compiled, first = whole(every, "inductor"), tensor(7)
+    torch._dynamo.mark_dynamic(first, 0)
+    compiled(first)
+    for rows in (4, 9):
+        for result, expected in zip(compiled(tensor(rows)), every(sample(rows)), strict=True):
+            assert_same(result.contiguous().numpy(), np.ascontiguousarray(expected))
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_saved_model_loads_without_tilefill(strict, tmp_path):
     model, file = Model(), tmp_path / "model.pt2"

@@ -17,6 +17,9 @@ __all__ = ["full", "full_like", "ones", "ones_like", "pad", "repeat", "tile", "z
 
 # Taken now, since a program may put our functions in their place.
 _numpy: dict[str, Any] = {name: getattr(np, name) for name in __all__}
+_quick_full, _quick_zeros, _quick_tile, _quick_repeat, _quick_pad = (
+    shortcuts[name] for name in ("full", "zeros", "numpy.tile", "numpy.repeat", "numpy.pad")
+)
 _REFUSALS = TypeError, ValueError, OverflowError
 _FEW = 4096  # elements. Without a shortcut, NumPy fills fewer before we have begun.
 _ZERO: Any = object()  # as a value: zero bytes, which in a string are not "0"
@@ -26,16 +29,12 @@ _PLAIN_SIZES = int, tuple, list, np.ndarray, np.int64, np.int32
 _COPYING_MODES = "edge", "reflect", "symmetric", "wrap"
 
 
-def _gathered(name: str, arguments: tuple[Any, ...], options: dict[str, Any] = _NO_OPTIONS) -> Any:
+def _gathered(function: Any, x: Any, *arguments: Any, **options: Any) -> Any:
     """Our result, or None."""
-    x = arguments[0]
-    if type(x) is not np.ndarray:
+    if type(x) is not np.ndarray or x.dtype.hasobject or not x.size:
         return None
-    result = shortcuts[name](arguments, options)
-    if result is not None or x.dtype.hasobject or not x.size:
-        return result
     try:
-        return getattr(_api, name)(*arguments, **options)
+        return function(x, *arguments, **options)
     except _REFUSALS:
         return None
 
@@ -43,10 +42,11 @@ def _gathered(name: str, arguments: tuple[Any, ...], options: dict[str, Any] = _
 def _filled(shape: Any, value: Any, dtype: Any, order: Any) -> Any:
     """Our result, or None. `order` is "C", "F", or a list of the axes from the outermost."""
     if order == "C":
-        name, given = (
-            ("zeros", (shape, dtype)) if value is _ZERO else ("full", (shape, value, dtype))
-        )
-        if type(result := shortcuts[name](given, _NO_OPTIONS)) is np.ndarray:
+        if value is _ZERO:
+            result = _quick_zeros((shape, dtype), _NO_OPTIONS)
+        else:
+            result = _quick_full((shape, value, dtype), _NO_OPTIONS)
+        if type(result) is np.ndarray:  # another library's dtype gives that library's array
             return result
     if not _is_large(shape) or not (type(order) is list or order in ("C", "F")):
         return None
@@ -93,23 +93,8 @@ def _filled_like(a: Any, value: Any, dtype: Any, order: Any, subok: Any, shape: 
     )
 
 
-def _has_copies(reps: Any) -> bool:
-    return reps.count(1) < len(reps) if type(reps) in (tuple, list) else bool(np.any(reps != 1))
-
-
 def _are_widths(widths: Any) -> bool:
     """Whether NumPy takes them. We would also crop, and take rows that differ in length."""
-    if type(widths) is int:
-        return widths >= 0
-    if type(widths) is tuple:  # the usual form, without NumPy's microsecond
-        for pair in widths:
-            if type(pair) is not tuple or len(pair) != 2:
-                break
-            before, after = pair
-            if type(before) is not int or type(after) is not int or before < 0 or after < 0:
-                break
-        else:
-            return True
     try:
         array = np.asarray(widths)
     except _REFUSALS:
@@ -124,16 +109,13 @@ def _pad_options(array: Any, mode: Any, given: dict[str, Any]) -> dict[str, Any]
     if mode != "constant":
         is_even = mode in ("reflect", "symmetric") and given == {"reflect_type": "even"}
         return _NO_OPTIONS if mode in _COPYING_MODES and (not given or is_even) else None
-    if array.dtype.kind not in "biufc" and not holds_numbers(array.dtype):
+    if not holds_numbers(array.dtype):
         return None
     if not given:
         return given
     if given.keys() != {"constant_values"}:
         return None
-    values = given["constant_values"]
-    if type(values) is float or (type(values) is int and abs(values) < 2**53):
-        return given
-    values = np.asarray(values)  # as NumPy does, which may round them
+    values = np.asarray(given["constant_values"])  # as NumPy does, which may round them
     return {"constant_values": values} if values.dtype.kind in "biufc" else None
 
 
@@ -227,33 +209,40 @@ def ones_like(
 
 
 def tile(A: Any, reps: Any) -> Any:
+    if (result := _quick_tile((A, reps), _NO_OPTIONS)) is not None:
+        return result
     x = np.asarray(A) if type(A) in _READ_AS_ARRAYS else A
     if type(x) is np.ndarray and type(reps) in _PLAIN_SIZES:
         # With no copies to make, NumPy keeps the order of the input.
-        is_c = x.flags.c_contiguous or _has_copies(reps)
-        if is_c and (result := _gathered("tile", (x, reps))) is not None:
+        is_c = x.flags.c_contiguous or np.any(np.asarray(reps, object) != 1)
+        if is_c and (result := _gathered(_api.tile, x, reps)) is not None:
             return result
     return _numpy["tile"](A, reps)
 
 
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    if (result := _quick_repeat((a, repeats, axis), _NO_OPTIONS)) is not None:
+        return result
     x = np.asarray(a) if type(a) in _READ_AS_ARRAYS else a
-    is_plain = (axis is None or type(axis) is int or isinstance(axis, np.integer)) and (
-        repeats.dtype.kind == "i" or np.can_cast(repeats.dtype, np.intp)
-        if type(repeats) is np.ndarray
-        else type(repeats) in _PLAIN_SIZES
-    )
-    if is_plain and (result := _gathered("repeat", (x, repeats, axis))) is not None:
+    is_plain = type(repeats) in _PLAIN_SIZES and np.can_cast(getattr(repeats, "dtype", int), int)
+    is_one_axis = axis is None or type(axis) is int or isinstance(axis, np.integer)
+    if (
+        is_plain
+        and is_one_axis
+        and (result := _gathered(_api.repeat, x, repeats, axis)) is not None
+    ):
         return result
     return _numpy["repeat"](a, repeats, axis)
 
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+    if (result := _quick_pad((array, pad_width, mode), kwargs)) is not None:
+        return result
     x = np.asarray(array) if type(array) in _READ_AS_ARRAYS else array
     options = _pad_options(x, mode, kwargs) if type(x) is np.ndarray else None
     if options is not None and _are_widths(pad_width):
-        options = {**options, "order": "F"} if x.flags.fnc else options
-        if (result := _gathered("pad", (x, pad_width, mode), options)) is not None:
+        order = "F" if x.flags.fnc else "C"
+        if (result := _gathered(_api.pad, x, pad_width, mode, order=order, **options)) is not None:
             return result
     return _numpy["pad"](array, pad_width, mode, **kwargs)
 

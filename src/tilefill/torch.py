@@ -5,6 +5,7 @@ tilefill refuses, go to PyTorch's own function. Importing this registers tilefil
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -21,6 +22,9 @@ __all__ = ["pad", "pad_sequence"]
 # Taken now, since a program may put our functions in their place.
 _torch_pad, _torch_pad_sequence = torch.nn.functional.pad, torch.nn.utils.rnn.pad_sequence
 _REFUSALS = TypeError, ValueError, OverflowError, RuntimeError
+_FEW = 1 << 16  # elements. PyTorch has padded fewer before we have read the arguments.
+_FEW_ITEMS = 8
+_WIDE = 128  # bytes of one step of a sequence
 _MODES = {theirs: ours for ours, theirs in OWN_MODES.items()}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
@@ -29,7 +33,8 @@ def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:
     """As `torch.nn.functional.pad`."""
-    if _is_plain(input) and not input.requires_grad:  # PyTorch's own backward pass is the quicker
+    # With a gradient, PyTorch's own backward pass is the quicker.
+    if _is_plain(input) and input.numel() >= _FEW and not input.requires_grad:
         try:
             if (result := _padded(input, pad, mode, value)) is not None:
                 return result
@@ -97,12 +102,16 @@ def _order(x: Tensor, mode: str, count: int) -> Literal["C", "K"] | None:
 
 def _batched(items: Any, batch_first: bool, value: Any, side: Any) -> Tensor | None:
     first = items[0]
-    if not set(map(type, items)).issubset(PLAIN_TYPES):
+    is_few = len(items) < _FEW_ITEMS and first.numel() < _FEW
+    # To put time first costs us a second pass, which only short steps make up for.
+    is_wide = not batch_first and math.prod(first.shape[1:]) * first.itemsize >= _WIDE
+    if is_few or is_wide or not first.ndim or not set(map(type, items)).issubset(PLAIN_TYPES):
         return None
     # An empty item has no say in our batch, but it has in PyTorch's.
     if not all(map(Tensor.numel, items)) and len({(x.dtype, x.shape[1:]) for x in items}) > 1:
         return None
-    batch: Tensor = _api.pad_batch(items, _stored(value, first.dtype), axis=0, side=side)
+    axis = 0 if first.ndim > 1 else None  # the same, but quicker
+    batch: Tensor = _api.pad_batch(items, _stored(value, first.dtype), axis=axis, side=side)
     return batch if batch_first else _api.copy(batch.transpose(0, 1))
 
 

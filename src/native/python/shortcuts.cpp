@@ -158,6 +158,38 @@ nb::object fill(const Argument* given) {
   return run_fill(std::move(call), {shape.ptr()}, kernel_names.fill, false);
 }
 
+// The next three are for tilefill.numpy. They take only the calls for which NumPy agrees with us.
+bool is_numpy(Argument x) { return x.object && PyArray_CheckExact(x.object); }
+
+nb::object tile_as_numpy(const Argument* given) {
+  if (!is_numpy(given[0])) return nb::none();
+  return gather(given[0], {}, [&](NativePlan& plan, auto&...) {
+    const auto has_copies = [](const Loop& axis) { return axis.size != axis.length; };
+    return plan.tile(given[1]) &&  // with no copies to make, NumPy keeps the order of the input
+           (PyArray_IS_C_CONTIGUOUS(as_array(given[0].object)) ||
+            std::any_of(plan.axes.begin(), plan.axes.end(), has_copies));
+  });
+}
+
+nb::object repeat_as_numpy(const Argument* given) {
+  return is_numpy(given[0]) && !given[2].is_row() ? repeat(given) : nb::none();
+}
+
+nb::object pad_as_numpy(const Argument* given) {
+  const Argument widths = given[1], value = given[3];
+  if (!is_numpy(given[0]) || !widths.object || PyArray_ISFORTRAN(as_array(given[0].object)))
+    return nb::none();
+  for (Size i = 0; i < widths.count(); ++i) {
+    const Argument pair = widths[i];
+    if (pair.count() != widths[0].count()) return nb::none();
+    for (Size side = 0; side < pair.count(); ++side)
+      if (pair[side].integer() < 0) return nb::none();
+  }
+  constexpr Size kExactInDouble = Size(1) << 53;  // NumPy rounds larger integers another way
+  const bool is_small = value.integer() > -kExactInDouble && value.integer() < kExactInDouble;
+  return !value.object || is_small || PyFloat_CheckExact(value.object) ? pad(given) : nb::none();
+}
+
 struct Shortcut {
   const char* name;
   size_t positional;
@@ -207,6 +239,9 @@ const Shortcut kShortcuts[] = {
        return gather(g[0], g[2], [g](NativePlan& plan, auto&...) { return plan.tile(g[1]); }); }},
     {"repeat", 3, {"x", "repeats", "axis", "out"}, repeat},
     {"pad", 3, {"x", "pad_width", "mode", "constant_values", "value", "out"}, pad},
+    {"numpy.tile", 2, {}, tile_as_numpy},
+    {"numpy.repeat", 3, {}, repeat_as_numpy},
+    {"numpy.pad", 3, {nullptr, nullptr, nullptr, "constant_values"}, pad_as_numpy},
 };
 // clang-format on
 

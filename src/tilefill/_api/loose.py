@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._errors import at_item
 from .._libraries.lookup import adapt, is_library_array
 from .._libraries.opaque import OpaqueAdapter
 from .._libraries.operands import is_opaque_value, operand
@@ -109,7 +108,7 @@ def _converted(reading: Reading, asked: Asked, is_kept: IsKept) -> list[Any]:
             continue
         conversion = asked.conversion(source, own, tuple(x.shape), is_kept)
         x = own.variant(source.own_dtype).array(x) if isinstance(x, np.ndarray) else x
-        items.append(at_item(i, own.converted, x, conversion))
+        items.append(own.converted(x, conversion, f"item {i}"))
     return items
 
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from .._errors import named
 from .._run.adapter import Adapter
 from .._run.job import Target
 from .._values.casting import cast
@@ -96,18 +97,19 @@ class OpaqueJaxAdapter(JaxAdapter, OpaqueAdapter):
     def array(self, values: Any) -> Any:
         return jnp.asarray(values, self.dtype)
 
-    def cast_array(self, x: Any, source: Adapter) -> Any:
+    def cast_array(self, x: Any, source: Adapter, name: str = "x") -> Any:
         if not source.holds_same_elements(self) and Conversion(source, self).may_fail:
             zero = x.dtype.type(0)
             extremes = jnp.stack([jnp.min(x, initial=zero), jnp.max(x, initial=zero)])
-            if isinstance(extremes, jax.core.Tracer):
-                jax.debug.callback(self._check, extremes)
-            else:
-                self._check(extremes)
-        return self.array(x)
 
-    def _check(self, values: Any) -> None:
-        cast(np.asarray(values), self.dtype)
+            def check(values: Any) -> None:
+                named(name, cast, np.asarray(values), self.dtype)
+
+            if isinstance(extremes, jax.core.Tracer):
+                jax.debug.callback(check, extremes)
+            else:
+                check(extremes)
+        return self.array(x)
 
     def arange(self, size: int) -> Any:
         return jnp.arange(size)

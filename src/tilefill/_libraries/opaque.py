@@ -38,8 +38,8 @@ class OpaqueAdapter(Adapter):
         """Host elements, a symbol or an array, of this dtype, as an array on this device."""
         raise NotImplementedError
 
-    def cast_array(self, x: Any, source: Adapter) -> Any:
-        """By the casting rule, whose check must wait until there are values."""
+    def cast_array(self, x: Any, source: Adapter, name: str = "x") -> Any:
+        """By the casting rule. Its check waits for the values, and its error names `name`."""
         raise NotImplementedError
 
     def arange(self, size: int) -> Any:
@@ -73,18 +73,18 @@ class OpaqueAdapter(Adapter):
         x = self.converted(x, job.conversion)
         return self.deliver(self.gathered(plan, x, job.constant, job.counts, job.order), out)
 
-    def converted(self, x: Any, conversion: Conversion | None) -> Any:
+    def converted(self, x: Any, conversion: Conversion | None, name: str = "x") -> Any:
         if conversion is None:
             return x
         source: Any = conversion.source
         if conversion.factors is None:
-            return self.cast_array(x, source)
+            return self.cast_array(x, source, name)
         working = self.variant(working_dtype(self))
         x = working.cast_array(x, source)
         rows = zip(conversion.steps, self.steps, conversion.factors, strict=True)
         for is_taken, step, factor in rows:
             x = step(x, working.array(factor)) if is_taken else x
-        return self.cast_array(x, working)
+        return self.cast_array(x, working, name)
 
     def gathered(
         self,
@@ -112,12 +112,19 @@ class OpaqueAdapter(Adapter):
         """Padded in a mode that copies. Compilers make slow code of one `take` of a whole axis."""
         for i, (before, after) in enumerate(widths):
             length = x.shape[i]
-            borders = Axis(kind, before, length, -before), Axis(kind, after, length, length)
-            first, last = [
-                [] if self.surely(b.size == 0) else [self._taken(x, b, i)] for b in borders
-            ]
+            first = self._border(x, Axis(kind, before, length, -before), i, slice(1))
+            last = self._border(x, Axis(kind, after, length, length), i, slice(-1, None))
             x = self.functions.concatenate([*first, x, *last], i) if first or last else x
         return x
+
+    def _border(self, x: Any, axis: Axis, i: int, edge: slice) -> list[Any]:
+        """In a list, which is empty if the border is."""
+        if self.surely(axis.size == 0):
+            return []
+        if axis.map is not EDGE:
+            return [self._taken(x, axis, i)]
+        shape = (*x.shape[:i], axis.size, *x.shape[i + 1 :])
+        return [self.functions.broadcast_to(_part(x, i, edge), shape)]
 
     def _taken(self, x: Any, axis: Axis, i: int) -> Any:
         return self.take(x, axis.source_index(self.arange(axis.size)), i)
@@ -158,7 +165,7 @@ class OpaqueAdapter(Adapter):
                 x = self._taken(x, framed if is_constant else axis, i)
             elif not self.surely(x.shape[i] == axis.size):
                 first = axis.start + widths[i][0]
-                x = x[(*[slice(None)] * i, slice(first, first + axis.size))]
+                x = _part(x, i, slice(first, first + axis.size))
         return x
 
     def _growth(self, axis: Axis) -> tuple[int, int] | None:
@@ -193,3 +200,7 @@ class OpaqueAdapter(Adapter):
         with np.errstate(over="ignore"):
             is_exact = not isinstance(number, complex) and float(np.float32(number)) == number
         return +number if is_exact else None  # a bool as an int, which more tracers take
+
+
+def _part(x: Any, i: int, part: slice) -> Any:
+    return x[(*[slice(None)] * i, part)]

@@ -61,7 +61,7 @@ def _opaque_operand(value: Any, adapter: OpaqueAdapter) -> Any:
             f"the value is {own.library}'s but the result is {adapter.library}'s; convert it"
         )
     adapter.cast(own.values(np.empty(0, own.dtype)))  # refuses a complex value for a real dtype
-    return adapter.array(adapter.cast_array(array, own))
+    return adapter.array(adapter.cast_array(array, own, "value"))
 
 
 def _leaves(value: Any, depth: int = 0) -> Iterator[Any]:

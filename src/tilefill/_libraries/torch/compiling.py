@@ -50,7 +50,7 @@ def _for_graph(value: Any, depth: int = 0) -> Any:
         if torch.compiler.is_exporting():  # which would save a fake tensor in its place
             return _constant(tensor)
         is_size = tensor.ndim == 0 and tensor.dtype is torch.int64
-        return guard_scalar(value.item()) if is_size else tensor
+        return guard_scalar(tensor.item()) if is_size else tensor
     if value is None or isinstance(value, _AS_THEY_ARE):
         return value
     if isinstance(value, (type, np.dtype)):

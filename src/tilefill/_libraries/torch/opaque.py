@@ -4,6 +4,7 @@ import itertools
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         is_home = (tensor.dtype, tensor.device) == (self.torch_dtype, self.torch_device)
         return tensor if is_home else tensor.to(**home)
 
-    def cast_array(self, x: Tensor, source: Adapter) -> Tensor:
+    def cast_array(self, x: Tensor, source: Adapter, name: str = "x") -> Tensor:
         if source.holds_same_elements(self):
             return x
         may_fail = Conversion(source, self).may_fail
@@ -93,11 +94,12 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         rounds_twice = is_wide and self.torch_dtype.is_floating_point and self.dtype.itemsize < 4
         if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             if may_fail:  # a saved program must not need our operators
-                _assert_fits(x, self.torch_dtype)
+                _assert_fits(x, self.torch_dtype, name)
         elif may_fail or rounds_twice:
             from .operators import cast
 
-            return cast(x if self.torch_dtype.is_floating_point else x.detach(), self.torch_dtype)  # type: ignore[no-any-return]
+            x = x if self.torch_dtype.is_floating_point else x.detach()
+            return cast(x, self.torch_dtype, name)  # type: ignore[no-any-return]
         return x.to(self.torch_dtype)
 
     def arange(self, size: int) -> Tensor:
@@ -138,10 +140,9 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         if not job.result.is_opaque:  # only `out` is
             return self.deliver(self.array(execute(job)), out)
         if self._model is not None and isinstance(job.source, np.ndarray):
-            home: dict[str, Any] = {"dtype": self.torch_dtype, "device": self.torch_device}
-            job.source = self._model.new_empty(job.source.shape, **home).copy_(
-                self.array(job.source)
-            )
+            value = self.array(job.source)
+            cell = self._model.new_empty(value.shape, dtype=value.dtype, device=value.device)
+            job = replace(job, source=cell.copy_(value))
         if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             return OpaqueAdapter.record(self, job, out)
         # It warns of each check on a size, though none of them changes what is recorded.
@@ -170,11 +171,13 @@ def _unwatched(step: Callable[[Any], NDArray[Any]], argument: Any) -> NDArray[An
         return thread.submit(step, argument).result()
 
 
-def _assert_fits(x: Tensor, dtype: torch.dtype) -> None:
+def _assert_fits(x: Tensor, dtype: torch.dtype, name: str) -> None:
     wide = x.detach().double()
     if dtype.is_floating_point:
         fits = ~(wide.abs() > torch.finfo(dtype).max)
     else:
         limits = torch.iinfo(dtype)
         fits = (wide.trunc() >= float(limits.min)) & (wide.trunc() < float(limits.max + 1))
-    torch._assert_async(fits.all(), f"cannot store an element as {dtype}; use a wider dtype")
+    torch._assert_async(
+        fits.all(), f"{name}: cannot store an element as {dtype}; use a wider dtype"
+    )

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._errors import named
 from ..._plan import Axis, Map, Plan, rules
 from ..._run.execute import execute
 from ..._run.job import gather_job
@@ -56,13 +57,13 @@ def _pad_batch(items: list[Tensor], constant: Tensor, shape: list[int], left: bo
 
 
 @torch.library.custom_op("tilefill::cast", mutates_args=())
-def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+def cast(x: Tensor, dtype: torch.dtype, name: str) -> Tensor:
     """By the casting rule. Compiled and transformed code calls it once there are values."""
     own, result = (plain_adapter(each, CPU) for each in (x.dtype, dtype))
     values = own.to_numpy(x.resolve_conj().resolve_neg())
-    return result.from_numpy(result.cast(values).copy()).to(x.device)
+    return result.from_numpy(named(name, result.cast, values).copy()).to(x.device)
 
 
-cast.register_fake(lambda x, dtype: x.new_empty(x.shape, dtype=dtype))
-cast.register_vmap(lambda _, axes, x, dtype: (cast(x, dtype), axes[0]))
-cast.register_autograd(lambda _, gradient: (gradient, None))  # autograd casts it back
+cast.register_fake(lambda x, dtype, _: x.new_empty(x.shape, dtype=dtype))
+cast.register_vmap(lambda _, axes, *arguments: (cast(*arguments), axes[0]))
+cast.register_autograd(lambda _, gradient: (gradient, None, None))  # autograd casts it back
