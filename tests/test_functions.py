@@ -170,3 +170,20 @@ def test_results_are_ordinary_arrays():
     result = tilefill.tile(np.arange(100_000), 1)
     result.resize(200_000, refcheck=False)
     assert result[99_999] == 99_999 and not result[100_000:].any()
+
+
+@pytest.mark.parametrize("shape", [4, (), [3, 4], (np.int8(2), 3, 4)])
+@pytest.mark.parametrize("order", ["C", "F", "K"])
+def test_like_with_another_shape(shape, order):
+    for name, value in [("full_like", [7]), ("zeros_like", []), ("ones_like", [])]:
+        options = {"order": order, "shape": shape, "device": "cpu"}
+        result, expected = (getattr(xp, name)(X.T, *value, **options) for xp in (tilefill, np))
+        assert np.array_equal(result, expected) and result.flags.owndata
+        assert (result.dtype, result.strides) == (expected.dtype, expected.strides)
+
+
+def test_like_refuses_a_bad_shape_or_device():
+    with pytest.raises(ValueError, match="zeros_like: sizes cannot be negative"):
+        tilefill.zeros_like(X, shape=-1)
+    with pytest.raises(ValueError, match="cannot be put on device 'cuda'"):
+        tilefill.ones_like(X, device="cuda")

@@ -5,7 +5,8 @@ tilefill refuses, go to NumPy's own function.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from ._tilefill_native import permute, shortcuts
 from ._values.casting import holds_numbers
 
 __all__ = ["full", "full_like", "ones", "ones_like", "pad", "repeat", "tile", "zeros", "zeros_like"]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Taken now, since a program may put our functions in their place.
 _numpy: dict[str, Any] = {name: getattr(np, name) for name in __all__}
@@ -123,6 +126,17 @@ def _is_host(device: Any) -> bool:
     return device is None or (type(device) is str and device == "cpu")
 
 
+def _as(model: Function) -> Callable[[Any], Function]:
+    """Lends the types of NumPy's function, and its docstring, which numpy.ma reads on import."""
+
+    def documented(function: Any) -> Any:
+        function.__doc__ = model.__doc__
+        return function
+
+    return documented
+
+
+@_as(np.full)
 def full(
     shape: Any,
     fill_value: Any,
@@ -138,6 +152,7 @@ def full(
     return _numpy["full"](shape, fill_value, dtype, order, device=device, like=like)
 
 
+@_as(np.zeros)
 def zeros(
     shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
@@ -147,6 +162,7 @@ def zeros(
     return _numpy["zeros"](shape, dtype, order, device=device, like=like)
 
 
+@_as(np.ones)
 def ones(
     shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
@@ -159,6 +175,7 @@ def ones(
     return _numpy["ones"](shape, dtype, order, device=device, like=like)
 
 
+@_as(np.full_like)
 def full_like(
     a: Any,
     fill_value: Any,
@@ -177,6 +194,7 @@ def full_like(
     return _numpy["full_like"](a, fill_value, dtype, order, subok, shape, device=device)
 
 
+@_as(np.zeros_like)
 def zeros_like(
     a: Any,
     dtype: Any = None,
@@ -194,6 +212,7 @@ def zeros_like(
     return _numpy["zeros_like"](a, dtype, order, subok, shape, device=device)
 
 
+@_as(np.ones_like)
 def ones_like(
     a: Any,
     dtype: Any = None,
@@ -208,6 +227,7 @@ def ones_like(
     return _numpy["ones_like"](a, dtype, order, subok, shape, device=device)
 
 
+@_as(np.tile)
 def tile(A: Any, reps: Any) -> Any:
     if (result := _quick_tile((A, reps), _NO_OPTIONS)) is not None:
         return result
@@ -220,6 +240,7 @@ def tile(A: Any, reps: Any) -> Any:
     return _numpy["tile"](A, reps)
 
 
+@_as(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if (result := _quick_repeat((a, repeats, axis), _NO_OPTIONS)) is not None:
         return result
@@ -235,6 +256,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     return _numpy["repeat"](a, repeats, axis)
 
 
+@_as(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
     if (result := _quick_pad((array, pad_width, mode), kwargs)) is not None:
         return result
@@ -245,7 +267,3 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
         if (result := _gathered(_api.pad, x, pad_width, mode, order=order, **options)) is not None:
             return result
     return _numpy["pad"](array, pad_width, mode, **kwargs)
-
-
-for _name, _function in _numpy.items():  # numpy.ma reads these as it loads, even from our functions
-    globals()[_name].__doc__ = _function.__doc__

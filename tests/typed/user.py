@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import tilefill
+import tilefill.numpy
+import tilefill.torch
 from tilefill import Quantization, QuantizedArray, kernels
 
 Floats = NDArray[np.float32]
@@ -99,6 +101,12 @@ def wrappers_take_ordinary_calls(tensor: Tensor) -> None:
     torch.compile(tilefill.tile)(tensor, 2)
     torch.compile(tilefill.pad)(tensor, 1, "edge")
     torch.compile(tilefill.full)(2, 1.5)
+
+
+def stand_ins_have_their_librarys_types(floats: Floats, tensor: Tensor) -> None:
+    assert_type(tilefill.numpy.tile(floats, 2), Floats)
+    assert_type(tilefill.torch.pad(tensor, (1, 1)), Tensor)
+    assert_type(tilefill.zeros_like(tensor, shape=(2, 3), device="meta"), Tensor)
 
 
 def kernels_are_typed(floats: Floats) -> None:
