@@ -26,9 +26,9 @@ def run() -> None:
         "reflect a clip": (pads, torch.rand(1, 160_000), (200, 200), "reflect"),
         "circular feature maps": (pads, maps, (2,) * 4, "circular"),
         "pad_sequence of tokens": (batches, tokens, True),
-        "the same, time first": (batches, tokens, False),
+        "tokens, time first": (batches, tokens, False),
         "pad_sequence of frames": (batches, frames, True),
-        "the same, time first ": (batches, frames, False),
+        "frames, time first": (batches, frames, False),
         "pad_sequence of two": (batches, tokens[:2], True),
     }
     table = Table("tilefill.torch (µs)", "call", "tilefill", "PyTorch's", "speed-up")

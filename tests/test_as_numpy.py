@@ -14,6 +14,7 @@ import pytest
 from hypothesis import strategies as st
 from support.properties import for_all
 
+import tilefill
 import tilefill.numpy as ours
 
 NUMPYS_TESTS = [
@@ -145,6 +146,8 @@ IMAGE = np.arange(200 * 300 * 3, dtype=np.uint8).reshape(200, 300, 3)
         lambda np_, x: np_.full(x.shape, np.arange(x.shape[-1]), "f4", "F"),
         lambda np_, x: np_.full(list(x.shape), "text"),
         lambda np_, x: np_.zeros(x.shape, order="F"),
+        lambda np_, x: np_.ones(np.array(x.shape, np.uint16)),
+        lambda np_, x: np_.repeat(np.float32(1), np.uint16(5000)),
         lambda np_, x: np_.ones(x.shape, np.int16, device="cpu"),
         lambda np_, x: np_.full_like(x, 2.5),
         lambda np_, x: np_.zeros_like(x, "f2"),
@@ -172,6 +175,20 @@ def test_ordinary_calls_run_on_our_kernels(call, x, monkeypatch):
     result = call(ours, x)
     assert (result.dtype, result.strides) == (expected.dtype, expected.strides)
     assert np.array_equal(result, expected) and result.flags.owndata
+
+
+def test_what_a_chosen_back_end_cannot_do_goes_to_numpy(restored_registry):
+    tilefill.kernels.register_backend("partial")
+    with tilefill.use_backend("partial"):
+        assert ours.tile(np.arange(2), 2).tolist() == [0, 1, 0, 1]
+
+
+def test_in_numpys_place_on_the_numpy_back_end(monkeypatch):
+    for name in ours.__all__:
+        monkeypatch.setattr(np, name, getattr(ours, name))
+    with tilefill.use_backend("numpy"):
+        assert np.repeat(np.arange(2), [1, 2]).tolist() == [0, 1, 1]
+        assert np.pad(np.tile(np.ones(5000), 2), 1, "edge").sum() == 10_002
 
 
 def test_other_libraries_get_their_calls():

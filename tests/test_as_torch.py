@@ -13,6 +13,7 @@ import tilefill
 import tilefill.torch as ours
 
 DTYPES = [torch.uint8, torch.int64, torch.float16, torch.bfloat16, torch.float32, torch.complex64]
+DTYPES += [torch.bool, torch.uint16]
 VALUES = [0, 1, -1, 300, 2**60 + 7, 2.75, -0.0, 1 + 2**-8 + 2**-30, 1e10, float("inf"), True, "x"]
 
 
@@ -50,7 +51,7 @@ def test_pytorchs_own_samples():
 
     count = 0
     for op in [op for op in op_db if op.name == "nn.functional.pad"]:
-        for dtype in op.supported_dtypes("cpu") & {*DTYPES, torch.bool, torch.float64}:
+        for dtype in op.supported_dtypes("cpu") & {*DTYPES, torch.float64}:
             for sample in op.sample_inputs("cpu", dtype):
                 x, given = sample.input, sample.args
                 layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.ndim)

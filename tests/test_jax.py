@@ -117,6 +117,13 @@ def test_a_traced_value_makes_the_result_traced():
     assert jax.grad(lambda value: call(value).sum())(2.0) == 6
 
 
+def test_a_traced_value_narrows_nothing():
+    for call in (lambda v: tilefill.pad([2**40], 1, value=v), lambda v: tilefill.full(2, v, "i8")):
+        with pytest.raises(TypeError, match="would narrow"):
+            jax.jit(call)(1)
+    assert jax.jit(lambda v: tilefill.full(2, (v, 2.5)))(1).tolist() == [1, 2.5]
+
+
 def test_a_batch_may_be_placed_at_traced_starts():
     place = jax.jit(lambda x, at: tilefill.pad_batch(x, shape=2, at=at))
     assert place(jnp.array([[1, 2], [3, 4]]), jnp.array([-1, 1])).tolist() == [[2, 0], [0, 3]]

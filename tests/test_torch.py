@@ -304,11 +304,22 @@ def test_a_result_with_a_gradient_may_be_changed_in_place(dtype, length):
     assert x.grad[:3].tolist() == [10, 8, 8]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [tilefill.copy, lambda x: tilefill.pad(x, 1), lambda x: tilefill.pad_batch([x, x.detach()])],
+)
+def test_gradients_that_accumulate_share_no_memory(call):
+    x, y = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
+    for _ in range(2):
+        ((call(x) + call(y)) * 2).sum().backward()
+    assert x.grad.tolist() == y.grad.tolist() == [4, 4]
+
+
 def test_opcheck():
     x, value = torch.rand(3, requires_grad=True), torch.tensor(2.0)
     for operator, arguments in [
         (torch.ops.tilefill.gather, (x, value, None, "Pad", [3, 6, 3, -1, 1, 1], False, False)),
-        (torch.ops.tilefill.cast, (x.double(), torch.float16, "x")),
+        (torch.ops.tilefill.cast, (x.detach().double(), torch.float16, "x")),
         (
             torch.ops.tilefill.pad_batch,
             ([x, torch.rand(1, requires_grad=True)], value, [2, 4], True),

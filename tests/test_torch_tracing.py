@@ -365,18 +365,88 @@ def test_writing_in_place(trace):
     assert trace(call, torch.tensor([1.0, 2.0])).tolist() == expected
 
 
+def narrowed(x):
+    return tilefill.copy(x, torch.bfloat16)
+
+
 @pytest.mark.parametrize("name", ["compile", "vmap"])
 def test_a_narrow_float_is_rounded_once(name):
-    x = torch.tensor([1 + 2**-8 + 2**-30], dtype=torch.float64, requires_grad=True)
-    result = TRACERS[name](lambda x: tilefill.copy(x, torch.bfloat16), x)
-    assert result.tolist() == [1 + 2**-7] and torch.autograd.grad(result.sum(), x)[0] == 1
+    values = [1 + 2**-8 + 2**-30, -0.0, -np.inf]
+    x = torch.tensor(values, dtype=torch.float64, requires_grad=True)
+    result = TRACERS[name](narrowed, x)
+    assert repr(result.tolist()) == repr([1 + 2**-7, -0.0, -np.inf])
+    assert torch.autograd.grad(result[0], x)[0].tolist() == [1, 0, 0]
+
+
+def test_a_narrow_float_has_gradients_in_torch_func():
+    x = torch.ones(2, dtype=torch.float64)
+    assert torch.func.jvp(narrowed, (x,), (3 * x,))[1].tolist() == [3, 3]
+    assert torch.func.grad(lambda x: narrowed(x).sum())(x).tolist() == [1, 1]
+
+
+def test_inductor_never_returns_the_input_itself():
+    def copies(x):
+        return [
+            tilefill.copy(x),
+            tilefill.copy(x, scale=1, mean=0, std=(1, 1, 1)),
+            tilefill.pad(x, {0: (-1, 0)}),
+            tilefill.pad(x, {0: (-1, 0)}, "edge"),
+            tilefill.pad_batch([x]),
+            tilefill.repeat(x, 1),
+            tilefill.tile(x, 1),
+        ]
+
+    x = tensor(4)
+    for result in whole(copies, "inductor")(x):
+        assert not np.shares_memory(result.numpy(), x.numpy())
+
+
+@pytest.mark.parametrize("name", ["compile", "export", "vmap"])
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.float16, torch.float8_e4m3fn])
+def test_rare_dtypes_and_autocast(name, dtype):
+    def call(x):
+        return tilefill.pad_batch([tilefill.pad(x, 1, "reflect"), tilefill.repeat(x, [2, 1])], 3)
+
+    with torch.autocast("cpu"):
+        result = TRACERS[name](call, torch.tensor([1, 2]).to(dtype))
+    assert result.dtype == dtype and result.tolist() == [[2, 1, 2, 1], [1, 1, 2, 3]]
+
+
+def test_compile_takes_numpys_integers_as_values_without_compiling_again():
+    counter = CompileCounterWithBackend("aot_eager")
+    pad = whole(lambda x, values: tilefill.pad(x, 1, value=values[0]), counter)
+    x = torch.ones(1, dtype=torch.uint8)
+    assert [pad(x, np.array([n]))[0] for n in range(3)] == [0, 1, 2] and counter.frame_count == 1
+
+
+@every_tracer
+def test_lists_that_hold_tensors(trace):
+    def call(x):
+        return tilefill.pad_batch([tilefill.full(2, (x[0], 2.5), like=x), [3]])
+
+    assert trace(call, torch.tensor([1])).tolist() == [[1, 2.5], [3, 0]]
+    with pytest.raises(Exception, match="at must be whole numbers"):
+        trace(lambda x: tilefill.pad_batch([x], shape=2, at=[x[0]]), torch.tensor([0.5]))
+
+
+def test_a_batch_takes_its_order_from_an_item_that_has_one():
+    x = torch.ones(2, 3).as_subclass(Image)
+    assert tilefill.pad_batch([x[:1, :1], x.T], order="K").stride() == (6, 1, 3)
+
+
+def test_plain_tensors_go_into_numpy_beside_forward_mode():
+    x, out = torch.ones(1), np.zeros(2, np.float32)
+    with forward_ad.dual_level():
+        assert tilefill.tile(x, 2, out=out).tolist() == [1, 1]
+        with pytest.raises(TypeError, match="NumPy out"):
+            tilefill.tile(forward_ad.make_dual(x, x), 2, out=out)
 
 
 def test_plain_arrays_go_into_a_subclass():
     out = torch.zeros(2, 2).as_subclass(Image)
     assert tilefill.pad_batch([[1], [2, 3]], out=out) is out and out.tolist() == [[1, 0], [2, 3]]
     assert tilefill.tile(np.float32([4, 5]), (2, 1), out=out).tolist() == [[4, 5]] * 2
-    with pytest.raises(TypeError, match="NumPy out"):
+    with pytest.raises(TypeError, match="cannot reach"):
         tilefill.copy(out, out=np.zeros((2, 2), np.float32))
     assert type(tilefill.zeros_like(out)) is Image
 

@@ -27,8 +27,9 @@ _REFUSALS = TypeError, ValueError, OverflowError
 _FEW = 4096  # elements. Without a shortcut, NumPy fills fewer before we have begun.
 _ZERO: Any = object()  # as a value: zero bytes, which in a string are not "0"
 _NO_OPTIONS: dict[str, Any] = {}
-_READ_AS_ARRAYS = list, tuple, int, float
-_PLAIN_SIZES = int, tuple, list, np.ndarray, np.int64, np.int32
+_INTEGERS = {int, *[np.dtype(code).type for code in np.typecodes["AllInteger"]]}
+_READ_AS_ARRAYS = {list, tuple, float, np.float32, np.float64, *_INTEGERS}
+_PLAIN_SIZES = {tuple, list, np.ndarray, *_INTEGERS}
 _COPYING_MODES = "edge", "reflect", "symmetric", "wrap"
 
 
@@ -75,7 +76,8 @@ def _filled(shape: Any, value: Any, dtype: Any, order: Any) -> Any:
 
 def _is_large(shape: Any) -> bool:
     try:
-        return bool((math.prod(shape) if isinstance(shape, (tuple, list)) else shape) >= _FEW)
+        is_row = isinstance(shape, (tuple, list)) or getattr(shape, "ndim", 0) > 0
+        return (math.prod(map(int, shape)) if is_row else int(shape)) >= _FEW
     except _REFUSALS:
         return False
 
@@ -112,7 +114,7 @@ def _pad_options(array: Any, mode: Any, given: dict[str, Any]) -> dict[str, Any]
     if mode != "constant":
         is_even = mode in ("reflect", "symmetric") and given == {"reflect_type": "even"}
         return _NO_OPTIONS if mode in _COPYING_MODES and (not given or is_even) else None
-    if not holds_numbers(array.dtype):
+    if not holds_numbers(array.dtype) or array.dtype.names:
         return None
     if not given:
         return given
@@ -246,7 +248,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         return result
     x = np.asarray(a) if type(a) in _READ_AS_ARRAYS else a
     is_plain = type(repeats) in _PLAIN_SIZES and np.can_cast(getattr(repeats, "dtype", int), int)
-    is_one_axis = axis is None or type(axis) is int or isinstance(axis, np.integer)
+    is_one_axis = axis is None or type(axis) in _INTEGERS
     if (
         is_plain
         and is_one_axis

@@ -6,7 +6,7 @@ tilefill refuses, go to PyTorch's own function. Importing this registers tilefil
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import torch
@@ -21,11 +21,14 @@ __all__ = ["pad", "pad_sequence"]
 
 # Taken now, since a program may put our functions in their place.
 _torch_pad, _torch_pad_sequence = torch.nn.functional.pad, torch.nn.utils.rnn.pad_sequence
-_REFUSALS = TypeError, ValueError, OverflowError, RuntimeError
+_REFUSALS = TypeError, ValueError, OverflowError, RuntimeError, MemoryError
 _FEW = 1 << 16  # elements. PyTorch has padded fewer before we have read the arguments.
 _FEW_ITEMS = 8
 _WIDE = 128  # bytes of one step of a sequence
 _MODES = {theirs: ours for ours, theirs in OWN_MODES.items()}
+# Those that PyTorch pads in every mode.
+_DTYPES = {torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.complex64}
+_DTYPES |= {torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex128}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -34,13 +37,9 @@ def pad(
 ) -> Tensor:
     """As `torch.nn.functional.pad`."""
     # With a gradient, PyTorch's own backward pass is the quicker.
-    if _is_plain(input) and input.numel() >= _FEW and not input.requires_grad:
-        try:
-            if (result := _padded(input, pad, mode, value)) is not None:
-                return result
-        except _REFUSALS:
-            pass
-    return _torch_pad(input, pad, mode, value)
+    is_ours = _is_plain(input) and input.numel() >= _FEW and not input.requires_grad
+    result = _tried(_padded, input, pad, mode, value) if is_ours else None
+    return _torch_pad(input, pad, mode, value) if result is None else result
 
 
 def pad_sequence(
@@ -50,17 +49,17 @@ def pad_sequence(
     padding_side: str = "right",
 ) -> Tensor:
     """As `torch.nn.utils.rnn.pad_sequence`."""
-    is_row = type(sequences) in (list, tuple) and len(sequences) > 0
-    is_plain = is_row and _is_plain(sequences[0]) and type(batch_first) is bool
-    if is_plain and padding_side in ("left", "right"):
-        try:
-            if (
-                result := _batched(sequences, batch_first, padding_value, padding_side)
-            ) is not None:
-                return result
-        except _REFUSALS:
-            pass
-    return _torch_pad_sequence(sequences, batch_first, padding_value, padding_side)
+    arguments = sequences, batch_first, padding_value, padding_side
+    is_ours = type(sequences) in (list, tuple) and len(sequences) > 0 and _is_plain(sequences[0])
+    result = _tried(_batched, *arguments) if is_ours else None
+    return _torch_pad_sequence(*arguments) if result is None else result
+
+
+def _tried(step: Callable[..., Tensor | None], *arguments: Any) -> Tensor | None:
+    try:
+        return step(*arguments)
+    except _REFUSALS:
+        return None
 
 
 def _is_plain(x: Any) -> bool:
@@ -77,9 +76,12 @@ def _padded(x: Tensor, flat: Any, mode: Any, value: Any) -> Tensor | None:
     # PyTorch crops before it pads, and with nothing to pad keeps the input's strides.
     if min(flat) < 0 or not max(flat) or count > len(shape) or 0 in shape:
         return None
-    if mode != "constant" and (value or not all(conditions_of_own_pad(x, flat, mode))):
-        return None
-    if (order := _order(x, mode, count)) is None:
+    if mode == "constant":
+        is_taken = x.dtype in _DTYPES or x.dtype is torch.bool
+    else:
+        is_taken = x.dtype in _DTYPES and value in (None, 0)
+        is_taken = is_taken and all(conditions_of_own_pad(x, flat, mode))
+    if not is_taken or (order := _order(x, mode, count)) is None:
         return None
     widths = [(0, 0)] * (len(shape) - count) + [*zip(flat[-2::-2], flat[::-2], strict=True)]
     options: dict[str, Any] = {} if order == "C" else {"order": order}
@@ -101,6 +103,8 @@ def _order(x: Tensor, mode: str, count: int) -> Literal["C", "K"] | None:
 
 
 def _batched(items: Any, batch_first: bool, value: Any, side: Any) -> Tensor | None:
+    if type(batch_first) is not bool or side not in ("left", "right"):
+        return None
     first = items[0]
     is_few = len(items) < _FEW_ITEMS and first.numel() < _FEW
     # To put time first costs us a second pass, which only short steps make up for.

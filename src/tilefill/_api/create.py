@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._libraries.creation import adapter_for
-from .._libraries.lookup import adapt, adapt_target, adapt_value
-from .._libraries.operands import operand, traced_with
+from .._libraries.lookup import adapt, adapt_target
+from .._libraries.operands import natural_adapter, operand, traced_with
 from .._plan import Shape, rules
 from .._run.adapter import Adapter
 from .._run.execute import execute
@@ -92,7 +92,7 @@ def full(
     """
     shape = integers(shape, "sizes")
     if inferred := dtype is None:
-        own, _ = adapt_value(fill_value)
+        own = natural_adapter(fill_value)
         dtype = np.float32 if own.quantization and like is not None else own.element
         quantization = quantization or (own.quantization if like is None else None)
     adapter = adapter_for(dtype, like, device, quantization, inferred=inferred)

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._libraries.lookup import adapt, is_library_array
 from .._libraries.opaque import OpaqueAdapter
-from .._libraries.operands import is_opaque_value, operand
+from .._libraries.operands import is_opaque_value, natural_adapter, operand
 from .._plan import Axis, Plan, Shape, rules
 from .._plan.layout import check_size, memory_order
 from .._plan.maps import CONSTANT
@@ -58,7 +57,7 @@ class LooseBatch(NamedTuple):
             constants = [constant] * shape[0]
         items = _converted(self.reading, asked, self._is_kept)
         rows = zip(self.slots, items, constants, strict=True)
-        batch = own.functions.stack([own.gathered(Plan("Pad", axes), *row) for axes, *row in rows])
+        batch = own.stack([own.gathered(Plan("Pad", axes), *row) for axes, *row in rows])
         return own.gapless(batch, self._order(order, own), copy=False)
 
     def mask(self, result: Adapter) -> Any:
@@ -67,7 +66,7 @@ class LooseBatch(NamedTuple):
             axes = tuple([slot[i] for i in ((0,) if self.axes is None else sorted(self.axes))])
             ones = own.functions.broadcast_to(own.array(own.one()), [each.length for each in axes])
             masks.append(own.gathered(Plan("Pad", axes), ones, own.zero()))
-        return own.functions.stack(masks)
+        return own.stack(masks)
 
     def _is_kept(self, axis: int) -> bool:
         own = _home(self.reading)
@@ -75,7 +74,9 @@ class LooseBatch(NamedTuple):
         return all(own.surely(each.start == 0) and each.size == each.length for each in filled)
 
     def _order(self, order: Any, own: Adapter) -> Shape | None:
-        _, x = self.reading.loose[0]
+        # The stride of an axis of length 1 says nothing.
+        arrays = [x for _, x in self.reading.loose]
+        x = min(arrays, key=lambda x: sum(type(length) is int and length < 2 for length in x.shape))
         if not isinstance(order, str) or order != "K":
             return axis_order(order, own, x.ndim + 1)
         if not own.has_strides or isinstance(x, np.ndarray):
@@ -89,7 +90,7 @@ def joined(reading: Reading, advice: str) -> Any:
     first = _check_other_axes(shapes, (0,), advice)
     items = _converted(reading, AS_THEY_ARE.asked, lambda _: True)
     rows = [x if any(x.shape) else x.reshape(0, *first[1:]) for x in items]
-    return own.deliver(own.functions.concatenate(rows), None)
+    return own.deliver(own.concatenate(rows), None)
 
 
 def _home(reading: Reading) -> OpaqueAdapter:
@@ -129,7 +130,6 @@ def _starts_at(at: Any, count: int, axes: Shape | None, rank: int, own: OpaqueAd
     axes = tuple(range(rank)) if axes is None else axes
     whole = own.variant(int, inferred=True)
     positions: Any = operand(at, whole)
-    element = adapt(at)[0].element if is_library_array(at) else whole.element
-    check_at(at, tuple(positions.shape), element, count, len(axes))
+    check_at(at, tuple(positions.shape), natural_adapter(at).element, count, len(axes))
     rows = positions.reshape(count, len(axes))
     return [[-row[axes.index(i)] if i in axes else 0 for i in range(rank)] for row in rows]

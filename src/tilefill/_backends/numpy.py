@@ -109,7 +109,7 @@ def _indices(axis: Axis, counts: Counts | None) -> NDArray[np.intp]:
     if counts is None or axis.map is not COUNTS:
         return np.asarray(axis.source_index(np.arange(axis.size)))
     if axis.size == counts.total:
-        return np.repeat(np.arange(axis.length), counts.values)
+        return np.arange(axis.length).repeat(counts.values)  # np.repeat may be tilefill.numpy's
     positions = axis.start + axis.step * np.arange(axis.size)
     return np.searchsorted(np.cumsum(counts.values), positions, side="right")
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from .._run.adapter import Adapter
 from .._run.job import Target
-from .._values.reading import as_value
 from . import numpy
 from .numpy import NumpyAdapter
 
@@ -65,13 +64,6 @@ def adapt(x: Any) -> tuple[Adapter, Any]:
     if kind is np.ndarray:
         return NumpyAdapter(x.dtype), x
     return (by_type.get(kind) or _find(x))(x)
-
-
-def adapt_value(value: Any) -> tuple[Adapter, Any]:
-    """As `adapt`, for a value to fill with: a dictionary or a set is then one object."""
-    if kind := symbol_type(value):
-        value = kind()
-    return adapt(value if is_library_array(value) else as_value(value))
 
 
 def adapt_target(out: Any) -> Target:

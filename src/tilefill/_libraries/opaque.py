@@ -26,7 +26,7 @@ class OpaqueAdapter(Adapter):
 
     is_opaque = True
     is_traced = False  # then plain arrays that meet one of these must be traced too
-    functions: Any  # the library's broadcast_to, concatenate, stack and where
+    functions: Any  # the library's broadcast_to, concatenate and where
     steps: tuple[Any, ...] = operator.mul, operator.sub, operator.truediv  # each rounded alone
 
     def variant(
@@ -50,6 +50,14 @@ class OpaqueAdapter(Adapter):
 
     def pad(self, x: Any, widths: Widths, number: float) -> Any:
         raise NotImplementedError
+
+    def concatenate(self, arrays: list[Any], axis: int = 0) -> Any:
+        return self.functions.concatenate(arrays, axis)
+
+    def stack(self, arrays: list[Any]) -> Any:
+        """A view, if there is only one. Inductor would drop both of two copies in a row."""
+        rows = [array[None] for array in arrays]
+        return rows[0] if len(rows) == 1 else self.concatenate(rows)
 
     def gapless(self, x: Any, order: Shape | None, *, copy: bool) -> Any:
         """With its axes in `order` in memory, if the library has such a thing."""
@@ -81,9 +89,12 @@ class OpaqueAdapter(Adapter):
             return self.cast_array(x, source, name)
         working = self.variant(working_dtype(self))
         x = working.cast_array(x, source)
-        rows = zip(conversion.steps, self.steps, conversion.factors, strict=True)
-        for is_taken, step, factor in rows:
-            x = step(x, working.array(factor)) if is_taken else x
+        rows = zip(conversion.steps, self.steps, conversion.factors, (1, 0, 1), strict=True)
+        for is_taken, step, factor, neutral in rows:
+            # Inductor drops an idle step with the copy after it, and so returns the input itself.
+            is_on_host = isinstance(factor, (np.ndarray, np.generic))
+            is_idle = is_on_host and (factor == neutral).all() and not np.signbit(factor).any()
+            x = step(x, working.array(factor)) if is_taken and not is_idle else x
         return self.cast_array(x, working, name)
 
     def gathered(
@@ -114,7 +125,7 @@ class OpaqueAdapter(Adapter):
             length = x.shape[i]
             first = self._border(x, Axis(kind, before, length, -before), i, slice(1))
             last = self._border(x, Axis(kind, after, length, length), i, slice(-1, None))
-            x = self.functions.concatenate([*first, x, *last], i) if first or last else x
+            x = self.concatenate([*first, x, *last], i) if first or last else x
         return x
 
     def _border(self, x: Any, axis: Axis, i: int, edge: slice) -> list[Any]:
@@ -124,7 +135,7 @@ class OpaqueAdapter(Adapter):
         if axis.map is not EDGE:
             return [self._taken(x, axis, i)]
         shape = (*x.shape[:i], axis.size, *x.shape[i + 1 :])
-        return [self.functions.broadcast_to(_part(x, i, edge), shape)]
+        return [self.functions.broadcast_to(along(x, i, edge), shape)]
 
     def _taken(self, x: Any, axis: Axis, i: int) -> Any:
         return self.take(x, axis.source_index(self.arange(axis.size)), i)
@@ -138,7 +149,7 @@ class OpaqueAdapter(Adapter):
         shape: list[int] = []
         for i, axis in enumerate(plan.axes):
             if axis.map is COUNTS and counts is not None:
-                sources = np.repeat(np.arange(len(counts.values)), counts.values)
+                sources = np.arange(len(counts.values)).repeat(counts.values)
                 x = self.take(x, self.variant(int, inferred=True).array(sources), i)
             if axis.map is REPEAT:
                 index += slice(None), None
@@ -155,17 +166,19 @@ class OpaqueAdapter(Adapter):
         """Grows the sides that grow, and then cuts those that shrink."""
         if all(map(self._is_kept, axes)):
             return x
-        known, is_constant = list(map(self._growth, axes)), axes[0].map is CONSTANT
+        known, kind = list(map(self._growth, axes)), axes[0].map
+        is_constant = kind is CONSTANT
         # Where that is not known, one element of a constant stands for the whole border.
         widths = [pair or (int(is_constant), int(is_constant)) for pair in known]
-        x = self.pad(x, widths, number) if is_constant else self.extended(x, widths, axes[0].map)
+        if not all(self.surely(sum(pair) == 0) for pair in widths):
+            x = self.pad(x, widths, number) if is_constant else self.extended(x, widths, kind)
         for i, axis in enumerate(axes):
             if known[i] is None:
                 framed = Axis(EDGE, axis.size, axis.length + 2, axis.start + 1)
                 x = self._taken(x, framed if is_constant else axis, i)
             elif not self.surely(x.shape[i] == axis.size):
                 first = axis.start + widths[i][0]
-                x = _part(x, i, slice(first, first + axis.size))
+                x = along(x, i, slice(first, first + axis.size))
         return x
 
     def _growth(self, axis: Axis) -> tuple[int, int] | None:
@@ -202,5 +215,6 @@ class OpaqueAdapter(Adapter):
         return +number if is_exact else None  # a bool as an int, which more tracers take
 
 
-def _part(x: Any, i: int, part: slice) -> Any:
+def along(x: Any, i: int, part: Any) -> Any:
+    """`x[part]`, on axis `i`."""
     return x[(*[slice(None)] * i, part)]

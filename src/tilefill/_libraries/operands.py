@@ -10,6 +10,7 @@ from .._plan.layout import MAX_AXES
 from .._run.adapter import Adapter
 from .._tilefill_native import is_plain
 from .._values.memory import making_room
+from .._values.reading import as_value
 from .._values.views import View
 from .lookup import adapt, is_library_array, symbol_type
 from .numpy import NumpyAdapter
@@ -49,7 +50,7 @@ def _opaque_operand(value: Any, adapter: OpaqueAdapter) -> Any:
         entries = [adapter.array(operand(entry, adapter)) for entry in value]
         if any(entry.shape != entries[0].shape for entry in entries):
             raise ValueError("the value's entries differ in shape; pass rows of one length")
-        return adapter.functions.stack(entries)
+        return adapter.stack(entries)
     own: Adapter
     if is_library_array(value):
         own, array = _without_gradient(value)
@@ -87,13 +88,26 @@ def is_opaque_value(value: Any) -> bool:
     return bool(_opaque_adapters(value)) or any(map(symbol_type, _leaves(value)))
 
 
+def natural_adapter(value: Any) -> Adapter:
+    """That of a value to fill with, before any cast. A dictionary or a set is one object."""
+    if is_library_array(value):
+        return adapt(value)[0]
+    if kind := symbol_type(value):
+        return NumpyAdapter(np.dtype(kind))
+    if not isinstance(value, (tuple, list)) or not is_opaque_value(value):
+        return NumpyAdapter(as_value(value).dtype)
+    entries = map(natural_adapter, value)
+    dtype = np.result_type(*[own.values(np.empty(0, own.dtype)) for own in entries])
+    return next(iter(_opaque_adapters(value)), NumpyAdapter(dtype)).variant(dtype, inferred=True)
+
+
 def traced_with(adapter: Adapter, values: Any) -> Adapter:
     """`adapter`, unless one of `values` is traced, so that the result must be too."""
     if is_plain(values) or adapter.is_opaque or adapter.quantization:
         return adapter
     for own in _opaque_adapters(values):
         if own.is_traced and adapter.library in (own.library, NumpyAdapter.library):
-            return own.variant(adapter.dtype, inferred=True)
+            return own.variant(adapter.dtype)
     return adapter
 
 

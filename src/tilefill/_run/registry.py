@@ -228,9 +228,11 @@ def find(kernel: str, backend: str | None, device: str) -> tuple[Backend, Regist
 
 def _is_built_in(kernel: str, backend: str | None) -> bool:
     """Whether the native core serves a call on the host."""
-    if backend is not None and started(backend).device != "cpu":
-        return False
-    return find(kernel, backend, "cpu")[1].func is BUILT_IN["cpu"]
+    try:
+        is_host = backend is None or started(backend).device == "cpu"
+        return is_host and find(kernel, backend, "cpu")[1].func is BUILT_IN["cpu"]
+    except ValueError:
+        return False  # the general path then words the error
 
 
 def _choose_backend(name: str | None, device: str) -> Backend:

@@ -37,18 +37,17 @@ def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, R
 
 def in_compiled_code(function: Callable[..., Any]) -> Callable[..., Any]:
     """As `never_traced`, but a call that gives a tensor becomes part of the graph."""
-    name, first, between_graphs = (
-        function.__name__,
-        function.__code__.co_varnames[0],
-        never_traced(function),
-    )
+    name, code, between_graphs = function.__name__, function.__code__, never_traced(function)
+    positional = code.co_varnames[: code.co_argcount]
     traceable_functions[name] = function
 
     def call(*arguments: Any, **options: Any) -> Any:
         if sys.modules["torch"].compiler.is_dynamo_compiling():
             from .compiling import in_graph
 
-            if (result := in_graph(name, first, arguments, options)) is not None:
+            given = dict(zip(positional, arguments, strict=False), **options)
+            is_bound = len(given) == len(arguments) + len(options)
+            if is_bound and (result := in_graph(name, given)) is not None:
                 return result
         return between_graphs(*arguments, **options)
 

@@ -65,7 +65,13 @@ class _Gather(_Job):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
         gradient = _scatter(_unconverted(gradients[0], ctx.conversion), ctx.plan, ctx.counts)
-        return None, (gradient if ctx.is_complex else gradient.real).reshape(ctx.shape)
+        return None, _own(gradient, ctx.shape, ctx.is_complex)
+
+
+def _own(gradient: Tensor, shape: torch.Size, is_complex: bool) -> Tensor:
+    """A copy. Autograd would keep a view as an input's `grad`, and add to memory that is shared."""
+    gradient = gradient if is_complex else gradient.real
+    return gradient.clone(memory_format=torch.contiguous_format).reshape(shape)
 
 
 def _unconverted(gradient: Tensor, conversion: Conversion | None) -> Tensor:
@@ -147,8 +153,7 @@ def _item_gradient(slot: Tensor, lengths: list[int], starts: list[int], item: An
     for i, (length, start) in enumerate(zip(lengths, starts, strict=True)):
         slot = _uncropped(slot, i, Axis(CONSTANT, slot.shape[i], length, start))
     shape, device, is_complex = item
-    gradient = slot.reshape(shape).to(device)
-    return gradient if is_complex else gradient.real
+    return _own(slot, shape, is_complex).to(device)
 
 
 class _Rows(_Job):

@@ -17,39 +17,41 @@ from ..base import numpy_dtype
 from . import traceable_functions
 
 _UNKNOWN: Any = object()
+_VALUES = "fill_value", "value", "constant_values", "scale", "mean", "std", "at"  # not sizes
 _AS_THEY_ARE = (bool, int, float, complex, str, torch.Tensor, torch.dtype, torch.device)
 
 
-def in_graph(name: str, first: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """None unless the result is a tensor, and a graph can hold every argument. `first` is the name
-    of the function's first parameter."""
-    if not _gives_tensor(first, arguments, options):
+def in_graph(name: str, given: dict[str, Any]) -> Any:
+    """None unless the result is a tensor, and a graph can hold every argument."""
+    if not _gives_tensor(given):
         return None
-    given = _for_graph((arguments, options))
-    return None if given is _UNKNOWN else _call(name, *given)
+    options = {key: _for_graph(value, key in _VALUES) for key, value in given.items()}
+    is_known = all([value is not _UNKNOWN for value in options.values()])  # noqa: C419
+    return _call(name, options) if is_known else None
 
 
-def _gives_tensor(first: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
-    if options.get("out") is not None and not isinstance(options["out"], torch.Tensor):
+def _gives_tensor(given: dict[str, Any]) -> bool:
+    out, items = given.get("out"), given.get("items")
+    if out is not None and not isinstance(out, torch.Tensor):
         return False
-    if first != "shape":
-        x = arguments[0] if arguments else options.get(first)
-        items = x if first == "items" and isinstance(x, (list, tuple)) and len(x) else [x]
-        return all([isinstance(item, torch.Tensor) for item in items])  # noqa: C419
-    if options.get("like") is not None:
-        return isinstance(options["like"], torch.Tensor)
-    given = *arguments, *options.values()
-    return any([isinstance(each, (torch.dtype, torch.device)) for each in given])  # noqa: C419
+    if isinstance(items, (list, tuple)):
+        return len(items) > 0 and isinstance(items[0], torch.Tensor)
+    for key in ("x", "items", "like", "out"):
+        if given.get(key) is not None:
+            return isinstance(given[key], torch.Tensor)
+    return isinstance(given.get("dtype"), torch.dtype) or isinstance(
+        given.get("device"), torch.device
+    )
 
 
-def _for_graph(value: Any, depth: int = 0) -> Any:
+def _for_graph(value: Any, is_value: bool, depth: int = 0) -> Any:
     if isinstance(value, enum.Enum):
         return value.value if isinstance(value, (int, str)) else _UNKNOWN
     if type(value) is np.ndarray:  # the compiler holds these, and NumPy's scalars, as tensors
         tensor = torch.as_tensor(value)
         if torch.compiler.is_exporting():  # which would save a fake tensor in its place
             return _constant(tensor)
-        is_size = tensor.ndim == 0 and tensor.dtype is torch.int64
+        is_size = not is_value and tensor.ndim == 0 and tensor.dtype is torch.int64
         return guard_scalar(tensor.item()) if is_size else tensor
     if value is None or isinstance(value, _AS_THEY_ARE):
         return value
@@ -59,7 +61,7 @@ def _for_graph(value: Any, depth: int = 0) -> Any:
         return _UNKNOWN
     entries = []
     for entry in value.values() if isinstance(value, dict) else value:
-        entries.append(_for_graph(entry, depth + 1))
+        entries.append(_for_graph(entry, is_value, depth + 1))
         if entries[-1] is _UNKNOWN:
             return _UNKNOWN
     return dict(zip(value, entries, strict=True)) if isinstance(value, dict) else tuple(entries)
@@ -79,9 +81,9 @@ def _constant(tensor: torch.Tensor) -> Any:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _call(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _call(name: str, options: dict[str, Any]) -> Any:
     try:
-        return traceable_functions[name](*arguments, **options)
+        return traceable_functions[name](**options)
     except ERRORS as error:
         if not torch.compiler.is_compiling():
             raise

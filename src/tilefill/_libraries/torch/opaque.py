@@ -11,18 +11,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ..._plan import Map, Shape
 from ..._plan.layout import in_order
 from ..._run.adapter import Adapter
 from ..._run.checks import check_out_shape, check_out_strides
-from ..._run.execute import execute
+from ..._run.execute import copy_job, execute
 from ..._run.job import Job, Placeholder, Target
 from ..._values.conversion import Conversion
 from ..._values.views import DeviceArray, View
 from ..base import no_values
-from ..opaque import OpaqueAdapter, Widths
+from ..opaque import OpaqueAdapter, Widths, along
 from .adapter import BACKED_DEVICES, CPU, PLAIN_TYPES, TorchAdapter, is_traced, torch_dtype
 from .padding import OWN_MODES, conditions_of_own_pad
 
@@ -98,15 +99,28 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         elif may_fail or rounds_twice:
             from .operators import cast
 
-            x = x if self.torch_dtype.is_floating_point else x.detach()
-            return cast(x, self.torch_dtype, name)  # type: ignore[no-any-return]
+            exact: Tensor = cast(x.detach(), self.torch_dtype, name)
+            if not (x.is_floating_point() and exact.is_floating_point() and x.itemsize > 1):
+                return exact
+            x = exact.to(x.dtype) - (x.detach() - x).nan_to_num(
+                0.0
+            )  # a zero that carries gradients
         return x.to(self.torch_dtype)
 
     def arange(self, size: int) -> Tensor:
         return torch.arange(size, device=self.torch_device)
 
-    def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    def take(self, x: Tensor, indices: Tensor, axis: int) -> Any:
+        if self.dtype.kind == "u":  # index_select lacks most dtypes that are stored so
+            return along(x, axis, indices)
         return x.index_select(axis, indices)
+
+    def concatenate(self, arrays: list[Tensor], axis: int = 0) -> Tensor:
+        device = self.device_type
+        if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
+            return torch.cat(arrays, axis)
+        with torch.autocast(device, enabled=False):  # which refuses the other half-precision dtype
+            return torch.cat(arrays, axis)
 
     def pad(self, x: Tensor, widths: Widths, number: float) -> Tensor:
         return torch.constant_pad_nd(x, _flat(widths), number)
@@ -149,12 +163,14 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):  # type: ignore[attr-defined, call-overload]
             return OpaqueAdapter.record(self, job, out)
 
-    def deliver(self, result: Tensor, out: Target | None) -> Tensor:
+    def deliver(self, result: Tensor, out: Target | None) -> Any:
         if out is None:
             return result
-        _, array = out
+        target, array = out
         if not isinstance(array, Tensor):
-            raise TypeError("PyTorch cannot write this result into a NumPy out; pass a tensor")
+            if result.requires_grad or forward_ad.unpack_dual(result).tangent is not None:  # type: ignore[no-untyped-call]
+                raise TypeError("a gradient cannot flow into a NumPy out; pass a tensor")
+            return execute(copy_job(self.view(result), target), out)
         check_out_shape(tuple(array.shape), tuple(result.shape))
         if not array.is_contiguous():
             check_out_strides(Placeholder(tuple(array.shape), np.dtype(np.uint8), array.stride()))

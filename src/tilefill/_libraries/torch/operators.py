@@ -66,4 +66,3 @@ def cast(x: Tensor, dtype: torch.dtype, name: str) -> Tensor:
 
 cast.register_fake(lambda x, dtype, _: x.new_empty(x.shape, dtype=dtype))
 cast.register_vmap(lambda _, axes, *arguments: (cast(*arguments), axes[0]))
-cast.register_autograd(lambda _, gradient: (gradient, None, None))  # autograd casts it back
