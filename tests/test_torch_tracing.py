@@ -266,10 +266,19 @@ def test_compile_takes_values_of_any_library(value, dtype):
     assert torch.equal(whole(pad)(x), pad(x))
 
 
-@pytest.mark.parametrize("dtype", [torch.int16, np.int16, np.dtype("i2"), "int16", int, bool])
-def test_compile_takes_any_name_for_a_dtype(dtype):
-    x = torch.ones(2)
-    assert whole(lambda x: tilefill.ones_like(x, dtype))(x).dtype == tilefill.copy(x, dtype).dtype
+def test_compile_takes_any_name_for_a_dtype():
+    x, ones = torch.ones(2), whole(lambda x, dtype: tilefill.ones_like(x, dtype))
+    for dtype in (
+        torch.int16,
+        np.int8,
+        np.float16,
+        np.dtype("i2"),
+        np.dtype("i4"),
+        "u1",
+        int,
+        bool,
+    ):
+        assert ones(x, dtype).dtype == tilefill.copy(x, dtype).dtype
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""PyTorch. This file notices what it is doing without importing it; the others import it."""
+"""PyTorch. This file notices what it is doing, and imports it only if the program has."""
 
 import functools
 import sys
@@ -12,13 +12,13 @@ traceable_functions: dict[str, Callable[..., Any]] = {}  # a graph can hold only
 
 
 def is_compiling() -> bool:
-    """Whether torch.compile would look into a function that is called now."""
-    if COMPILER not in sys.modules:
-        return False
-    torch = sys.modules["torch"]
+    """Whether torch.compile, once COMPILER is imported, would look into a call that is made now."""
+    import torch  # by way of sys.modules, compiled code would check it on every call, in Python
+
+    if torch.compiler.is_dynamo_compiling():
+        return True
     # The compiler passes over a call that has no tensor, but still watches the calls within it.
-    watcher = torch._C._dynamo.eval_frame.get_eval_frame_callback
-    return torch.compiler.is_dynamo_compiling() or bool(watcher())
+    return bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
 
 
 def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -29,7 +29,8 @@ def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, R
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        step = sys.modules["torch"].compiler.disable(function) if is_compiling() else function
+        is_watched = COMPILER in sys.modules and is_compiling()
+        step = sys.modules["torch"].compiler.disable(function) if is_watched else function
         return step(*arguments, **options)
 
     return call
@@ -42,7 +43,9 @@ def in_compiled_code(function: Callable[..., Any]) -> Callable[..., Any]:
     traceable_functions[name] = function
 
     def call(*arguments: Any, **options: Any) -> Any:
-        if sys.modules["torch"].compiler.is_dynamo_compiling():
+        import torch
+
+        if torch.compiler.is_dynamo_compiling():
             from .compiling import in_graph
 
             given = dict(zip(positional, arguments, strict=False), **options)

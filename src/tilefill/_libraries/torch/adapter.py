@@ -28,14 +28,14 @@ _QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.
 CPU = torch.device("cpu")
 BACKED_DEVICES = ("cpu", "cuda")
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
-_PLAIN_TENSORS = (torch.empty(0, device=CPU),)
+PLAIN_TENSORS = (torch.empty(0, device=CPU),)
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise TypeError(f"tensors need PyTorch 2.11 or later, and this is {torch.__version__}; upgrade")
 reader = native.TensorReader(torch.Tensor)
 # Each of these shows in a small call's time, so they are looked up once.
 _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _has_transforms = torch._C._are_functorch_transforms_active
-_has_function_mode = torch.overrides.has_torch_function
+has_function_mode = torch.overrides.has_torch_function
 
 
 class TorchAdapter(Adapter):
@@ -264,7 +264,7 @@ def is_traced() -> bool:
     """Whether PyTorch is recording its own operations, and so would miss what we write."""
     if _is_tracing():
         return True
-    if not (_dispatch_modes() or _has_function_mode(_PLAIN_TENSORS)):
+    if not (_dispatch_modes() or has_function_mode(PLAIN_TENSORS)):
         return False
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
@@ -285,7 +285,7 @@ def _converted_number(adapter: TorchAdapter, value: float, spelling: str) -> NDA
 def torch_device(device: Any) -> torch.device:
     # get_default_device takes microseconds, and is the CPU unless a function mode is active.
     is_cpu = type(device) is str and device == "cpu"
-    if is_cpu or (device is None and not _has_function_mode(_PLAIN_TENSORS)):
+    if is_cpu or (device is None and not has_function_mode(PLAIN_TENSORS)):
         return CPU
     try:
         resolved = torch.get_default_device() if device is None else torch.device(device)

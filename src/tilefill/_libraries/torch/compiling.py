@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from ..._errors import ERRORS
@@ -18,7 +19,6 @@ from . import traceable_functions
 
 _UNKNOWN: Any = object()
 _VALUES = "fill_value", "value", "constant_values", "scale", "mean", "std", "at"  # not sizes
-_AS_THEY_ARE = (bool, int, float, complex, str, torch.Tensor, torch.dtype, torch.device)
 
 
 def in_graph(name: str, given: dict[str, Any]) -> Any:
@@ -32,19 +32,20 @@ def in_graph(name: str, given: dict[str, Any]) -> Any:
 
 def _gives_tensor(given: dict[str, Any]) -> bool:
     out, items = given.get("out"), given.get("items")
-    if out is not None and not isinstance(out, torch.Tensor):
+    if out is not None and not isinstance(out, Tensor):
         return False
     if isinstance(items, (list, tuple)):
-        return len(items) > 0 and isinstance(items[0], torch.Tensor)
+        return len(items) > 0 and isinstance(items[0], Tensor)
     for key in ("x", "items", "like", "out"):
         if given.get(key) is not None:
-            return isinstance(given[key], torch.Tensor)
-    return isinstance(given.get("dtype"), torch.dtype) or isinstance(
-        given.get("device"), torch.device
-    )
+            return isinstance(given[key], Tensor)
+    dtype, device = given.get("dtype"), given.get("device")
+    return isinstance(dtype, torch.dtype) or isinstance(device, torch.device)
 
 
 def _for_graph(value: Any, is_value: bool, depth: int = 0) -> Any:
+    if value is None or isinstance(value, Tensor) or type(value) in (int, float, bool, str):
+        return value
     if isinstance(value, enum.Enum):
         return value.value if isinstance(value, (int, str)) else _UNKNOWN
     if type(value) is np.ndarray:  # the compiler holds these, and NumPy's scalars, as tensors
@@ -53,7 +54,7 @@ def _for_graph(value: Any, is_value: bool, depth: int = 0) -> Any:
             return _constant(tensor)
         is_size = not is_value and tensor.ndim == 0 and tensor.dtype is torch.int64
         return guard_scalar(tensor.item()) if is_size else tensor
-    if value is None or isinstance(value, _AS_THEY_ARE):
+    if isinstance(value, (int, float, complex, torch.dtype, torch.device)):
         return value
     if isinstance(value, (type, np.dtype)):
         return _dtype_name(value) or _UNKNOWN
@@ -75,7 +76,7 @@ def _dtype_name(dtype: Any) -> str | None:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _constant(tensor: torch.Tensor) -> Any:
+def _constant(tensor: Tensor) -> Any:
     return tensor.tolist()
 
 

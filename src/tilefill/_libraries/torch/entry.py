@@ -17,9 +17,11 @@ from .adapter import (
     BACKED_DEVICES,
     CACHED_BYTES,
     CPU,
+    PLAIN_TENSORS,
     PLAIN_TYPES,
     QuantizedTorchAdapter,
     adapter_on,
+    has_function_mode,
     is_traced,
     is_watched,
     plain_adapter,
@@ -95,7 +97,7 @@ def _opened(dtype: torch.dtype) -> Opened:
 
 
 def _open_dtype(dtype: torch.dtype) -> Opened | None:
-    if is_watched() or torch_device(None) is not CPU:
+    if is_watched() or has_function_mode(PLAIN_TENSORS):  # which may set the default device
         return None
     try:
         return _opened(dtype)
