@@ -129,7 +129,8 @@ def outcome(function, arguments, options):
     return found, {warning.category for warning in caught}
 
 
-@pytest.mark.parametrize("name", shortcuts)
+# Those of tilefill.numpy are held to NumPy itself, in test_as_numpy.py.
+@pytest.mark.parametrize("name", [name for name in shortcuts if "." not in name])
 def test_a_shortcut_agrees_with_the_python_rules_on_good_and_bad_arguments(name):
     function, (needed, optional) = getattr(tilefill, name), ARGUMENTS[name]
 

@@ -24,9 +24,8 @@ _OTHER_NAMES = {"replicate": "edge", "circular": "wrap"}
 
 
 def _is_opaque(value: Any) -> bool:
-    return (
-        not isinstance(value, np.ndarray) and is_library_array(value) and adapt(value)[0].is_opaque
-    )
+    is_foreign = not isinstance(value, np.ndarray) and is_library_array(value)
+    return is_foreign and adapt(value)[0].is_opaque
 
 
 def integer(value: Any, name: str) -> int:

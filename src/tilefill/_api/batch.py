@@ -101,11 +101,8 @@ def pad_batch(
         if target is not None:
             check_target(target, adapter, any_device=True)
         padded = loose.padded(value, asked, order)
-        mask = (
-            loose.mask(_mask_adapter(mask_dtype, adapter, padded.shape[1:]))
-            if return_mask
-            else None
-        )
+        slot = padded.shape[1:]
+        mask = loose.mask(_mask_adapter(mask_dtype, adapter, slot)) if return_mask else None
         result = adapter.deliver(padded, None if target is None else (target, out))
         return (result, mask) if return_mask else result
     batch = reading.batch()

@@ -138,9 +138,8 @@ def _numbers(given: Any, result: Adapter) -> Any:
 
 def _fitted(name: str, factor: Any, shape: Shape, is_kept: IsKept) -> Any:
     """`factor` with no more axes than the source, and a length of 1 on each that is not kept."""
-    if (
-        0 in shape and 0 not in factor.shape
-    ):  # an empty batch may not even know the shape of an item
+    # An empty batch may not even know the shape of an item.
+    if 0 in shape and 0 not in factor.shape:
         return factor.reshape(-1)[0, ...]
     given, problem = tuple(factor.shape), None
     for axis, length in enumerate(given, -len(given)):

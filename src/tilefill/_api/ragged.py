@@ -203,11 +203,8 @@ def pack(items: Any, *, dtype: Any = None) -> Ragged:
     if len(batch.shape) == 1 or any(not x.ndim for _, x in reading.loose):
         raise ValueError("scalar items have no axis to pack along; pass rows, such as [[1], [2]]")
     check_other_axes(batch, (0,), _AGREE)
-    lengths = (
-        np.array([len(x) for _, x in reading.loose])
-        if reading.loose
-        else batch.items.lengths()[:, 0]
-    )
+    loose = [len(x) for _, x in reading.loose]
+    lengths = np.array(loose) if loose else batch.items.lengths()[:, 0]
     return _packed_rows(_packed(reading), _cumulative(lengths))
 
 
