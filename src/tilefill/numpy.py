@@ -43,8 +43,10 @@ def _gathered(function: Any, x: Any, *arguments: Any, **options: Any) -> Any:
         return None
 
 
-def _filled(shape: Any, value: Any, dtype: Any, order: Any) -> Any:
+def _filled(shape: Any, value: Any, dtype: Any, order: Any, device: Any) -> Any:
     """Our result, or None. `order` is "C", "F", or a list of the axes from the outermost."""
+    if device is not None and not (type(device) is str and device == "cpu"):
+        return None
     if order == "C":
         if value is _ZERO:
             result = _quick_zeros((shape, dtype), _NO_OPTIONS)
@@ -82,7 +84,9 @@ def _is_large(shape: Any) -> bool:
         return False
 
 
-def _filled_like(a: Any, value: Any, dtype: Any, order: Any, subok: Any, shape: Any) -> Any:
+def _filled_like(
+    a: Any, value: Any, dtype: Any, order: Any, subok: Any, shape: Any, device: Any
+) -> Any:
     if type(a) is not np.ndarray or type(order) is not str or type(subok) is not bool:
         return None
     flags = a.flags
@@ -93,9 +97,8 @@ def _filled_like(a: Any, value: Any, dtype: Any, order: Any, subok: Any, shape: 
         order = "F" if flags.f_contiguous else by_stride
     elif order in ("K", "A"):
         order = "F" if flags.fnc else "C"
-    return _filled(
-        a.shape if shape is None else shape, value, a.dtype if dtype is None else dtype, order
-    )
+    shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
+    return _filled(shape, value, dtype, order, device)
 
 
 def _are_widths(widths: Any) -> bool:
@@ -124,10 +127,6 @@ def _pad_options(array: Any, mode: Any, given: dict[str, Any]) -> dict[str, Any]
     return {"constant_values": values} if values.dtype.kind in "biufc" else None
 
 
-def _is_host(device: Any) -> bool:
-    return device is None or (type(device) is str and device == "cpu")
-
-
 def _as(model: Function) -> Callable[[Any], Function]:
     """Lends the types of NumPy's function, and its docstring, which numpy.ma reads on import."""
 
@@ -148,8 +147,8 @@ def full(
     device: Any = None,
     like: Any = None,
 ) -> Any:
-    is_plain = like is None and type(order) is str and (device is None or _is_host(device))
-    if is_plain and (result := _filled(shape, fill_value, dtype, order)) is not None:
+    is_plain = like is None and type(order) is str
+    if is_plain and (result := _filled(shape, fill_value, dtype, order, device)) is not None:
         return result
     return _numpy["full"](shape, fill_value, dtype, order, device=device, like=like)
 
@@ -158,8 +157,8 @@ def full(
 def zeros(
     shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
-    is_plain = _is_large(shape) and like is None and type(order) is str and _is_host(device)
-    if is_plain and (result := _filled(shape, _ZERO, dtype, order)) is not None:
+    is_plain = _is_large(shape) and like is None and type(order) is str
+    if is_plain and (result := _filled(shape, _ZERO, dtype, order, device)) is not None:
         return result
     return _numpy["zeros"](shape, dtype, order, device=device, like=like)
 
@@ -168,11 +167,9 @@ def zeros(
 def ones(
     shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
-    is_plain = like is None and type(order) is str and (device is None or _is_host(device))
-    if (
-        is_plain
-        and (result := _filled(shape, 1, float if dtype is None else dtype, order)) is not None
-    ):
+    is_plain = like is None and type(order) is str
+    wanted = float if dtype is None else dtype
+    if is_plain and (result := _filled(shape, 1, wanted, order, device)) is not None:
         return result
     return _numpy["ones"](shape, dtype, order, device=device, like=like)
 
@@ -188,10 +185,7 @@ def full_like(
     *,
     device: Any = None,
 ) -> Any:
-    if (
-        _is_host(device)
-        and (result := _filled_like(a, fill_value, dtype, order, subok, shape)) is not None
-    ):
+    if (result := _filled_like(a, fill_value, dtype, order, subok, shape, device)) is not None:
         return result
     return _numpy["full_like"](a, fill_value, dtype, order, subok, shape, device=device)
 
@@ -206,10 +200,7 @@ def zeros_like(
     *,
     device: Any = None,
 ) -> Any:
-    if (
-        _is_host(device)
-        and (result := _filled_like(a, _ZERO, dtype, order, subok, shape)) is not None
-    ):
+    if (result := _filled_like(a, _ZERO, dtype, order, subok, shape, device)) is not None:
         return result
     return _numpy["zeros_like"](a, dtype, order, subok, shape, device=device)
 
@@ -224,7 +215,7 @@ def ones_like(
     *,
     device: Any = None,
 ) -> Any:
-    if _is_host(device) and (result := _filled_like(a, 1, dtype, order, subok, shape)) is not None:
+    if (result := _filled_like(a, 1, dtype, order, subok, shape, device)) is not None:
         return result
     return _numpy["ones_like"](a, dtype, order, subok, shape, device=device)
 

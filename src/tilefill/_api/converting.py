@@ -10,6 +10,7 @@ import numpy as np
 from .._errors import named
 from .._libraries.creation import with_dtype
 from .._libraries.lookup import adapt
+from .._libraries.opaque import along
 from .._libraries.operands import NUMBERS, is_opaque_value, operand
 from .._plan import Shape
 from .._run.adapter import Adapter
@@ -148,7 +149,7 @@ def _fitted(name: str, factor: Any, shape: Shape, is_kept: IsKept) -> Any:
         if axis < -len(shape) or length != shape[axis]:
             problem = f"does not broadcast against {shape}"
         elif length and not is_kept(axis % len(shape)):
-            whole, factor = factor, factor[(..., slice(1), *[slice(None)] * (-1 - axis))]
+            whole, factor = factor, along(factor, axis % len(given), slice(1))
             if not (isinstance(whole, np.ndarray) and (whole == factor).all()):
                 problem = f"varies along axis {axis % len(shape)}, which is padded or cut"
         if problem:

@@ -24,7 +24,15 @@ from ..._values.conversion import Conversion
 from ..._values.views import DeviceArray, View
 from ..base import no_values
 from ..opaque import OpaqueAdapter, Widths, along
-from .adapter import BACKED_DEVICES, CPU, PLAIN_TYPES, TorchAdapter, is_traced, torch_dtype
+from .adapter import (
+    BACKED_DEVICES,
+    CPU,
+    PLAIN_TYPES,
+    TorchAdapter,
+    is_traced,
+    plain_adapter,
+    torch_dtype,
+)
 from .padding import OWN_MODES, conditions_of_own_pad
 
 
@@ -73,7 +81,7 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
     def values(self, stored: NDArray[Any]) -> NDArray[Any]:
         if self.element is self.dtype:
             return stored
-        return _unwatched(TorchAdapter(self.torch_dtype, CPU).values, stored)
+        return _unwatched(plain_adapter(self.torch_dtype, CPU).values, stored)
 
     def array(self, values: Any) -> Tensor:
         home: dict[str, Any] = {"dtype": self.torch_dtype, "device": self.torch_device}
@@ -102,9 +110,8 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
             exact: Tensor = cast(x.detach(), self.torch_dtype, name)
             if not (x.is_floating_point() and exact.is_floating_point() and x.itemsize > 1):
                 return exact
-            x = exact.to(x.dtype) - (x.detach() - x).nan_to_num(
-                0.0
-            )  # a zero that carries gradients
+            zero = (x.detach() - x).nan_to_num(0.0)  # which carries the gradient
+            x = exact.to(x.dtype) - zero
         return x.to(self.torch_dtype)
 
     def arange(self, size: int) -> Tensor:
