@@ -76,23 +76,32 @@ test-sycl: .venv-sycl/installed
 bench-sycl: .venv-sycl/installed
 	$(SYCL) -m benchmarks sycl
 
-# GPU machines often have their libraries and no network, so these two use $(PYTHON) as it is. If it
-# lacks the build and test tools, run `make offline-tools` elsewhere and bring build/tools along.
-TOOLS := $(CURDIR)/build/tools
-OFFLINE := PYTHONPATH=$(CURDIR)/build/offline:$(TOOLS) PATH="$$PATH:$(TOOLS)/cmake/data/bin"
-SANITIZER := PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1
+# GPU machines often have their libraries and no network, so test-cuda and bench-cuda use $(PYTHON) as
+# it is. If that lacks build or test tools, run `make offline-tools FOR_PYTHON=3.12` elsewhere, and
+# bring build/wheels along. Only the wheels of what is missing are installed.
+FOR_PYTHON ?= 3.12
+FOR_MACHINE ?= x86_64
+DOWNLOAD := $(PYTHON) -m pip download --quiet --dest build/wheels --only-binary :all: --python-version $(FOR_PYTHON) \
+	--platform manylinux_2_28_$(FOR_MACHINE) --platform manylinux2014_$(FOR_MACHINE)
+OFFLINE := PYTHONPATH="$(CURDIR)/build/offline:$$PYTHONPATH"
+ADD := $(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target build/offline
+# The bindings ask the driver for calls that it may not have, which is no error.
+SANITIZER := PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 --report-api-errors no
 
 offline-tools:
-	$(PYTHON) -m pip install --quiet --upgrade --target build/tools scikit-build-core nanobind cmake pytest hypothesis
-	$(PYTHON) -m pip install --quiet --upgrade --target build/tools --no-deps ml_dtypes
+	rm -rf build/wheels
+	$(DOWNLOAD) scikit-build-core nanobind cmake pytest hypothesis
+	$(DOWNLOAD) --no-deps ml_dtypes
 
 build/offline/installed: $(BUILD_INPUTS) $(shell find src/tilefill -name '*.py')
-	$(OFFLINE) $(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --upgrade --target build/offline .
+	for wheel in $(notdir $(wildcard build/wheels/*.whl)); do \
+		$(OFFLINE) $(PYTHON) -m pip show $${wheel%%-*} >/dev/null 2>&1 || $(ADD) build/wheels/$$wheel || exit; done
+	$(OFFLINE) $(ADD) --no-build-isolation .
 	touch $@
 
 # `make test-cuda SANITIZE=1` also checks every access that the kernels make.
 test-cuda: build/offline/installed
-	TILEFILL_TEST_REQUIRES=cuda $(OFFLINE) $(if $(SANITIZE),$(SANITIZER)) $(PYTHON) -m pytest -m cuda $(DEVICE_TESTS)
+	TILEFILL_TEST_REQUIRES=cuda $(OFFLINE) $(if $(SANITIZE),$(SANITIZER)) $(PYTHON) -m pytest -m cuda $(DEVICE_TESTS) tests/test_gpu.py
 
 bench-cuda: build/offline/installed
 	$(OFFLINE) $(PYTHON) -m benchmarks cuda

@@ -1,27 +1,17 @@
 """The CUDA and SYCL back ends beside their libraries' own functions."""
 
-import functools
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 import tilefill
 from benchmarks import peers
+from benchmarks.jobs import PLANAR_MEAN, PLANAR_STD
 from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race
-from benchmarks.workloads import Workload, gpu_workloads, noise
-
-
-def _to_numpy(array: Any) -> np.ndarray:
-    return (
-        array.cpu().numpy()
-        if hasattr(array, "cpu")
-        else array.get()
-        if hasattr(array, "get")
-        else np.asarray(array)
-    )
+from benchmarks.workloads import gpu_workloads, noise
 
 
 def cuda() -> None:
@@ -34,11 +24,19 @@ def cuda() -> None:
             jax.block_until_ready(jax.live_arrays())
         torch.cuda.synchronize()
 
-    timed = functools.partial(race, wait=wait)
+    def timed(calls: Mapping[str, Contender]) -> dict[str, float]:
+        """Results are compared where they are, as bytes."""
+        expected = calls["PyTorch"]()
+        for name, call in calls.items():
+            result = torch.from_dlpack(call())
+            wait()
+            assert torch.equal(result.view(torch.uint8), expected.view(torch.uint8)), name
+        del expected, result
+        return race(calls, wait=wait, rest=0)
+
     buffer = torch.empty(2**30, dtype=torch.uint8, device="cuda")
-    rate = (
-        2**30 / timed({"memset": lambda: driver.cuMemsetD8(buffer.data_ptr(), 1, 2**30)})["memset"]
-    )
+    memset = {"memset": lambda: driver.cuMemsetD8(buffer.data_ptr(), 1, 2**30)}
+    rate = 2**30 / race(memset, wait=wait)["memset"]
     print(f"{torch.cuda.get_device_name()}: cudaMemset writes {rate / 1e6:.2f} TB/s")
     rivals = {
         "PyTorch": lambda workload: peers.pytorch(workload, "cuda"),
@@ -46,48 +44,79 @@ def cuda() -> None:
         "JAX": lambda workload: peers.jax(workload, "gpu"),
     }
     names = ["tilefill", *rivals]
-    table = Table("CUDA (time as a multiple of the limit)", "workload", *names)
+    table = Table("CUDA (time as a multiple of the limit)", "workload", "limit, µs", *names)
 
-    def row(workload: Workload, rivals: Mapping[str, peers.Peer]) -> dict[str, float]:
-        calls, _ = peers.available(rivals, workload)
-        calls["tilefill"] = workload.with_tilefill(torch.from_numpy(workload.x).cuda())
-        check_bytes(calls, _to_numpy, "PyTorch")
-        floor = (workload.x.nbytes + calls["tilefill"]().nbytes) / rate
-        multiples = {name: time / floor for name, time in timed(calls).items()}
-        table.row(
-            workload.name,
-            *[multiples.get(name, "missing" if name in rivals else None) for name in names],
-        )
+    def row(name: str, calls: Mapping[str, Contender], read: int) -> dict[str, float]:
+        limit = (read + calls["tilefill"]().nbytes) / rate
+        multiples = {name: time / limit for name, time in timed(calls).items()}
+        table.row(name, limit, *map(multiples.get, names))
         return multiples
 
-    rows = [row(workload, rivals) for workload in gpu_workloads()]
-    table.row(
-        "**geometric mean**",
-        *[geometric_mean(r[n] for r in rows) if n in rows[0] else "missing" for n in names],
-    )
-    rng, only_torch = np.random.default_rng(0), {"PyTorch": rivals["PyTorch"]}
-    row(Workload("full, 1 GB", "full", np.array(1.5, np.float32), ((2**28,),)), only_torch)
-    row(
-        Workload(
-            "repeat by counts", "repeat", noise(2**20, np.int64), (rng.integers(0, 64, 2**20), (0,))
-        ),
-        only_torch,
-    )
+    rows = []
+    for workload in gpu_workloads():
+        calls, _ = peers.available(rivals, workload)
+        calls["tilefill"] = workload.with_tilefill(torch.from_numpy(workload.x).cuda())
+        rows.append(row(workload.name, calls, workload.x.nbytes))
+    means = [
+        geometric_mean(each[name] for each in rows) if name in rows[0] else None for name in names
+    ]
+    table.row("**geometric mean**", None, *means)
+    for name, read, ours, theirs in _beside_pytorch():
+        row(name, {"tilefill": ours, "PyTorch": theirs}, read)
 
-    items = [torch.rand(n, 256, device="cuda").half() for n in rng.integers(16, 512, 512)]
     x = torch.rand(8, 8, device="cuda")
-    table = Table("CUDA (µs)", "call", "tilefill", "PyTorch", "x PyTorch")
+    table = Table("CUDA, small calls (µs)", "call", "tilefill", "PyTorch")
     for name, ours, theirs in [
-        (
-            "pad_batch",
-            lambda: tilefill.pad_batch(items),
-            lambda: torch.nn.utils.rnn.pad_sequence(items, True),
-        ),
-        ("small tile", lambda: tilefill.tile(x, (2, 2)), lambda: x.repeat(2, 2)),
+        ("full_like", lambda: tilefill.full_like(x, 1.5), lambda: torch.full_like(x, 1.5)),
+        ("tile", lambda: tilefill.tile(x, (2, 2)), lambda: x.repeat(2, 2)),
+        ("pad", lambda: tilefill.pad(x, 1), lambda: torch.nn.functional.pad(x, (1, 1, 1, 1))),
     ]:
-        check_bytes({"tilefill": ours, "PyTorch": theirs}, _to_numpy, "PyTorch")
-        a, b = timed({"tilefill": ours, "PyTorch": theirs}).values()
-        table.row(name, a, b, b / a)
+        table.row(name, *timed({"tilefill": ours, "PyTorch": theirs}).values())
+
+
+def _beside_pytorch() -> Iterator[tuple[str, int, Contender, Contender]]:
+    """Each call's name, the bytes that it reads, and our way and PyTorch's."""
+    import torch
+
+    def on_gpu(array: np.ndarray) -> Any:
+        return torch.from_numpy(array).cuda()
+
+    rng = np.random.default_rng(0)
+    yield (
+        "full, 1 GB",
+        0,
+        lambda: tilefill.full(2**28, 1.5, torch.float32, device="cuda"),
+        lambda: torch.full((2**28,), 1.5, device="cuda"),
+    )
+    x, counts = on_gpu(noise(2**20, np.int64)), on_gpu(rng.integers(0, 64, 2**20))
+    yield (
+        "repeat by counts",
+        x.nbytes + counts.nbytes,
+        lambda: tilefill.repeat(x, counts),
+        lambda: x.repeat_interleave(counts),
+    )
+    sequences = [on_gpu(noise((n, 256), np.float16)) for n in rng.integers(16, 512, 512)]
+    yield (
+        "pad_batch",
+        sum(sequence.nbytes for sequence in sequences),
+        lambda: tilefill.pad_batch(sequences),
+        lambda: torch.nn.utils.rnn.pad_sequence(sequences, batch_first=True),
+    )
+    images = [on_gpu(noise((480, 640, 3), np.uint8)).permute(2, 0, 1) for _ in range(16)]
+    mean, std = on_gpu(PLANAR_MEAN), on_gpu(PLANAR_STD)
+    options = {"mean": PLANAR_MEAN, "std": PLANAR_STD, "shape": 640, "side": "center"}
+
+    def letterbox() -> Any:
+        return torch.nn.functional.pad(
+            (torch.stack(images) - mean) / std, (0, 0, 80, 80)
+        ).contiguous()
+
+    yield (
+        "16 images, normalised",
+        sum(image.nbytes for image in images),
+        lambda: tilefill.pad_batch(images, axis=(1, 2), **options),
+        letterbox,
+    )
 
 
 def sycl() -> None:

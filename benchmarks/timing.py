@@ -55,8 +55,10 @@ def race(
     rounds: int = 9,
     seconds: float = 0.01,
     wait: Callable[[], None] = lambda: None,
+    rest: float = 0.05,
 ) -> dict[Label, float]:
-    """Median microseconds for each call. Each round times every contender for about `seconds`."""
+    """Median microseconds for each call. Each round times every contender for about `seconds`,
+    and waits for `rest` seconds after one of the SPINNERS."""
     samples: dict[Label, list[float]] = {name: [] for name in contenders}
     calls: dict[Label, int] = {}
     gc.disable()
@@ -79,7 +81,7 @@ def race(
                 samples[name].append(each * 1e6)
                 calls[name] = max(1, int(seconds / each))
             if name in SPINNERS:
-                time.sleep(0.05)
+                time.sleep(rest)
     gc.enable()
     return {name: statistics.median(times[1:]) for name, times in samples.items()}
 

@@ -134,3 +134,5 @@ def gpu_workloads() -> Iterator[Workload]:
         noise((256, 360, 640, 3), u8),
         ((none, (140, 140), none, none), "constant", 114),
     )
+    sides = (none, none, (106, 107), none)
+    yield Workload("pad RGB", "pad", noise((256, 640, 427, 3), u8), (sides, "constant", 114))

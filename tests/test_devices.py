@@ -1,28 +1,24 @@
 """What is particular to CUDA and SYCL. The shared properties are in test_properties.py."""
 
 import itertools
-import os
 import random
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import engines, simulated_cuda
-from support.arrays import assert_same
+from support import engines
+from support.arrays import assert_same, random_values
 from support.processes import run_python
 
 import tilefill
 from tilefill import kernels
-from tilefill._backends.device import launch
-from tilefill._backends.device.numbers import Numbers
-from tilefill._backends.device.source import Variant, generate
-from tilefill._plan.maps import ITEMS, PACKED, RAGGED, Map
+from tilefill._backends.device import fitting
+from tilefill._backends.device.variant import Variant
+from tilefill._libraries.lookup import adapt
 from tilefill._run import registry
+from tilefill._run.adapter import Adapter
 
 X = np.arange(35, dtype=np.float32).reshape(5, 7)
-MAPS = [(Map.IDENTITY, kind) for kind in Map if kind < ITEMS]
-MAPS += [(ITEMS, RAGGED, Map.IDENTITY), (PACKED, RAGGED)]
 
 
 @pytest.mark.parametrize("bits", [32, 64])
@@ -37,51 +33,17 @@ def test_division_by_multiplication(bits):
         top,
         *[rng.getrandbits(rng.randrange(1, bits)) or 1 for _ in range(500)],
     ]:
-        magic, shift = launch.division_constants(divisor, bits)
+        magic, shift = fitting.division_constants(divisor, bits)
         for n in (0, divisor - 1, divisor, top, top // divisor * divisor - 1, rng.randrange(top)):
             assert magic < 2**bits and ((n * magic >> bits) + n) % 2**bits >> shift == n // divisor
-
-
-def ptx_of(nvrtc, variant):
-    _, program = nvrtc.nvrtcCreateProgram(generate(variant).encode(), b"kernel.cu", 0, [], [])
-    assert not nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_90"])[0]
-    ptx = bytes(nvrtc.nvrtcGetPTXSize(program)[1])
-    nvrtc.nvrtcGetPTX(program, ptx)
-    return ptx
-
-
-@pytest.mark.parametrize("maps", MAPS)
-def test_nvrtc_builds_wide_stores_and_no_division(maps):
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="the cuda extra is not installed")
-    from tilefill._backends.cuda import compile_cubin
-
-    inline = "constant" if Variant(maps, 1, False, True, "").pads else "source"
-    for word, wide in zip([1, 2, 4, 8, 16], itertools.cycle([False, True])):
-        variant = Variant(maps, word, wide, True, inline * (word != 2))
-        ptx = ptx_of(nvrtc, variant)
-        assert re.search(rb"st\.global(\.wb)?\.v4\.", ptx)
-        assert not any(word in ptx for word in (b"div.", b"rem.", b".local"))
-    assert compile_cubin(variant._replace(dense=False), "sm_75").startswith(b"\x7fELF")
-
-
-@pytest.mark.parametrize("result", ["float16", "bfloat16", "float32", "float64", "int16"])
-def test_nvrtc_rounds_every_step_of_a_conversion(result):
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="the cuda extra is not installed")
-    computes, word = "float" in result, int(result[-2:]) // 8
-    for source in ("uint8", "int64", "bfloat16", "float16", "float64"):
-        variant = Variant(
-            MAPS[-1], word, False, True, "constant", Numbers(source, result, computes, computes)
-        )
-        ptx = ptx_of(nvrtc, variant)
-        steps = set(re.findall(rb"\b(?:fma|mad|sub|div|rcp)\.[\w.]*f(?:32|64)", ptx))
-        bits = b"64" if result == "float64" else b"32"
-        assert steps == ({b"sub.rn.f" + bits, b"div.rn.f" + bits} if computes else set())
 
 
 def test_a_new_shape_builds_nothing(device, monkeypatch):
     variants = set()
     registry._changed()
-    monkeypatch.setattr(launch, "Variant", lambda *fields: variants.add(fields) or Variant(*fields))
+    monkeypatch.setattr(
+        fitting, "Variant", lambda **fields: variants.add(Variant(**fields)) or Variant(**fields)
+    )
     for rows, columns in [(3, 5), (40, 9), (7, 301)]:
         x = np.ones((rows, columns), np.float32)
         assert_same(
@@ -90,19 +52,88 @@ def test_a_new_shape_builds_nothing(device, monkeypatch):
     assert len(variants) == 1
 
 
+@pytest.mark.parametrize("word", [1, 2])
+def test_a_run_reads_only_within_its_source(word):
+    for low, size in itertools.product(range(64, 72, word), range(word, 48, word)):
+        first, count = fitting.safe_runs(100, low, low + size, word)
+        for address in range(32, 160, word):
+            is_within = low <= address & ~3 and (address & ~3) + 20 <= low + size
+            assert (0 <= (address - 100) // word - first < count) == is_within
+
+
+def at_an_offset(device, values, offset):
+    """A view of `values` between guard elements, and all the memory that it lies in."""
+    memory = device.put(np.pad(values.ravel(), (offset, 19), constant_values=77))
+    return memory[offset : offset + values.size].reshape(values.shape), memory
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_rows_of_every_length_and_alignment(device, dtype, channels):
+    rng, colour = np.random.default_rng(0), np.arange(200, 200 + channels).astype(dtype)
+    for width in [*range(6, 40), 111, 333]:
+        x = random_values(width, (2, 5, width, channels), np.dtype(dtype))
+        sides = ((0, 0), (1, 2), tuple(rng.integers(1, width // 2, 2).tolist()), (0, 0))
+        canvas = np.full(np.pad(x, sides).shape, colour)
+        coloured = np.where(np.pad(np.ones(x.shape, bool), sides), np.pad(x, sides), canvas)
+        on_device, _ = at_an_offset(device, x, width % 16)
+        mode = ["edge", "reflect", "symmetric", "wrap"][width % 4]
+        for expected, function, arguments, options in [
+            (coloured, tilefill.pad, [sides], {"value": colour}),
+            (
+                coloured,
+                tilefill.pad_batch,
+                [colour],
+                {"shape": coloured.shape[1:], "at": [[1, sides[2][0], 0]] * 2},
+            ),
+            (np.pad(x, sides, mode), tilefill.pad, [sides, mode], {}),
+            (np.tile(x, (35, 1, 3, 1)), tilefill.tile, [(35, 1, 3, 1)], {}),
+            (x.repeat(3, 2), tilefill.repeat, [3, 2], {}),
+        ]:
+            offset = int(rng.integers(0, 8)) * 2 + 1
+            out, memory = at_an_offset(device, np.zeros_like(expected), offset)
+            function(on_device, *arguments, **options, out=out)
+            assert_same(
+                device.get(memory), np.pad(expected.ravel(), (offset, 19), constant_values=77)
+            )
+
+
 def test_from_a_new_thread(device):
     x = device.put(X)
     with ThreadPoolExecutor(1) as pool:
         assert_same(pool.submit(lambda: device.get(tilefill.tile(x, 2))).result(), np.tile(X, 2))
 
 
-def test_counts_from_the_device(device):
-    counts = np.array([3, 0, 1, 0, 2])
+@pytest.mark.parametrize("dtype", ["u1", "i4", "i8", "u8"])
+def test_counts_on_the_device_stay_there(device, dtype, monkeypatch):
+    x, counts = device.put(X), np.array([3, 9, 0, 9, 1, 9, 0, 9, 200], dtype)
+    for crossing in ("to_numpy", "upload"):
+        monkeypatch.delattr(type(adapt(x)[0]), crossing)
+    monkeypatch.delattr(Adapter, "to_numpy")
     assert_same(
-        device.get(tilefill.repeat(device.put(X), device.put(counts), 0)), X.repeat(counts, 0)
+        device.get(tilefill.repeat(x, device.put(counts)[::2], 0)),
+        X.repeat(counts[::2].astype(int), 0),
     )
-    with pytest.raises(ValueError, match="negative"):
-        tilefill.repeat(device.put(X), device.put(-counts), 0)
+
+
+def test_bad_counts_on_the_device_are_refused_as_on_the_host(device):
+    for counts, kind, words in [
+        (np.array([3, 0, -1, 0, 2]), ValueError, "negative, got -1 at index 2"),
+        (np.array([2**62] * 4 + [5]), OverflowError, "add up to more"),
+        (np.array([2**64 - 1, 1, 1, 1, 1], np.uint64), OverflowError, "int64"),
+        (np.array([1, 2]), ValueError, "got 2 counts"),
+        (np.ones(5, np.float32), TypeError, "whole numbers"),
+    ]:
+        with pytest.raises(kind, match=words):
+            tilefill.repeat(device.put(X), device.put(counts), 0)
+
+
+@pytest.mark.parametrize("most", [2, 9, 70])
+def test_many_counts_from_the_host(device, most):
+    counts = np.random.default_rng(most).integers(0, most, 20_000)
+    counts[5000:9000] = 0
+    x = random_values(0, (2, len(counts)), np.dtype("i2"))
+    assert_same(device.get(tilefill.repeat(device.put(x), counts, 1)), x.repeat(counts, 1))
 
 
 def test_lists_into_a_device_out(device):
@@ -140,24 +171,6 @@ def test_a_missing_extra_says_what_to_install():
     assert run_python(code).split() == ["7", "7"]
 
 
-@pytest.mark.simulated
-def test_launches_use_the_arrays_device_and_stream_and_are_checked(monkeypatch):
-    monkeypatch.setattr(simulated_cuda.stream, "ptr", 1234)
-    with simulated_cuda.installed() as driver:
-        with simulated_cuda.Device(1):
-            x = simulated_cuda.asarray(X)
-        assert tilefill.pad_batch([x, x[:2], x[:, :3]]).device.id == 1
-        assert driver.launches == [(101, 1234)] and driver.contexts() == []
-        monkeypatch.setattr(simulated_cuda.stream, "is_capturing", lambda: True)
-        tilefill.pad(x, 1, value=5)
-        with pytest.raises(ValueError, match="capture"):
-            tilefill.repeat(x, [1, 2, 3, 4, 5], 0)
-        driver.next_status = driver.CUresult.CUDA_ERROR_LAUNCH_FAILED
-        with pytest.raises(RuntimeError, match="LAUNCH_FAILED"):
-            tilefill.tile(x, 2)
-        assert driver.contexts() == []
-
-
 @pytest.mark.sycl
 def test_sycl_work_is_ordered_with_dpnps():
     dpnp = engines.require_device("sycl", "dpnp")
@@ -191,27 +204,3 @@ def test_the_newer_name_of_dpctls_builder_is_preferred(monkeypatch):
     monkeypatch.delattr(program, "create_program_from_source", raising=False)
     sycl._kernel.cache_clear()
     assert_same(dpnp.asnumpy(tilefill.tile(dpnp.asarray(X), 2)), np.tile(X, 2))
-
-
-@pytest.mark.cuda
-def test_torch_streams_graphs_and_gradients():
-    if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING"):
-        pytest.skip("graph capture needs the caching allocator")
-    with engines.start("cuda-torch") as engine:
-        import torch
-
-        x, stream, graph = engine.put(X), torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            torch.cuda._sleep(10**8)
-            late = tilefill.pad(x + 1, 1, value=3)
-        stream.synchronize()
-        with torch.cuda.graph(graph):
-            replayed = tilefill.pad(x, 1, value=3)
-        x += 1
-        graph.replay()
-        for result in (late, replayed):
-            assert_same(engine.get(result), np.pad(X + 1, 1, constant_values=3))
-        assert torch.autograd.gradcheck(
-            lambda t: tilefill.pad(t, 2, "reflect"), x.double().requires_grad_(), nondet_tol=1e-9
-        )

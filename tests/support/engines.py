@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import tilefill
+from support import mock_cuda, mock_cupy
 from tilefill import _tilefill_native
-from tilefill._backends.device import launch
+from tilefill._backends.device import fitting
 from tilefill._run import registry
 
 
@@ -21,7 +22,7 @@ class Engine:
     get: object = np.asarray
     reverses: bool = True  # the library has negative strides
     examples: int = 60  # for each property; devices build a kernel for most
-    is_simulated: bool = False
+    holds_numpy: bool = False  # its arrays are stand-ins around NumPy's
 
     @property
     def on_host(self):
@@ -30,7 +31,7 @@ class Engine:
     @property
     def takes_bfloat16(self):
         """That of ml_dtypes, which the real device libraries do not."""
-        return self.on_host or self.is_simulated
+        return self.on_host or self.holds_numpy
 
 
 HOST = Engine("cpu")
@@ -40,13 +41,18 @@ HOST_ENGINES = ["numpy"] + [
     for variant in ("", "+threads", "+threads+streaming")
 ]
 DEVICE_ENGINES = [
-    pytest.param("cuda-simulated", marks=pytest.mark.simulated),
-    *[pytest.param(name, marks=pytest.mark.sycl) for name in ("sycl", "sycl+wide")],
+    *[
+        pytest.param(name, marks=pytest.mark.simulated)
+        for name in ("mock-cupy+turns", "mock-torch")
+    ],
+    *[pytest.param(name, marks=pytest.mark.sycl) for name in ("sycl", "sycl+wide+turns")],
     *[
         pytest.param(name, marks=pytest.mark.cuda)
-        for name in ("cuda-torch", "cuda-cupy", "cuda-cupy+wide")
+        for name in ("cuda-torch", "cuda-cupy+turns", "cuda-cupy+wide")
     ],
 ]
+# So that a device treats small arrays as it does large ones.
+_FORCED = {"wide": {"NARROW_LIMIT": 0}, "turns": {"ENOUGH_THREADS": 1, "HOP": 3}}
 
 
 @contextlib.contextmanager
@@ -77,12 +83,21 @@ def require_device(backend, library):
     return importlib.import_module(library)
 
 
+def _with_tensors(torch, **options):
+    def get(result):  # a Fill from attrs has no input to follow, and may come back in CuPy
+        return result.cpu().numpy() if isinstance(result, torch.Tensor) else result.get()
+
+    return Engine("cuda", lambda a: torch.from_numpy(a.copy()).to("cuda"), get, False, **options)
+
+
 @contextlib.contextmanager
 def start(name):
     kind, *options = name.split("+")
     with contextlib.ExitStack() as stack:
-        if "wide" in options:
-            stack.enter_context(pytest.MonkeyPatch.context()).setattr(launch, "NARROW_LIMIT", 0)
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        if forced := [item for option in options for item in _FORCED.get(option, {}).items()]:
+            for constant, value in forced:
+                patch.setattr(fitting, constant, value)
             stack.callback(registry._changed)
             registry._changed()
         if kind == "numpy":
@@ -101,19 +116,19 @@ def start(name):
             torch = require_device("cuda", "torch")
             if not torch.cuda.is_available():
                 pytest.skip("this build of PyTorch has no CUDA")
-            yield Engine(
-                "cuda",
-                lambda a: torch.from_numpy(a.copy()).cuda(),
-                # A Fill from attrs has no input to follow, and may come back in CuPy.
-                lambda t: t.cpu().numpy() if isinstance(t, torch.Tensor) else t.get(),
-                False,
-            )
-        elif kind == "cuda-simulated":
-            from support import simulated_cuda
+            yield _with_tensors(torch)
+        elif kind == "mock-torch":
+            torch = pytest.importorskip("torch")
+            from support import mock_torch
 
-            stack.enter_context(simulated_cuda.installed())
+            stack.enter_context(mock_cuda.installed())
+            stack.enter_context(mock_torch.installed())
+            yield _with_tensors(torch, examples=8)
+        elif kind == "mock-cupy":
+            stack.enter_context(mock_cuda.installed())
+            stack.enter_context(mock_cupy.installed())
             yield Engine(
-                "cuda", simulated_cuda.asarray, lambda a: a.get(), examples=15, is_simulated=True
+                "cuda", mock_cupy.asarray, lambda a: a.get(), examples=15, holds_numpy=True
             )
         else:
             stack.enter_context(tuned(kind, "threads" in options, "streaming" in options))

@@ -16,6 +16,7 @@ from .._plan.rules import PAD_MODES, Widths, normalize_axis
 from .._run.adapter import Adapter
 from .._tilefill_native import Counts
 from .._values.casting import cast
+from .._values.counts import DeviceCounts
 from .._values.memory import making_room
 from .._values.reading import ROWS, as_array, is_array, refuse_units, row_entries
 
@@ -194,3 +195,28 @@ def read_counts(repeats: Any) -> int | Counts:
     if not np.can_cast(counts.dtype, np.int64):
         counts = cast(counts, np.dtype(np.int64))
     return Counts(np.require(counts, np.int64, ("C", "A")))
+
+
+def counts_beside(x: Any, repeats: Any) -> DeviceCounts | None:
+    """Good counts that are on the device of `x`. `read_counts` says what is wrong with others."""
+    if isinstance(repeats, np.ndarray) or not (is_library_array(repeats) and is_library_array(x)):
+        return None
+    (adapter, _), (own, counts) = adapt(x), adapt(repeats)
+    if (
+        own.device_type == "cpu"
+        or own.device != adapter.device
+        or own.is_opaque
+        or adapter.is_opaque
+    ):
+        return None
+    are_whole = own.element is own.dtype and own.dtype.kind in "iu" and not own.quantization
+    if not are_whole or len(counts.shape) != 1 or counts.shape[0] < 2:
+        return None
+    with own.making_tables():
+        counts = counts if own.dtype == np.int64 else own.astype(counts, "int64")
+        ends = counts.cumsum(0)
+        if int((counts | ends).min()) < 0:  # the first sum that overflows is negative too
+            return None
+        total = int(ends[-1])
+    view: Any = adapt(ends)[0].view(ends)
+    return DeviceCounts(view, total)

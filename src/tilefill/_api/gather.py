@@ -10,8 +10,8 @@ from .._plan import Shape, rules
 from .._run.checks import check_target
 from .._run.execute import execute
 from .._run.job import gather_job
-from .._tilefill_native import Counts
-from .arguments import host_values, integers, read_counts, unwrapped
+from .._values.counts import AnyCounts, length_of
+from .arguments import counts_beside, host_values, integers, read_counts, unwrapped
 from .public import traceable
 
 NO_VALUE: Any = object()  # None is a value, in an array of objects
@@ -112,11 +112,11 @@ def _entry_for_each(axes: Shape, repeats: Any) -> list[Any]:
 
 
 def _repeat_one_axis(x: Any, repeats: Any, axes: Shape | None, out: Any) -> Any:
-    counts = read_counts(repeats)
-    if not isinstance(counts, Counts):
+    counts = counts_beside(x, repeats) or read_counts(repeats)
+    if not isinstance(counts, AnyCounts):
         return gather((rules.repeat, ((counts,), axes)), x, out)
     if axes is None:
         adapter, x = adapt(x)
         x = adapter.flatten(x)
-    arguments = (axes[0] if axes else 0, len(counts.values), counts.total)
+    arguments = (axes[0] if axes else 0, length_of(counts), counts.total)
     return gather((rules.repeat_by_counts, arguments), x, out, counts=counts)

@@ -9,10 +9,8 @@ import dpctl.utils
 
 from .._errors import BackendUnavailableError
 from .device.launch import DeviceLaunch, Submission
-from .device.source import KERNEL_NAME, Variant, generate
-
-_GROUP = 256
-_MOST_WORK_ITEMS = 2**30  # the kernel loops over whatever the range does not cover
+from .device.source import BLOCK, KERNEL_NAME, generate
+from .device.variant import Variant
 
 
 def check_available() -> None:
@@ -44,7 +42,7 @@ def _kernel(variant: Variant, context: Any, device: Any) -> Any:
 def _submit(queue: Any, work: Submission) -> None:
     kernel = _kernel(work.variant, queue.sycl_context, queue.sycl_device)
     argument = dpctl.RawKernelArg(work.parameters)
-    work_items = min(-(-work.pieces // _GROUP) * _GROUP, _MOST_WORK_ITEMS)
+    work_items = -(-work.threads // BLOCK) * BLOCK
     # The queues are out of order; this is how dpctl's users chain their work and hold its memory.
     order = dpctl.utils.SequentialOrderManager[queue]
     event = queue.submit_async(kernel, [argument], [work_items], None, order.submitted_events)

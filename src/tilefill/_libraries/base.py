@@ -38,7 +38,7 @@ def no_values() -> TypeError:
 
 def refuse_capture(is_capturing: bool) -> None:
     if is_capturing:
-        problem = "this call uploads a table, which a CUDA graph cannot replay"
+        problem = "this call makes a table, which a CUDA graph cannot replay"
         raise ValueError(f"{problem}; make it outside the capture")
 
 

@@ -1,3 +1,5 @@
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import cupy
@@ -12,11 +14,11 @@ from .base import numpy_dtype, refuse_capture, require_plain_bytes
 
 class CupyAdapter(Adapter):
     library = "CuPy"
-    device_type = "cuda"
+    device_type = "rocm" if cupy.cuda.runtime.is_hip else "cuda"  # it calls both "cuda"
 
     def __init__(self, dtype: np.dtype[Any], index: int) -> None:
         # Other libraries work on other streams, so their arrays must not count as on this device.
-        self.dtype, self.device, self._index = dtype, f"cuda:{index} (CuPy)", index
+        self.dtype, self.device, self._index = dtype, f"{self.device_type}:{index} (CuPy)", index
 
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
         wanted = self.dtype if dtype is None else numpy_dtype(dtype)
@@ -40,9 +42,14 @@ class CupyAdapter(Adapter):
     def queue(self) -> tuple[int, int]:
         return self._index, cupy.cuda.get_current_stream(self._index).ptr
 
-    def upload(self, host: NDArray[Any]) -> DeviceArray:
+    @contextlib.contextmanager
+    def making_tables(self) -> Iterator[None]:
         with cupy.cuda.Device(self._index):
             refuse_capture(cupy.cuda.get_current_stream(self._index).is_capturing())
+            yield
+
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        with self.making_tables():
             # CuPy stages pageable memory, such as this copy, until the transfer is over. It would
             # read pinned memory late, and would lose the sign of a 0-D -0.0.
             return self.view(cupy.asarray(host.flatten()).reshape(host.shape))

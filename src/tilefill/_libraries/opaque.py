@@ -15,8 +15,8 @@ from .._plan.lowering import constant_strides
 from .._plan.maps import CONSTANT, COUNTS, EDGE, REPEAT
 from .._run.adapter import Adapter
 from .._run.job import Job, Placeholder, Target
-from .._tilefill_native import Counts
 from .._values.conversion import Conversion, working_dtype
+from .._values.counts import AnyCounts
 
 Widths = list[tuple[int, int]]  # (before, after) for each axis, and never negative
 
@@ -102,7 +102,7 @@ class OpaqueAdapter(Adapter):
         plan: Plan,
         x: Any,
         constant: Any = None,
-        counts: Counts | None = None,
+        counts: AnyCounts | None = None,
         order: Shape | None = None,
     ) -> Any:
         """A new array for any plan that is neither a batch nor a window."""
@@ -143,7 +143,7 @@ class OpaqueAdapter(Adapter):
     def _is_kept(self, axis: Axis) -> bool:
         return self.surely(axis.start == 0) and self.surely(axis.size == axis.length)
 
-    def _stretched(self, plan: Plan, x: Any, counts: Counts | None) -> Any:
+    def _stretched(self, plan: Plan, x: Any, counts: AnyCounts | None) -> Any:
         """A view, in which the copies of an element or a tile have an axis of their own."""
         index: list[slice | None] = []
         shape: list[int] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -134,6 +135,12 @@ class Adapter:
         """For CUDA, (device index, current stream); for SYCL, the queue."""
         raise NotImplementedError
 
+    def making_tables(self) -> AbstractContextManager[Any]:
+        """Within it, the library's own operations can use the arrays of this device. It raises
+        while a graph is being captured, whose replay would go on using a stale table."""
+        return nullcontext()
+
     def upload(self, host: NDArray[Any]) -> DeviceArray:
-        """A contiguous copy on the device, ordered on the queue, that does not block the host."""
+        """A contiguous copy on the device, ordered on the queue, that does not block the host.
+        Its owner is an array of the library."""
         raise NotImplementedError

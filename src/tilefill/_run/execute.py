@@ -21,7 +21,7 @@ def _run_plain(job: Job, out: View | None, allocate: Any) -> Any:
     """The fast path: it plans, allocates and writes in one native call, or else returns None."""
     if job.conversion or job.result.device_type != "cpu":
         return None
-    operands = job.source, job.constant, job.counts
+    operands: tuple[Any, Any, Any] = job.source, job.constant, job.counts
     return native.run_plain(job.recipe, *operands, out, job.backend, allocate)
 
 
@@ -71,7 +71,7 @@ def write(job: Job, out: View) -> None:
 def _apart_from(out: View, job: Job) -> Job:
     """`job`, or one with the same result whose operands stay as they are when `out` is written."""
     source: Any = job.source
-    if job.counts is not None and may_overlap(out, job.counts.values):
+    if isinstance(job.counts, Counts) and may_overlap(out, job.counts.values):
         job = replace(job, counts=Counts(making_room(job.counts.values.copy)()))
     if job.constant is not None and may_overlap(out, job.constant):
         job = replace(job, constant=copy_of(job.constant, job.result, job.backend))

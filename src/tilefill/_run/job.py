@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from .._plan import Plan, Shape
 from .._plan.rules import Recipe
-from .._tilefill_native import Counts
 from .._values.batch import Batch
 from .._values.conversion import Conversion
+from .._values.counts import AnyCounts
 from .._values.views import View
 from .adapter import Adapter
 
@@ -29,7 +29,7 @@ class Job:
     result: Adapter  # the library, elements and device of the result
     source: View | Batch | Placeholder
     constant: View | None = None
-    counts: Counts | None = None
+    counts: AnyCounts | None = None
     # The caller's arrays behind the source, if their library must record the job and not just have
     # it run. A batch has an entry for each item, which is None where that item is not tracked.
     tracked: tuple[Any, ...] = ()
@@ -58,7 +58,7 @@ def source_of(adapter: Adapter, x: Any) -> tuple[View | Placeholder, tuple[Any, 
 
 
 def gather_job(
-    recipe: Recipe, adapter: Adapter, x: Any, constant: View | None, counts: Counts | None
+    recipe: Recipe, adapter: Adapter, x: Any, constant: View | None, counts: AnyCounts | None
 ) -> Job:
     """The job that makes a new array like `x` from the elements of `x`."""
     source, tracked = source_of(adapter, x)

@@ -12,8 +12,8 @@ from .._backends import Launch
 from .._plan import rules
 from .._plan.lowering import Strides
 from .._plan.maps import RAGGED, Plan
-from .._tilefill_native import Counts
 from .._values.batch import Batch
+from .._values.counts import AnyCounts
 from .calls import VALUE_KERNELS, Call, built_in_for, call_kernel
 from .converting import converted_source
 from .job import Job
@@ -29,7 +29,7 @@ def as_launch(func: Callable[[Call], object], job: Job, strides: Strides, contex
     is_known, unflattened = not (is_crop or job.order or plan.is_packed), plan._replace(flat=False)
 
     def launch(
-        out: Any, source: Any, constant: Any, counts: Counts | None, conversion: Any
+        out: Any, source: Any, constant: Any, counts: AnyCounts | None, conversion: Any
     ) -> None:
         shown = _showing_side(plan, source) if plan.is_batch else unflattened
         if shown is None or not is_known:

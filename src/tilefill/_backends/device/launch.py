@@ -1,4 +1,4 @@
-"""Fits a plan to a kernel variant and packs its parameters. Knows neither CUDA nor SYCL."""
+"""Tells a kernel where the operands of one launch are. Knows neither CUDA nor SYCL."""
 
 import math
 import struct
@@ -8,48 +8,36 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._plan.layout import contiguous_strides, extent
-from ..._plan.lowering import Loop, Loops, Strides, lower, straight, strides_of, with_factors
-from ..._plan.maps import IDENTITY, PACKED, RAGGED, REPEAT, Axis, Plan
-from ..._tilefill_native import Counts
+from ..._plan.layout import extent
+from ..._plan.lowering import Loops, Strides, lower, straight, strides_of, with_factors
+from ..._plan.maps import IDENTITY, PACKED, RAGGED, Plan
 from ..._values.batch import Batch
 from ..._values.conversion import Conversion
-from ..._values.views import DeviceArray, View, address_range
-from .numbers import Numbers
-from .source import CALL_FIELDS, INLINE_BYTES, Variant, loop_fields
+from ..._values.counts import AnyCounts, ends_on
+from ..._values.views import DeviceArray, View
+from . import fitting
+from .fitting import IN_BYTES, Fitted, Placed, fit, safe_runs
+from .variant import ADDRESSES, INLINE_BYTES, INLINE_FACTORS, PIECE_BYTES, Variant
 
-# Indices up to here are 32 bits wide, with room for the pieces that overhang the end.
-NARROW_LIMIT = 2**31 - 64
-
-_IN_BYTES = ("out_stride", "constant_stride", "before", "after")  # of a Loop, in the result's words
-_pack_call = struct.Struct(f"<{len(CALL_FIELDS)}q").pack
+_pack_addresses = struct.Struct(f"<{len(ADDRESSES)}q").pack
+_WIDEST_RUN_WORD = 2  # wider ones are read as quickly one by one
 
 
 class Submission(NamedTuple):
     variant: Variant
     parameters: bytes
-    pieces: int  # of the output; a thread writes one at a time
+    threads: int
     owners: list[Any]  # of the memory that the kernel uses
-
-
-def division_constants(divisor: int, bits: int) -> tuple[int, int]:
-    """n // divisor is (high half of n * magic, plus n) >> shift, for n below 2**(bits - 1)."""
-    shift = (divisor - 1).bit_length()
-    return (((1 << shift) - divisor) << bits) // divisor + 1, shift
 
 
 class _Lowered(NamedTuple):
     loops: Loops
-    copies: int  # how often an operand from the host is repeated, to allow wider words
+    copies: int  # how often a source from the host is repeated, to allow wider words
+    has_pattern: bool
     # Or-ed together: every size and stride that the result's word, or the source's, must divide.
     alignment: int
     source_alignment: int
-
-
-class _Fitted(NamedTuple):
-    variant: Variant
-    words: int
-    parameters: bytes
+    source_extent: tuple[int, int]
 
 
 class DeviceLaunch:
@@ -64,133 +52,155 @@ class DeviceLaunch:
     ) -> None:
         self._plan, self._strides, self._submit = plan, strides, submit
         self._lowered: dict[tuple[bool, bool], _Lowered] = {}
-        self._fitted: dict[tuple[Any, ...], _Fitted] = {}
+        self._fitted: dict[tuple[Any, ...], Fitted] = {}
 
     def __call__(
         self,
         out: DeviceArray,
         source: Any,
         constant: Any,
-        counts: Counts | None,
+        counts: AnyCounts | None,
         conversion: Conversion | None,
     ) -> None:
         on_host = type(source) is np.ndarray, type(constant) is np.ndarray
         if on_host not in self._lowered:
             self._lowered[on_host] = _lower(self._plan, self._strides, source, constant, conversion)
         operands = _Operands(out, self._lowered[on_host], conversion)
+        if operands.loops.constant_size:
+            operands.add_constant(constant)
         if isinstance(source, Batch):
             operands.add_items(source)
         else:
             operands.add_source(source)
-        if operands.loops.constant_size:
-            operands.add_constant(constant)
         if counts is not None:
-            operands.add_counts(counts)
-        if conversion is not None:
-            operands.add_conversion(conversion)
-        key = on_host, operands.word, operands.inline, operands.is_far
+            operands.add_table(ends_on(out.device, counts))
+        key = on_host, (placed := operands.placed())
         if key not in self._fitted:
-            self._fitted[key] = _fit(operands)
-        submission = operands.packed(self._fitted[key])
-        self._submit(out.device.queue(), submission)
+            self._fitted[key] = fit(operands.loops, placed, conversion)
+        self._submit(out.device.queue(), operands.packed(self._fitted[key]))
 
 
 class _Operands:
-    """Where the kernel finds the operands of one launch."""
+    """Where the kernel finds the operands of one launch. The source comes after the constant."""
 
     def __init__(self, out: DeviceArray, lowered: _Lowered, conversion: Conversion | None) -> None:
-        self.loops, self._copies, self._alignment, self._source_alignment = lowered
-        self.conversion, self._factors = conversion, 0
+        self.loops, self._lowered, self._conversion = lowered.loops, lowered, conversion
         self._upload: Callable[[NDArray[Any]], DeviceArray] = out.device.upload
         self._owners = [out.owner]
         self._out = out.address + self.loops.out_offset
-        self._addresses = {"source": 0, "constant": 0}
-        self._source: DeviceArray | None = None
-        self._table: NDArray[np.int64] | None = None
-        self.inline, self._inline_bytes = "", b""
-        self.item_rank, self.is_far = 0, False  # whether an item needs 64-bit indices
+        self._source = self._constant = self._table = self._item_rank = 0
+        self._inline, self._inline_bytes = "", b""
+        self._word = self._source_word = PIECE_BYTES
+        self._safe_runs: tuple[int, int] | None = None
+        self._is_far = False
 
-    @property
-    def word(self) -> int:
-        """The most bytes that can be moved at once, as every address and stride allows."""
-        bits = 16 | self._alignment | self._out | self._addresses["constant"]
-        if self.conversion is None:
-            bits |= self._source_alignment | self._addresses["source"]
-        return bits & -bits
-
-    @property
-    def source_word(self) -> int:
-        return self.word if self.conversion is None else self.conversion.source.dtype.itemsize
+    def add_constant(self, constant: Any) -> None:
+        if self._lowered.has_pattern:
+            self._inline, self._inline_bytes = "pattern", constant.tobytes()
+        else:
+            self._constant = self._place("constant", constant, 1) + self.loops.constant_offset
 
     def add_source(self, source: View) -> None:
-        self._source = self._place("source", source, self.loops.source_offset)
+        address = self._place("source", source, self._lowered.copies)
+        self._source = address + self.loops.source_offset
+        if self._choose_word(self._source) and type(source) is not np.ndarray:
+            low, high = self._lowered.source_extent
+            self._safe_runs = safe_runs(self._source, address + low, address + high, self._word)
 
-    def add_constant(self, constant: View) -> None:
-        self._place("constant", constant, self.loops.constant_offset)
-
-    def _place(self, name: str, view: View, offset: int) -> DeviceArray | None:
+    def _place(self, name: str, view: View, copies: int) -> int:
         """A small operand from the host goes among the parameters, and a large one is uploaded."""
         if isinstance(view, np.ndarray):
-            if view.nbytes * self._copies <= INLINE_BYTES:
-                self.inline, self._addresses[name] = name, offset
-                self._inline_bytes = (view.tobytes() * self._copies).ljust(INLINE_BYTES, b"\0")
-                return None
+            if view.nbytes * copies <= INLINE_BYTES and not self._inline:
+                self._inline, self._inline_bytes = name, view.tobytes() * copies
+                return 0
             flat = np.ascontiguousarray(view).reshape(-1).view(np.uint8)
-            view = self._upload(flat if self._copies == 1 else np.tile(flat, self._copies))
-        self._addresses[name] = view.address + offset
+            view = self._upload(flat if copies == 1 else np.tile(flat, copies))
         self._owners.append(view.owner)
-        return view
+        return view.address
+
+    def _choose_word(self, source_bits: int) -> bool:
+        """Given the source's address, or several or-ed together. Says whether runs would pay."""
+        source_bits |= self._lowered.source_alignment
+        bits = PIECE_BYTES | self._lowered.alignment | self._out | self._constant
+        if self._conversion is None:
+            bits |= source_bits
+            self._word = self._source_word = bits & -bits
+            return self._word <= _WIDEST_RUN_WORD
+        self._word, self._source_word = bits & -bits, self._conversion.source.dtype.itemsize
+        if source_bits % self._source_word or self._word != self.loops.itemsize:
+            raise ValueError("a device converts only aligned numbers; make a plain copy first")
+        return False
 
     def add_items(self, batch: Batch) -> None:
-        table = self._table = np.hstack([batch.items.table(), batch.items.starts()])
-        rank = self.item_rank = len(batch.shape) - 1
-        lengths, strides, starts = (table[:, 1 + n * rank : 1 + (n + 1) * rank] for n in range(3))
-        ragged = sum(loop.map in (RAGGED, PACKED) for loop in self.loops.loops)
-        strides[lengths <= 1] = 0
-        self._source_alignment |= int(np.bitwise_or.reduce(table[:, 0]))
-        self._source_alignment |= int(np.bitwise_or.reduce(strides[:, :ragged], axis=None))
-        reach = (lengths * np.maximum(np.abs(strides), 1)).sum(axis=1).max()
-        self.is_far = max(reach, 2 * np.abs(starts).max(initial=0)) >= NARROW_LIMIT
+        """Makes the table that source.py describes."""
+        rank = self._item_rank = len(batch.shape) - 1
+        given, starts = batch.items.table(), batch.items.starts()
+        addresses, lengths, strides = given[:, 0], given[:, 1 : 1 + rank], given[:, 1 + rank :]
+        strides = strides * (lengths > 1)
+        ragged = [loop for loop in self.loops.loops if loop.map in (RAGGED, PACKED)]
+        bits = np.bitwise_or.reduce(addresses) | np.bitwise_or.reduce(
+            strides[:, : len(ragged)], None
+        )
+        spans = (lengths - 1) * strides
+        table = np.zeros((len(given), 3 + 3 * rank), np.int64)
+        if self._choose_word(int(bits)) and self._are_gapless(lengths, strides):
+            low = addresses + np.minimum(spans, 0).sum(axis=1)
+            high = addresses + np.maximum(spans, 0).sum(axis=1) + batch.dtype.itemsize
+            bases = addresses + self.loops.source_offset
+            table[:, 1], table[:, 2] = safe_runs(bases, low, high, self._word)
+            self._safe_runs = 0, 0
+        table[:, 0] = addresses
+        np.concatenate([lengths, strides // self._source_word, starts], axis=1, out=table[:, 3:])
+        # A run adds up these with its place in the row, in words that may be 16 to an index.
+        reach = (np.abs(spans) + lengths).sum(axis=1).max()
+        furthest = max(int(reach), PIECE_BYTES * int(np.abs(starts).max(initial=0)))
+        self._is_far = 4 * furthest >= fitting.NARROW_LIMIT
         self._owners.append(batch.items)
+        self.add_table(self._upload(table))
 
-    def add_counts(self, counts: Counts) -> None:
-        self._table = np.cumsum(counts.values)
-        # Another thread may have changed the counts, and the kernel's search relies on the end.
-        self._table[-1] = counts.total
+    def _are_gapless(self, lengths: NDArray[np.int64], strides: NDArray[np.int64]) -> bool:
+        """Whether every item lies as the output does along the ragged axis that a run may have."""
+        loops = [loop for loop in self.loops.loops if loop.map is RAGGED]
+        return all(
+            (
+                (strides[:, loop.item_axis] == loop.out_stride) | (lengths[:, loop.item_axis] <= 1)
+            ).all()
+            for loop in loops
+            if loop.out_stride < PIECE_BYTES
+        )
 
-    def add_conversion(self, conversion: Conversion) -> None:
-        """After the other operands."""
-        is_askew = (self._source_alignment | self._addresses["source"]) % self.source_word
-        if is_askew or self.word != self.loops.itemsize:
-            raise ValueError("a device converts only aligned numbers; make a plain copy first")
-        if conversion.factors is not None:
-            uploaded = self._upload(conversion.factors)
-            self._factors = uploaded.address + self.loops.factor_offset
-            self._owners.append(uploaded.owner)
+    def add_table(self, table: DeviceArray) -> None:
+        self._table = table.address
+        self._owners.append(table.owner)
 
-    def packed(self, fitted: _Fitted) -> Submission:
-        word, per_piece = fitted.variant.word, fitted.variant.words_per_piece
-        table = self._upload_table(self.source_word)
-        if self.inline:  # the kernel indexes those by word
-            self._addresses[self.inline] //= word
-        # Narrow words are read four bytes at a time where that stays within the source.
-        bounds = address_range(self._source) if self._source and word <= 2 else (0, 0)
-        head = self._out // word % per_piece
-        pieces = -(-(head + fitted.words) // per_piece)
-        addresses = self._out, *self._addresses.values(), table, self._factors
-        parameters = self._inline_bytes + _pack_call(*addresses, *bounds, head, pieces)
-        parameters += fitted.parameters
+    def placed(self) -> Placed:
+        skew = self._out % PIECE_BYTES
+        return Placed(
+            self._word, skew, self._inline, self._safe_runs, self._item_rank, self._is_far
+        )
+
+    def packed(self, fitted: Fitted) -> Submission:
+        source, constant, inline = self._source, self._constant, self._inline_bytes
+        if self._inline == "pattern":
+            inline = (inline * (fitted.pattern.stop // len(inline) + 1))[fitted.pattern]
+        elif self._inline == "source":  # the kernel indexes those by word
+            source //= self._word
+        elif self._inline == "constant":
+            constant //= self._word
+        inline = inline.ljust(INLINE_BYTES if self._inline else 0, b"\0")
+        factors = 0
+        if self._conversion is not None and (given := self._conversion.factors) is not None:
+            if fitted.variant.inline_factors:
+                inline += given.tobytes().ljust(INLINE_FACTORS * given.itemsize, b"\0")
+                factors = self.loops.factor_offset // given.itemsize
+            else:
+                uploaded = self._upload(given)
+                factors = uploaded.address + self.loops.factor_offset
+                self._owners.append(uploaded.owner)
+        addresses = _pack_addresses(self._out, source, constant, self._table, factors)
+        parameters = inline + addresses + fitted.parameters
         parameters += bytes(-len(parameters) % 16)
-        return Submission(fitted.variant, parameters, pieces, self._owners)
-
-    def _upload_table(self, word: int) -> int:
-        if self._table is None:
-            return 0
-        if rank := self.item_rank:
-            self._table[:, 1 + rank : 1 + 2 * rank] //= word  # the items' strides
-        uploaded = self._upload(self._table)
-        self._owners.append(uploaded.owner)
-        return uploaded.address
+        return Submission(fitted.variant, parameters, fitted.threads, self._owners)
 
 
 def _lower(
@@ -205,96 +215,24 @@ def _lower(
     loops = lower(plan, with_factors(strides, plan, conversion.factors) if conversion else strides)
     # A value of 1 or 3 bytes becomes one of 16 or 48, if whole copies of that fit.
     copies, itemsize, period = 1, loops.itemsize, loops.constant_size
-    if type(source) is np.ndarray:
-        if source.nbytes == itemsize and loops.loops:
-            *outer, last = loops.loops
-            if last.map is IDENTITY and last.out_stride == itemsize:
-                copies = math.gcd(last.size, 16 // math.gcd(16, itemsize))
-                wider = straight(last.size // copies, last.out_stride * copies, 0)
-                loops = loops._replace(loops=(*outer, wider), itemsize=itemsize * copies)
-    elif type(constant) is np.ndarray and 0 < constant.nbytes == period:
-        copies = math.gcd(itemsize // period, 16 // math.gcd(16, period))
-        loops = loops._replace(constant_size=period * copies)
-    alignment, source_alignment = loops.itemsize | loops.constant_size, loops.source_offset
+    if type(source) is np.ndarray and source.nbytes == itemsize and loops.loops:
+        *outer, last = loops.loops
+        if last.map is IDENTITY and last.out_stride == itemsize:
+            copies = math.gcd(last.size, PIECE_BYTES // math.gcd(PIECE_BYTES, itemsize))
+            wider = straight(last.size // copies, last.out_stride * copies, 0)
+            loops = loops._replace(loops=(*outer, wider), itemsize=itemsize * copies)
+    is_periodic = type(constant) is np.ndarray and 0 < constant.nbytes == period
+    has_pattern = is_periodic and math.lcm(period, PIECE_BYTES) <= INLINE_BYTES
+    alignment, source_alignment = loops.itemsize | (0 if has_pattern else period), 0
     for loop in loops.loops:
         source_alignment |= loop.source_stride
-        for name in _IN_BYTES:
+        for name in IN_BYTES:
             alignment |= getattr(loop, name)
-    return _Lowered(loops, copies, alignment, source_alignment)
-
-
-def _fit(operands: _Operands) -> _Fitted:
-    word, source_word, conversion = operands.word, operands.source_word, operands.conversion
-    numbers, factor_size, plane = None, 1, 0
-    if conversion is not None and (types := conversion.native_types):
-        numbers = Numbers(*types, conversion.factors is not None, conversion.steps.divides)
-        if conversion.factors is not None:
-            factor_size, plane = conversion.factors.itemsize, conversion.factors.size // 3
-    nest = _in_words(operands.loops, word, source_word, factor_size)
-    sizes = tuple(loop.size for loop in nest)
-    words = math.prod(sizes)
-    dense = all(
-        loop.out_stride == stride or loop.size == 1
-        for loop, stride in zip(nest, contiguous_strides(sizes, 1), strict=True)
+    return _Lowered(
+        loops,
+        copies,
+        has_pattern,
+        alignment,
+        source_alignment | loops.source_offset,
+        extent(source.shape, source.strides, source.dtype.itemsize),
     )
-    wide = bool(operands.is_far) or max(words, 3 * plane, _furthest_index(nest)) >= NARROW_LIMIT
-    variant = Variant(tuple(loop.map for loop in nest), word, wide, dense, operands.inline, numbers)
-    has_runs = nest[-1].source_stride == nest[-1].step == 1
-    fields = [
-        words,
-        has_runs,
-        operands.loops.source_offset // source_word,
-        operands.item_rank,
-        plane,
-    ]
-    for loop in nest:
-        values = _loop_values(loop, 64 if wide else 32)
-        fields += [values[name] for name in loop_fields(variant, loop.map)]
-    return _Fitted(variant, words, b"".join((n % 2**64).to_bytes(8, "little") for n in fields))
-
-
-def _in_words(loops: Loops, word: int, source_word: int, factor_size: int) -> list[Loop]:
-    """The loops with strides in words, and those within an item added."""
-    nest = [
-        loop._replace(
-            source_stride=loop.source_stride // source_word,
-            factor_stride=loop.factor_stride // factor_size,
-            **{name: getattr(loop, name) // word for name in _IN_BYTES},
-        )
-        for loop in loops.loops
-    ]
-    period = (loops.constant_size or loops.itemsize) // word
-    periods = loops.itemsize // word // period
-    if periods > 1:
-        nest.append(straight(periods, period, period))
-    if period > 1 or not nest:
-        nest.append(straight(period, 1, 1, 1))
-    return nest
-
-
-def _furthest_index(nest: list[Loop]) -> int:
-    sizes, lengths = tuple(loop.size for loop in nest), tuple(max(loop.length, 1) for loop in nest)
-    spans = [
-        extent(sizes, tuple(loop.out_stride for loop in nest), 1),
-        extent(lengths, tuple(loop.source_stride for loop in nest), 1),
-        extent(sizes, tuple(loop.constant_stride for loop in nest), 1),
-    ]
-    positions = [
-        abs(loop.start)
-        + loop.size * loop.step
-        + 2 * loop.length * (loop.map is not IDENTITY)
-        + loop.copies
-        for loop in nest
-    ]
-    return max(*positions, *(high - low for low, high in spans))
-
-
-def _loop_values(loop: Loop, bits: int) -> dict[str, int]:
-    values: dict[str, int] = loop._asdict()
-    period = Axis(loop.map, loop.size, loop.length).period
-    if period:  # the kernel divides only numbers that are not negative
-        values["start"] = loop.start % period
-    values["divisor"] = loop.copies if loop.map is REPEAT else period or 1
-    for name in ("size", "divisor"):
-        values[f"{name}_magic"], values[f"{name}_shift"] = division_constants(values[name], bits)
-    return values

@@ -94,6 +94,11 @@ FUNCTION {real} {real}_of({bits} x) {{ Both_{real} both; both.bits = x; return b
 
 FUNCTION {real} {real}_of_half(unsigned x) {{
   const {bits} size = x & 0x7fff;
+#ifdef __CUDA_ARCH__
+  {real} number;
+  asm("cvt.f{width}.f16 %0, %1;" : "={real[0]}"(number) : "h"((unsigned short)x));
+  if (size <= 0x7c00) return number;
+#endif
   {bits} bits = (size << {finer}) + {two_to_the(-15)};
   if (size >= 0x7c00) bits |= {infinity};
   if (size > 0x7c00) bits |= ({bits}){_HALF_QUIET_BIT} << {finer};
@@ -102,6 +107,11 @@ FUNCTION {real} {real}_of_half(unsigned x) {{
 }}
 
 FUNCTION unsigned half_of_{real}({real} x) {{
+#ifdef __CUDA_ARCH__
+  unsigned short number;
+  asm("cvt.rn.f16.f{width} %0, %1;" : "=h"(number) : "{real[0]}"(x));
+  if (x == x) return number;
+#endif
   const {bits} bits = bits_of_{real}(x), size = bits << 1 >> 1, kept = size >> {finer};
   const {bits} large = {two_to_the(fraction - 24)};
   {bits} made = (size - {two_to_the(-15)} + (({bits})1 << {finer - 1}) - 1 + (kept & 1)) >> {finer};
@@ -149,16 +159,25 @@ def _as_word(x: str, source: str, result: str) -> str:
     return f"{value} != 0" if "bool" in (source, result) else f"({C_TYPES[result]}){value}"
 
 
+def _arithmetic(real: str, divides: bool) -> list[str]:
+    """A NaN survives every step, so only a NaN result needs them again, with the host's bits."""
+    steps = [("mul", "*", "scale"), ("sub", "-", "mean"), ("div", "/", "deviation")][: 2 + divides]
+    quick, careful = [], []
+    for name, operator, factor in steps:
+        step = f"STEP(__{real[0]}{name}_rn, {operator}, a, {factor})"
+        quick.append(f"a = {step};")
+        careful.append(f"  a = {real}_as_on_host(a, {factor}, {step});")
+    return [f"{real} a = given;", *quick, "if (a != a) {", "  a = given;", *careful, "}"]
+
+
 def definitions(numbers: Numbers) -> str:
-    """`convert(x, factors, plane)`, which gives a Word, and the type Factor."""
+    """`convert(x)` or `convert(x, scale, mean, deviation)`, which gives a Word, and Factor."""
     source, result, working = numbers.source, numbers.result, numbers.working
-    real, lines = C_TYPES[working], []
+    real, factors, lines = C_TYPES[working], "", []
     if numbers.computes:
-        steps = [("mul", "*"), ("sub", "-"), ("div", "/")][: 2 + numbers.divides]
-        lines.append(f"{real} a = {_as_real('x', source, real)}, b;")
-        for k, (name, operator) in enumerate(steps):
-            step = f"STEP(__{real[0]}{name}_rn, {operator}, a, b)"
-            lines.append(f"b = factors[{k} * plane], a = {real}_as_on_host(a, b, {step});")
+        factors = ", Factor scale, Factor mean, Factor deviation"
+        lines = [f"const {real} given = {_as_real('x', source, real)};"]
+        lines += _arithmetic(real, numbers.divides)
     word = _as_word("a", working, result) if numbers.computes else _as_word("x", source, result)
     # A device may have no doubles, so they are not named without need.
     doubles = _functions_of("double") + _BETWEEN_FLOATS if "float64" in (source, result) else ""
@@ -166,6 +185,6 @@ def definitions(numbers: Numbers) -> str:
     return f"""{_ROUNDED_STEPS}
 {_functions_of("float")}{_BFLOAT}{doubles}
 typedef {real} Factor;
-FUNCTION Word convert(Source x, GLOBAL const Factor* factors, Index plane) {{
+FUNCTION Word convert(Source x{factors}) {{
 {body}}}
 """

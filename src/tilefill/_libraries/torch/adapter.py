@@ -1,6 +1,8 @@
+import contextlib
 import functools
 import math
 import reprlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,8 @@ _NUMPY_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex12
 }
 _QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
 CPU = torch.device("cpu")
-BACKED_DEVICES = ("cpu", "cuda")
+# A build for ROCm calls its devices "cuda" too. Its tensors are opaque, as on any other device.
+BACKED_DEVICES = ("cpu",) if torch.version.hip else ("cpu", "cuda")
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 PLAIN_TENSORS = (torch.empty(0, device=CPU),)
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
@@ -192,12 +195,17 @@ class TorchAdapter(Adapter):
         # The public route builds a Stream object, which costs as much as the launch.
         return index, torch._C._cuda_getCurrentRawStream(index)
 
-    def upload(self, host: NDArray[Any]) -> DeviceArray:
+    @contextlib.contextmanager
+    def making_tables(self) -> Iterator[None]:
         with torch.cuda.device(self.torch_device):
             refuse_capture(torch.cuda.is_current_stream_capturing())
+            yield
+
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        with self.making_tables():
             # torch's pinned allocator does not reuse the staging block until the copy is over.
-            staging = torch.empty(host.nbytes, dtype=torch.uint8, device="cpu", pin_memory=True)
-            staged = staging.numpy().view(host.dtype).reshape(host.shape)
+            staging = torch.empty(host.shape, dtype=_named(host.dtype), device=CPU, pin_memory=True)
+            staged = reader.view(staging, host.dtype)
             staged[...] = host
             tensor = staging.to(self.torch_device, non_blocking=True)
         return DeviceArray(tensor.data_ptr(), host.shape, staged.strides, host.dtype, self, tensor)

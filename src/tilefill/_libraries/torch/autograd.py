@@ -14,6 +14,7 @@ from ..._run.execute import create
 from ..._run.job import Job, Target
 from ..._values.batch import Batch
 from ..._values.conversion import Conversion
+from ..._values.counts import DeviceCounts
 from ..._values.views import DeviceArray
 from . import making_room_for_tensors
 
@@ -96,6 +97,9 @@ def _uncropped(gradient: Tensor, i: int, axis: Axis) -> Tensor:
 
 def _counts_of(job: Job) -> Tensor | None:
     """A copy, since the caller may change the counts before the backward pass."""
+    if isinstance(job.counts, DeviceCounts):
+        ends: Tensor = job.counts.ends.owner
+        return ends.diff(prepend=ends.new_zeros(1))
     return None if job.counts is None else torch.from_numpy(job.counts.values.copy())
 
 

@@ -1,0 +1,220 @@
+"""From loops to a kernel variant and its parameters: all that launches of one kind share."""
+
+import math
+from typing import Any, NamedTuple
+
+from ..._plan.layout import contiguous_strides, extent
+from ..._plan.lowering import Loop, Loops, straight
+from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, ITEMS, PACKED, RAGGED, REPEAT, Axis
+from ..._values.conversion import Conversion
+from .numbers import Numbers
+from .variant import (
+    INLINE_FACTORS,
+    MAY_BE_ZERO,
+    PIECE_BYTES,
+    PLAN_FIELDS,
+    LoopKind,
+    Variant,
+    loop_fields,
+    words_per_piece,
+)
+
+# Indices up to here are 32 bits wide, with room for the pieces that overhang the end.
+NARROW_LIMIT = 2**31 - 64
+IN_BYTES = ("out_stride", "constant_stride", "before", "after")  # of a Loop, in the result's words
+
+# A thread takes several turns, as far as that leaves enough threads to fill a large GPU. More
+# turns pay where the later ones use what the first has made or found.
+ENOUGH_THREADS, MOST_THREADS = 2**18, 2**29
+TURNS, TURNS_WITH_REUSE = 4, 16
+HOP, LONGEST_HOP = 256, 2**24  # in pieces
+_PIECES_PER_LINE = 8
+
+
+class Placed(NamedTuple):
+    """What the addresses of a launch's operands mean for its kernel."""
+
+    word: int  # the most bytes that can be moved at once, as every address and stride allows
+    out_skew: int  # bytes past a multiple of 16
+    inline: str
+    # For narrow words on the device: a source's `safe_runs`, or anything for a batch with runs.
+    safe_runs: tuple[int, int] | None
+    item_rank: int
+    is_far: bool  # an item needs 64-bit indices
+
+
+class Fitted(NamedTuple):
+    variant: Variant
+    threads: int
+    parameters: bytes
+    pattern: slice  # the bytes of a constant's endless repetition that the struct holds
+
+
+def division_constants(divisor: int, bits: int) -> tuple[int, int]:
+    """n // divisor is (high half of n * magic, plus n) >> shift, for n below 2**(bits - 1)."""
+    shift = (divisor - 1).bit_length()
+    return (((1 << shift) - divisor) << bits) // divisor + 1, shift
+
+
+def safe_runs(base: Any, low: Any, high: Any, word: int) -> tuple[Any, Any]:
+    """Where a run may start, so that the five aligned quarters that it reads lie within low:high.
+    That is an offset from `base` and a count, both in words. For numbers or arrays of them."""
+    low, high = low + 3 & ~3, (high & ~3) - PIECE_BYTES
+    return (low - base) // word, (high - low) * (high > low) // word
+
+
+def fit(loops: Loops, placed: Placed, conversion: Conversion | None) -> Fitted:
+    word = source_word = placed.word
+    numbers, factor_size, factor_count = None, 1, 0
+    if conversion is not None and (types := conversion.native_types):
+        numbers = Numbers(*types, conversion.factors is not None, conversion.steps.divides)
+        source_word = conversion.source.dtype.itemsize
+        if conversion.factors is not None:
+            factor_size, factor_count = conversion.factors.itemsize, conversion.factors.size
+    has_pattern = placed.inline == "pattern"
+    nest = _in_words(loops, word, source_word, factor_size, has_pattern)
+    sizes = tuple(loop.size for loop in nest)
+    total, steps = math.prod(sizes), contiguous_strides(sizes, 1)
+    dense = all(
+        loop.out_stride == step or loop.size == 1 for loop, step in zip(nest, steps, strict=True)
+    )
+    per_piece = words_per_piece(word, dense)
+    row = max([k for k in range(len(nest)) if sizes[k] * steps[k] >= per_piece], default=0)
+    row_size, lead = sizes[row] * steps[row], nest[row]
+    has_runs = dense and _has_runs(nest, row, placed)
+    furthest = max(total, factor_count, _furthest_index(nest))
+    if has_runs:
+        furthest = max(furthest, (abs(lead.start) + lead.length) * steps[row] + 2 * row_size)
+    variant = Variant(
+        loops=tuple(map(_kind, nest)),
+        word=word,
+        row=row if per_piece > 1 else 0,
+        wide=placed.is_far or furthest >= NARROW_LIMIT,
+        dense=dense,
+        inline=placed.inline,
+        has_runs=has_runs,
+        numbers=numbers,
+        inline_factors=0 < factor_count <= INLINE_FACTORS,
+    )
+
+    head = placed.out_skew // word % per_piece
+    pieces = -(-(head + total) // per_piece)
+    recurs = dense and variant.loops[0] == (IDENTITY, frozenset(MAY_BE_ZERO))
+    period = math.lcm(steps[0], per_piece) // per_piece if recurs else 0
+    threads, schedule = _schedule(pieces, period, variant.has(COUNTS, PACKED))
+    pattern = math.lcm(loops.constant_size, per_piece * word) if has_pattern else per_piece * word
+    run_from, run_count = placed.safe_runs or (0, 0)
+    values = {
+        **schedule,
+        "total": total,
+        "head": head,
+        "pieces": pieces,
+        "rows": total // row_size,
+        "row_size": row_size,
+        "pattern": pattern // (per_piece * word),
+        "run_start": lead.start,
+        "run_from": run_from,
+        "run_count": run_count,
+        "item_offset": loops.source_offset // source_word,
+        "item_rank": placed.item_rank,
+        "factor_plane": factor_count // 3,
+    }
+    bits = 64 if variant.wide else 32
+    fields = _fields(values, PLAN_FIELDS, bits)
+    for loop, kind in zip(nest, variant.loops, strict=True):
+        fields += _fields(_loop_values(loop), loop_fields(variant, kind), bits)
+    parameters = b"".join([(field % 2**64).to_bytes(8, "little") for field in fields])
+    start = -head * word % pattern
+    return Fitted(variant, threads, parameters, slice(start, start + pattern))
+
+
+def _in_words(
+    loops: Loops, word: int, source_word: int, factor_size: int, has_pattern: bool
+) -> list[Loop]:
+    """The loops with strides in words, and those within an item added."""
+    nest = [
+        loop._replace(
+            source_stride=loop.source_stride // source_word,
+            factor_stride=loop.factor_stride // factor_size,
+            **{name: getattr(loop, name) // word for name in IN_BYTES},
+        )
+        for loop in loops.loops
+    ]
+    item = loops.itemsize // word
+    period = 1 if has_pattern or not loops.constant_size else loops.constant_size // word
+    if item > period:
+        nest.append(straight(item // period, period, period))
+    if period > 1:
+        nest.append(straight(period, 1, 1, 1))
+    return nest or [straight(1, 1, 1)]
+
+
+def _kind(loop: Loop) -> LoopKind:
+    return LoopKind(loop.map, frozenset([name for name in MAY_BE_ZERO if not getattr(loop, name)]))
+
+
+def _has_runs(nest: list[Loop], row: int, placed: Placed) -> bool:
+    """Whether most of a row is one run of the source or a pattern. The rest goes word by word."""
+    lead, *inner = nest[row:]
+    if placed.safe_runs is None or lead.map in (REPEAT, COUNTS, ITEMS, PACKED):
+        return False
+    if [(loop.map, loop.source_stride) for loop in inner] not in ([], [(IDENTITY, 1)]):
+        return False
+    unit = inner[0].size if inner else 1
+    # The strides of a batch's items are in its table, and were looked at there.
+    if lead.map is not RAGGED and (lead.source_stride, lead.step) != (unit, 1):
+        return False
+    if any(loop.map in (CONSTANT, RAGGED) for loop in nest):
+        return placed.inline == "pattern"
+    first, end = Axis(*lead[:6]).interior()
+    return 2 * (end - first) >= lead.size
+
+
+def _schedule(pieces: int, period: int, searches: bool) -> tuple[int, dict[str, int]]:
+    """The number of threads, and their turns. The output recurs after `period` pieces, if not 0."""
+    hop = math.lcm(period, _PIECES_PER_LINE)
+    hop = period if 2 * hop > pieces else hop
+    recurs = 0 < hop <= LONGEST_HOP
+    hop = min(-(-HOP // hop) * hop if recurs else HOP, pieces)
+    most = TURNS_WITH_REUSE if recurs or searches else TURNS
+    turns = max(min(most, pieces // ENOUGH_THREADS), 1, pieces // MOST_THREADS)
+    hops = -(-pieces // hop)
+    groups = -(-hops // turns)
+    return groups * hop, {"hop": hop, "turns": -(-hops // groups), "recurs": recurs}
+
+
+def _furthest_index(nest: list[Loop]) -> int:
+    sizes, lengths = tuple(loop.size for loop in nest), tuple(max(loop.length, 1) for loop in nest)
+    spans = [
+        extent(sizes, tuple(loop.out_stride for loop in nest), 1),
+        extent(lengths, tuple(loop.source_stride for loop in nest), 1),
+        extent(sizes, tuple(loop.constant_stride for loop in nest), 1),
+    ]
+    positions = [
+        abs(loop.start)
+        + loop.size * loop.step
+        + 2 * loop.length * (loop.map is not IDENTITY)
+        + loop.copies
+        for loop in nest
+    ]
+    return max(*positions, *(high - low for low, high in spans))
+
+
+def _loop_values(loop: Loop) -> dict[str, int]:
+    values: dict[str, int] = loop._asdict()
+    period = Axis(loop.map, loop.size, loop.length).period
+    if period:  # the kernel divides only numbers that are not negative
+        values["start"] = loop.start % period
+    values["divisor"] = loop.copies if loop.map is REPEAT else period or 1
+    return values
+
+
+def _fields(values: dict[str, int], names: tuple[str, ...], bits: int) -> list[int]:
+    """A divisor's name is followed by those of its magic and its shift."""
+    fields: list[int] = []
+    for name in names:
+        if name.endswith("_magic"):
+            fields += division_constants(fields[-1], bits)
+        elif not name.endswith("_shift"):
+            fields.append(values[name])
+    return fields
