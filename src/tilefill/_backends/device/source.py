@@ -97,11 +97,8 @@ _COUNTS_TABLE = "#define END_OF(index) ((Index)table[index])\n"
 _QUARTERS = """\
 #define BITS (128 / WORDS)
 FUNCTION Word word_of(const unsigned* quarters, int j) {
-#if BITS == 64
-  return (u64)quarters[2 * j + 1] << 32 | quarters[2 * j];
-#else
-  return (Word)(quarters[j * BITS >> 5] >> (j * BITS & 31));
-#endif
+  const u64 low = (u64)quarters[1] << 32 | quarters[0], high = (u64)quarters[3] << 32 | quarters[2];
+  return (Word)((j < WORDS / 2 ? low : high) >> (j * BITS & 63));
 }
 
 /* Registers have no index, so this visits each quarter in case j is not known in advance. */
@@ -141,9 +138,9 @@ if (first >= 0 && first + WORDS <= P(total)) {
   made.x = quarters[0], made.y = quarters[1], made.z = quarters[2], made.w = quarters[3];
   STORE_16((GLOBAL uint4*)(out + first), made);
 } else {
-  #pragma unroll
-  for (int j = 0; j < WORDS; ++j)
-    if ((Unsigned)(first + j) < (Unsigned)p.total) out[first + j] = word_of(quarters, j);
+  #pragma unroll 1
+  for (Index at = max(first, (Index)0); at < min(first + WORDS, P(total)); ++at)
+    out[at] = word_of(quarters, (int)(at - first));
 }"""
 
 _WORD_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64", 16: "uint4"}
