@@ -35,6 +35,7 @@ DEFAULT = {
     "as-torch": as_torch.run,
     **{regime: lambda regime=regime: table.run(regime, cpu_workloads()) for regime in REGIMES},
     "varied": lambda: [table.run(f"varied, seed {n}", varied_workloads(n)) for n in seeds()],
+    "cores": table.cores,
     "small": small.run,
     "compiled": compiled.run,
     "layouts": cases.layouts,

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+import tilefill
 from benchmarks import peers
 from benchmarks.limit import limit
-from benchmarks.timing import Table, check_bytes, geometric_mean, race
-from benchmarks.workloads import Workload
+from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race
+from benchmarks.workloads import Workload, cpu_workloads
 
 
 def run(title: str, workloads: Iterable[Workload]) -> None:
@@ -38,3 +39,26 @@ def run(title: str, workloads: Iterable[Workload]) -> None:
         *[""] * (len(names) + 2),
         *map(geometric_mean, zip(*results.values(), strict=True)),
     )
+
+
+def cores() -> None:
+    """How a call's speed grows with its threads, and how the last compares on as many."""
+    most = tilefill.get_num_threads()
+    counts = sorted({*(2**n for n in range(most.bit_length())), most})
+    columns = [f"x on {count}" for count in counts[1:]]
+    table = Table("threads", "workload", "µs on 1", *columns, "x PyTorch", "of limit")
+
+    def on(count: int, call: Contender) -> Contender:
+        return lambda: (tilefill.set_num_threads(count), call())[1]
+
+    rows = []
+    for workload in cpu_workloads():
+        tilefill.set_num_threads(most)
+        ours, theirs = workload.with_tilefill(), peers.pytorch(workload)
+        check_bytes({"tilefill": ours, "PyTorch": theirs}, oracle="PyTorch")
+        others = {"PyTorch": theirs, "limit": limit(ours().nbytes)}
+        times = race({**{count: on(count, ours) for count in counts}, **others}, rounds=5)
+        gains = [times[1] / times[count] for count in counts[1:]]
+        rows.append([*gains, times["PyTorch"] / times[most], times[most] / times["limit"]])
+        table.row(workload.name, times[1], *rows[-1])
+    table.row("**geometric mean**", "", *map(geometric_mean, zip(*rows, strict=True)))
