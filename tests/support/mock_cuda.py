@@ -57,7 +57,7 @@ _Launched = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, ctypes.c_ssize_t)
 
 
 class Machine(ctypes.Structure):
-    """That of mock_libcuda.c. `launches` lists each one's context and stream, and `loaded` the code."""
+    """That of mock_libcuda.c. `installed` adds the lists `launches` and `loaded`."""
 
     _fields_ = (
         ("version", ctypes.c_int),

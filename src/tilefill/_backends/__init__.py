@@ -6,9 +6,8 @@ from typing import Any
 from .._plan import Plan
 from .._plan.lowering import Strides
 from .._values.conversion import Conversion
-from .._values.counts import AnyCounts
 
 # launch(out, source, constant, counts, conversion) writes `out`. The source is a view or a Batch.
 # The conversion has the key of the one that was prepared for, but may have other factors.
-Launch = Callable[[Any, Any, Any, AnyCounts | None, Any], None]
+Launch = Callable[[Any, Any, Any, Any, Any], None]
 Prepare = Callable[[Plan, Strides, Conversion | None], Launch]

@@ -20,7 +20,8 @@ class DeviceCounts(NamedTuple):
     @property
     def values(self) -> NDArray[np.int64]:
         """This waits for the device."""
-        return np.diff(self.ends.device.to_numpy(self.ends.owner), prepend=0)
+        ends: NDArray[np.int64] = self.ends.device.to_numpy(self.ends.owner)
+        return np.diff(ends, prepend=0)
 
 
 AnyCounts = Counts | DeviceCounts

@@ -27,7 +27,7 @@ IN_BYTES = ("out_stride", "constant_stride", "before", "after")  # of a Loop, in
 # turns pay where the later ones use what the first has made or found.
 ENOUGH_THREADS, MOST_THREADS = 2**18, 2**29
 TURNS, TURNS_WITH_REUSE = 4, 16
-HOP, LONGEST_HOP = 256, 2**24  # in pieces
+HOP, LONGEST_HOP = 32, 2**24  # in pieces
 _PIECES_PER_LINE = 8
 
 
@@ -95,28 +95,27 @@ def fit(loops: Loops, placed: Placed, conversion: Conversion | None) -> Fitted:
         has_runs=has_runs,
         numbers=numbers,
         inline_factors=0 < factor_count <= INLINE_FACTORS,
+        item_rank=placed.item_rank,
     )
 
     head = placed.out_skew // word % per_piece
     pieces = -(-(head + total) // per_piece)
-    recurs = dense and variant.loops[0] == (IDENTITY, frozenset(MAY_BE_ZERO))
-    period = math.lcm(steps[0], per_piece) // per_piece if recurs else 0
+    period = math.lcm(steps[0], per_piece) // per_piece if variant.may_recur else 0
     threads, schedule = _schedule(pieces, period, variant.has(COUNTS, PACKED))
     pattern = math.lcm(loops.constant_size, per_piece * word) if has_pattern else per_piece * word
     run_from, run_count = placed.safe_runs or (0, 0)
     values = {
         **schedule,
         "total": total,
+        "whole": max(total - per_piece + 1, 0),  # no whole piece starts here or later
         "head": head,
         "pieces": pieces,
-        "rows": total // row_size,
         "row_size": row_size,
         "pattern": pattern // (per_piece * word),
         "run_start": lead.start,
         "run_from": run_from,
         "run_count": run_count,
         "item_offset": loops.source_offset // source_word,
-        "item_rank": placed.item_rank,
         "factor_plane": factor_count // 3,
     }
     bits = 64 if variant.wide else 32
@@ -150,7 +149,8 @@ def _in_words(
 
 
 def _kind(loop: Loop) -> LoopKind:
-    return LoopKind(loop.map, frozenset([name for name in MAY_BE_ZERO if not getattr(loop, name)]))
+    zeros = frozenset([name for name in MAY_BE_ZERO if not getattr(loop, name)])
+    return LoopKind(loop.map, zeros, loop.item_axis)
 
 
 def _has_runs(nest: list[Loop], row: int, placed: Placed) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._plan.layout import extent
-from ..._plan.lowering import Loops, Strides, lower, straight, strides_of, with_factors
+from ..._plan.lowering import Loop, Loops, Strides, lower, straight, strides_of, with_factors
 from ..._plan.maps import IDENTITY, PACKED, RAGGED, Plan
 from ..._values.batch import Batch
 from ..._values.conversion import Conversion
@@ -134,40 +134,25 @@ class _Operands:
     def add_items(self, batch: Batch) -> None:
         """Makes the table that source.py describes."""
         rank = self._item_rank = len(batch.shape) - 1
-        given, starts = batch.items.table(), batch.items.starts()
-        addresses, lengths, strides = given[:, 0], given[:, 1 : 1 + rank], given[:, 1 + rank :]
-        strides = strides * (lengths > 1)
+        # An item to a column, since NumPy is slow along short rows.
+        given, starts = batch.items.table().T.copy(), batch.items.starts().T
+        addresses, lengths, strides = given[0], given[1 : 1 + rank], given[1 + rank :]
+        strides *= lengths > 1
         ragged = [loop for loop in self.loops.loops if loop.map in (RAGGED, PACKED)]
-        bits = np.bitwise_or.reduce(addresses) | np.bitwise_or.reduce(
-            strides[:, : len(ragged)], None
-        )
-        spans = (lengths - 1) * strides
-        table = np.zeros((len(given), 3 + 3 * rank), np.int64)
-        if self._choose_word(int(bits)) and self._are_gapless(lengths, strides):
-            low = addresses + np.minimum(spans, 0).sum(axis=1)
-            high = addresses + np.maximum(spans, 0).sum(axis=1) + batch.dtype.itemsize
-            bases = addresses + self.loops.source_offset
-            table[:, 1], table[:, 2] = safe_runs(bases, low, high, self._word)
+        bits = np.bitwise_or.reduce(np.concatenate([addresses, *strides[: len(ragged)]]))
+        spans, runs = (lengths - 1) * strides, np.zeros((2, len(addresses)), np.int64)
+        if self._choose_word(int(bits)) and _are_gapless(ragged, lengths, strides):
+            low = addresses + np.minimum(spans, 0).sum(axis=0)
+            high = addresses + np.maximum(spans, 0).sum(axis=0) + batch.dtype.itemsize
+            runs[:] = safe_runs(addresses + self.loops.source_offset, low, high, self._word)
             self._safe_runs = 0, 0
-        table[:, 0] = addresses
-        np.concatenate([lengths, strides // self._source_word, starts], axis=1, out=table[:, 3:])
-        # A run adds up these with its place in the row, in words that may be 16 to an index.
-        reach = (np.abs(spans) + lengths).sum(axis=1).max()
+        # A run adds these to its place in the row, in words that may be 16 to an index.
+        reach = (np.abs(spans) + lengths).sum(axis=0).max()
         furthest = max(int(reach), PIECE_BYTES * int(np.abs(starts).max(initial=0)))
         self._is_far = 4 * furthest >= fitting.NARROW_LIMIT
         self._owners.append(batch.items)
-        self.add_table(self._upload(table))
-
-    def _are_gapless(self, lengths: NDArray[np.int64], strides: NDArray[np.int64]) -> bool:
-        """Whether every item lies as the output does along the ragged axis that a run may have."""
-        loops = [loop for loop in self.loops.loops if loop.map is RAGGED]
-        return all(
-            (
-                (strides[:, loop.item_axis] == loop.out_stride) | (lengths[:, loop.item_axis] <= 1)
-            ).all()
-            for loop in loops
-            if loop.out_stride < PIECE_BYTES
-        )
+        table = np.concatenate([given[:1], runs, lengths, strides // self._source_word, starts])
+        self.add_table(self._upload(table.T))
 
     def add_table(self, table: DeviceArray) -> None:
         self._table = table.address
@@ -201,6 +186,15 @@ class _Operands:
         parameters = inline + addresses + fitted.parameters
         parameters += bytes(-len(parameters) % 16)
         return Submission(fitted.variant, parameters, fitted.threads, self._owners)
+
+
+def _are_gapless(ragged: list[Loop], lengths: NDArray[Any], strides: NDArray[Any]) -> bool:
+    """Whether every item lies as the output does, along any ragged axis that a run may follow."""
+    return all(
+        ((strides[loop.item_axis] == loop.out_stride) | (lengths[loop.item_axis] <= 1)).all()
+        for loop in ragged
+        if loop.out_stride < PIECE_BYTES
+    )
 
 
 def _lower(

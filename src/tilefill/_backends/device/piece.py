@@ -11,7 +11,6 @@ from ..._plan import Map
 from .variant import Variant
 
 Lines = list[str]
-_SAFE_RUNS = "p.run_from", "p.run_count"
 
 
 def making(variant: Variant) -> str:
@@ -22,8 +21,12 @@ def _block(head: str, lines: Lines) -> Lines:
     return [f"{head} {{".lstrip(), *[f"  {line}" for line in lines], "}"]
 
 
-def _unrolled(count: str, lines: Lines) -> Lines:
-    return ["#pragma unroll", *_block(f"for (int j = 0; j < {count}; ++j)", lines)]
+def _unrolled(lines: Lines) -> Lines:
+    return ["#pragma unroll", *_block("for (int j = 0; j < WORDS; ++j)", lines)]
+
+
+def _rolled(first: str, end: str, lines: Lines) -> Lines:
+    return ["#pragma unroll 1", *_block(f"for (int j = {first}; j < {end}; ++j)", lines)]
 
 
 class _Piece:
@@ -63,8 +66,8 @@ class _Piece:
             "/* x is the place of the piece's first word in the row. */",
             "Index row = DIVIDE(max(first, (Index)0), row_size), x = first - row * P(row_size);",
             "#pragma unroll 1",
-            *_block("do", [*self._follow("row", 0, self.row), *part, "x -= P(row_size);"]),
-            "while (x > -WORDS && ++row < P(rows));",
+            *_block("do", [*self._follow("row", 0, self.row), *part, "x -= P(row_size), ++row;"]),
+            "while (x > max(first - P(total), (Index)-WORDS));",
         ]
 
     def _field(self, k: int, name: str) -> str:
@@ -103,14 +106,14 @@ class _Piece:
             return [f"item = ITEM(i{k});", its_source, f"s{k} = 0, side{k} = -1;"]
         elif kind is Map.PACKED:
             steps = [
-                f"found = search(table, rank, {length}, found, i{k});",
+                f"found = search(table, {length}, found, i{k});",
                 "item = ITEM(found.index);",
                 its_source,
                 f"const Index at = START(item, 0) + i{k};",
             ]
             stride = "STRIDE(item, 0)"
         elif kind is Map.RAGGED:
-            axis = f"P(loop{k}_item_axis)"
+            axis = self.variant.loops[k].item_axis
             steps = [
                 f"Index at = START(item, {axis}) + i{k};",
                 f"const bool outside = (Unsigned)at >= (Unsigned)LENGTH(item, {axis});",
@@ -125,7 +128,7 @@ class _Piece:
         elif kind is Map.REPEAT:
             steps.append(f"at = {quotient};")
         elif kind is Map.COUNTS:
-            steps += [f"found = search(table, rank, {length}, found, at);", "at = found.index;"]
+            steps += [f"found = search(table, {length}, found, at);", "at = found.index;"]
         else:
             steps.append(f"at -= {quotient} * {divisor};")
             if kind is not Map.WRAP:
@@ -178,47 +181,43 @@ class _Piece:
             read.append(f"given[j] = {self._given()};")
         return [
             "Source given[WORDS]; Word padding[WORDS]; Index factor[WORDS]; bool is_inside[WORDS];",
-            *_unrolled("WORDS", read),
+            *_unrolled(read),
             "unsigned part[4] = {0, 0, 0, 0};",
-            *_unrolled("WORDS", [f"put(part, j, {word});"]),
+            *_unrolled([f"put(part, j, {word});"]),
             self._kept("low", "high") if self.row else "keep(quarters, part, 0, WORDS);",
         ]
 
     def _run(self) -> Lines:
-        """Reads the words from:to, which lie within the source's row, four bytes at a time. The
-        others go one by one, as all do where that would read beyond the source."""
-        k, kind, (base, _) = self.row, self.variant.loops[self.row].map, self._outside(self.row)
+        """Reads the words from:to four bytes at a time. Those of a border go one by one, as all
+        do where the run would read beyond the source."""
+        k, (base, _) = self.row, self._outside(self.row)
+        kind, is_batch = self.variant.loops[k].map, self.variant.is_batch
+        first, count = ("item[1]", "item[2]") if is_batch else ("p.run_from", "p.run_count")
+        is_safe = f"(Unsigned)offset - (Unsigned){first} < (Unsigned){count}"
+        read = ["unsigned part[4];", "read_run(part, (u64)(source + offset));"]
+        lines = [
+            *self._within_source(),
+            f"const Index offset = {base} + position;",
+            f"const bool is_run = {is_safe}{'' if kind is Map.IDENTITY else ' && from < to'};",
+            *_block("if (is_run)", [*read, self._kept("from", "to")]),
+        ]
+        word = [*self._follow("(x + j)", k, self.last + 1), f"put(quarters, j, {self._given()});"]
+        if kind in (Map.IDENTITY, Map.CONSTANT, Map.RAGGED):  # which read nothing for a border
+            return [*lines, *_block("else", _rolled("from", "to", word))]
+        skip = "if (is_run && j == from && (j = to) == high) break;"
+        return [*lines, *_rolled("low", "high", [skip, *word])]
+
+    def _within_source(self) -> Lines:
+        """The `position` of the first word in the source's row, and the words from:to in that."""
+        k, loop = self.row, self.variant.loops[self.row]
+        if loop.map is Map.IDENTITY:
+            return ["const Index position = x;", "const int from = low, to = high;"]
         unit = "1" if k == self.last else f"P(loop{self.last}_size)"
         start, length = "P(run_start)", f"P(loop{k}_length)"
-        if kind is Map.RAGGED:
-            start, length = (f"{name}(item, P(loop{k}_item_axis))" for name in ("START", "LENGTH"))
-        lines = [
+        if loop.map is Map.RAGGED:
+            start, length = f"START(item, {loop.item_axis})", f"LENGTH(item, {loop.item_axis})"
+        return [
             f"const Index position = x + {start} * {unit};",
             "const int from = (int)min(max((Index)low, -position), (Index)WORDS);",
             f"const int to = (int)max(min((Index)high, {length} * {unit} - position), (Index)0);",
-        ]
-        if kind is Map.IDENTITY:
-            lines = ["const Index position = x;", "const int from = low, to = high;"]
-        first, count = ("item[1]", "item[2]") if self.variant.is_batch else _SAFE_RUNS
-        lines += [
-            f"const Index offset = {base} + position;",
-            f"const bool is_run = from < to && (Unsigned)offset - (Unsigned){first} < (Unsigned){count};",
-            *_block(
-                "if (is_run)",
-                [
-                    "unsigned part[4];",
-                    "read_run(part, (u64)(source + offset));",
-                    self._kept("from", "to"),
-                ],
-            ),
-        ]
-        word = [*self._follow("(x + j)", k, self.last + 1), f"put(quarters, j, {self._given()});"]
-        if kind in (Map.IDENTITY, Map.CONSTANT, Map.RAGGED):
-            others = ["#pragma unroll 1", *_block("for (int j = from; j < to; ++j)", word)]
-            return [*lines, *_block("else", others)]
-        skip = "if (is_run && j == from && (j = to) == high) break;"
-        return [
-            *lines,
-            "#pragma unroll 1",
-            *_block("for (int j = low; j < high; ++j)", [skip, *word]),
         ]

@@ -67,7 +67,7 @@ typedef struct { Index index, begin, end; } Found;
 
 /* The index that covers `position`, which is mostly the one found last or soon after it. It is
    below `length` whatever the table holds. */
-FUNCTION Found search(GLOBAL const i64* table, i64 rank, Index length, Found last, Index position) {
+FUNCTION Found search(GLOBAL const i64* table, Index length, Found last, Index position) {
   if (position >= last.begin && position < last.end) return last;
   Index high = length - 1, low = position < last.begin ? 0 : min(last.index + 1, high);
   const Index near = min(low + 8, high);
@@ -85,10 +85,10 @@ FUNCTION Found search(GLOBAL const i64* table, i64 rank, Index length, Found las
 # An item's row of the table has its address, its run_from and run_count, and then its lengths,
 # strides and starts.
 _ITEM_TABLE = """\
-#define ITEM(index) (table + (index) * (3 + 3 * rank))
+#define ITEM(index) (table + (i64)(index) * (3 + 3 * RANK))
 #define LENGTH(item, axis) ((Index)(item)[3 + (axis)])
-#define STRIDE(item, axis) ((Index)(item)[3 + (axis) + rank])
-#define START(item, axis) ((Index)(item)[3 + (axis) + 2 * rank])
+#define STRIDE(item, axis) ((Index)(item)[3 + (axis) + RANK])
+#define START(item, axis) ((Index)(item)[3 + (axis) + 2 * RANK])
 #define END_OF(index) (LENGTH(ITEM(index), 0) - START(ITEM(index), 0))
 """
 _COUNTS_TABLE = "#define END_OF(index) ((Index)table[index])\n"
@@ -133,7 +133,7 @@ FUNCTION void read_run(unsigned* part, u64 address) {
 """
 
 _STORING = """\
-if (first >= 0 && first + WORDS <= P(total)) {
+if ((Unsigned)first < (Unsigned)p.whole) {
   uint4 made;
   made.x = quarters[0], made.y = quarters[1], made.z = quarters[2], made.w = quarters[3];
   STORE_16((GLOBAL uint4*)(out + first), made);
@@ -159,6 +159,7 @@ typedef {_WORD_TYPES[variant.word]} Word;
 typedef {C_TYPES[variant.numbers.source] if variant.numbers else "Word"} Source;
 typedef {"Word" if words == 1 else "uint4"} Piece;
 #define WORDS {words}
+#define RANK {variant.item_rank}
 #define HIGH_PRODUCT HIGH_PRODUCT_{bits}
 #define P(field) ((Index)p.field)
 {_DIVISION}
@@ -175,20 +176,20 @@ typedef struct __attribute__((aligned(16))) {{
 KERNEL void {KERNEL_NAME}(BY_VALUE Parameters p) {{
   GLOBAL Word* const out = POINTER(Word, p.out);
   GLOBAL const i64* const table = POINTER(const i64, p.table);
-  const Index rank = P(item_rank);
   {"Found found = {-1, 0, 0};" if searches else ""}
   {"Word made;" if words == 1 else "unsigned quarters[4];"}
   bool is_made = false;
   const Unsigned thread = (Unsigned)THREAD, hop = (Unsigned)p.hop;
   Unsigned piece = thread + (Unsigned)DIVIDE((Index)thread, hop) * hop * (Unsigned)(p.turns - 1);
+  const Unsigned end = min(piece + hop * (Unsigned)p.turns, (Unsigned)p.pieces);
   #pragma unroll 1
-  for (Index turn = 0; turn < P(turns) && piece < (Unsigned)p.pieces; ++turn, piece += hop) {{
+  for (; piece < end; piece += hop) {{
     const Index first = (Index)piece * WORDS - P(head);
     Index place = first;
     if (!is_made) {{
 {indent(making(variant), " " * 6)}
     }}
-    is_made = P(recurs) && first >= 0;
+    {"is_made = P(recurs) && first >= 0;" if variant.may_recur else ""}
 {indent("out[place] = made;" if words == 1 else _STORING, " " * 4)}
   }}
 }}

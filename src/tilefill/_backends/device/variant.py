@@ -13,6 +13,7 @@ INLINE_FACTORS = 24
 class LoopKind(NamedTuple):
     map: Map
     zeros: frozenset[str] = frozenset()  # those of MAY_BE_ZERO that are, and so cost nothing
+    item_axis: int = 0
 
 
 class Variant(NamedTuple):
@@ -27,6 +28,7 @@ class Variant(NamedTuple):
     has_runs: bool = False  # narrow words lie in a row of the source as in one of the output
     numbers: Numbers | None = None  # with a conversion; a word is then one number of the result
     inline_factors: bool = False
+    item_rank: int = 0  # in a batch
 
     @property
     def words_per_piece(self) -> int:
@@ -35,6 +37,11 @@ class Variant(NamedTuple):
     @property
     def is_batch(self) -> bool:
         return self.loops[0].map >= Map.ITEMS
+
+    @property
+    def may_recur(self) -> bool:
+        """Whether the outermost loop writes the same again and again."""
+        return self.dense and self.loops[0] == LoopKind(Map.IDENTITY, frozenset(MAY_BE_ZERO))
 
     def has(self, *maps: Map) -> bool:
         return any(loop.map in maps for loop in self.loops)
@@ -55,9 +62,9 @@ def _divisor(name: str) -> tuple[str, ...]:
 
 
 PLAN_FIELDS = (
-    *("total", "head", "pieces", "turns", "recurs", *_divisor("hop")),
-    *("rows", *_divisor("row_size"), *_divisor("pattern")),
-    *("run_start", "run_from", "run_count", "item_offset", "item_rank", "factor_plane"),
+    *("total", "whole", "head", "pieces", "turns", "recurs", *_divisor("hop")),
+    *(*_divisor("row_size"), *_divisor("pattern")),
+    *("run_start", "run_from", "run_count", "item_offset", "factor_plane"),
 )
 _POSITION = ("start", "step", "length", "source_stride")
 _MAP_FIELDS = {
@@ -70,7 +77,7 @@ _MAP_FIELDS = {
     Map.SYMMETRIC: _POSITION + _divisor("divisor"),
     Map.WRAP: _POSITION + _divisor("divisor"),
     Map.ITEMS: (),
-    Map.RAGGED: ("item_axis",),
+    Map.RAGGED: (),
     Map.PACKED: ("length",),
 }
 
