@@ -5,6 +5,8 @@ outside the row are followed once for each part, and those within it for each wo
 part is a run that can be read whole. So the end of a row costs a warp little more than its middle.
 
 For loop k, `i` is its index, `s` the offset in the source, and `side` that of the padding or -1.
+A row begins at word `begin` of the piece, which is negative unless it is the piece's second row.
+Nothing negated goes into min or max, as some versions of ptxas lose the sign when they fuse those.
 """
 
 from ..._plan import Map
@@ -25,8 +27,8 @@ def _unrolled(lines: Lines) -> Lines:
     return ["#pragma unroll", *_block("for (int j = 0; j < WORDS; ++j)", lines)]
 
 
-def _rolled(first: str, end: str, lines: Lines) -> Lines:
-    return ["#pragma unroll 1", *_block(f"for (int j = {first}; j < {end}; ++j)", lines)]
+def _rolled(head: str, lines: Lines) -> Lines:
+    return ["#pragma unroll 1", *_block(f"for ({head})", lines)]
 
 
 class _Piece:
@@ -53,21 +55,22 @@ class _Piece:
             lines.append(f"quarters[{j}] = {f'pattern.{lane}' if self.has_pattern else 0};")
         part = [
             "/* The words low:high of the piece lie in this row. */",
-            "const int low = (int)max(-x, (Index)0);",
-            "const int high = (int)min(P(row_size) - x, (Index)WORDS);",
+            "const int low = (int)max(begin, (Index)0);",
+            "const int high = (int)min(begin + P(row_size), (Index)WORDS);",
             *(self._run() if self.variant.has_runs else self._each_word()),
         ]
         if not self.row:
-            return [*lines, "const Index x = first;", *part]
+            return [*lines, "const Index row = 0, begin = P(head) - (Index)piece * WORDS;", *part]
         if self.has_pattern:
             part = _block(f"if (side{self.row - 1} < 0)", part)
         return [
             *lines,
-            "/* x is the place of the piece's first word in the row. */",
-            "Index row = DIVIDE(max(first, (Index)0), row_size), x = first - row * P(row_size);",
+            "Index row = DIVIDE(max(first, (Index)0), row_size), begin = row * P(row_size) - first;",
             "#pragma unroll 1",
-            *_block("do", [*self._follow("row", 0, self.row), *part, "x -= P(row_size), ++row;"]),
-            "while (x > max(first - P(total), (Index)-WORDS));",
+            *_block(
+                "do", [*self._follow("row", 0, self.row), *part, "begin += P(row_size), ++row;"]
+            ),
+            "while (begin < min(P(total) - first, (Index)WORDS));",
         ]
 
     def _field(self, k: int, name: str) -> str:
@@ -181,6 +184,7 @@ class _Piece:
             read.append(f"given[j] = {self._given()};")
         return [
             "Source given[WORDS]; Word padding[WORDS]; Index factor[WORDS]; bool is_inside[WORDS];",
+            "const Index x = first - row * P(row_size);",
             *_unrolled(read),
             "unsigned part[4] = {0, 0, 0, 0};",
             *_unrolled([f"put(part, j, {word});"]),
@@ -197,27 +201,34 @@ class _Piece:
         read = ["unsigned part[4];", "read_run(part, (u64)(source + offset));"]
         lines = [
             *self._within_source(),
-            f"const Index offset = {base} + position;",
+            f"const Index offset = {base} - origin;",
             f"const bool is_run = {is_safe}{'' if kind is Map.IDENTITY else ' && from < to'};",
             *_block("if (is_run)", [*read, self._kept("from", "to")]),
         ]
-        word = [*self._follow("(x + j)", k, self.last + 1), f"put(quarters, j, {self._given()});"]
+        word = [
+            *self._follow("(j - begin)", k, self.last + 1),
+            f"put(quarters, j, {self._given()});",
+        ]
         if kind in (Map.IDENTITY, Map.CONSTANT, Map.RAGGED):  # which read nothing for a border
-            return [*lines, *_block("else", _rolled("from", "to", word))]
-        skip = "if (is_run && j == from && (j = to) == high) break;"
-        return [*lines, *_rolled("low", "high", [skip, *word])]
+            return [*lines, *_block("else", _rolled("int j = from; j < to; ++j", word))]
+        skipping = ["const int j = n < from ? n : n + length;", *word]
+        return [
+            *lines,
+            "const int length = is_run ? to - from : 0;",
+            *_rolled("int n = low; n < high - length; ++n", skipping),
+        ]
 
     def _within_source(self) -> Lines:
-        """The `position` of the first word in the source's row, and the words from:to in that."""
+        """The source's row begins at word `origin` of the piece, and gives the words from:to."""
         k, loop = self.row, self.variant.loops[self.row]
         if loop.map is Map.IDENTITY:
-            return ["const Index position = x;", "const int from = low, to = high;"]
+            return ["const Index origin = begin;", "const int from = low, to = high;"]
         unit = "1" if k == self.last else f"P(loop{self.last}_size)"
         start, length = "P(run_start)", f"P(loop{k}_length)"
         if loop.map is Map.RAGGED:
             start, length = f"START(item, {loop.item_axis})", f"LENGTH(item, {loop.item_axis})"
         return [
-            f"const Index position = x + {start} * {unit};",
-            "const int from = (int)min(max((Index)low, -position), (Index)WORDS);",
-            f"const int to = (int)max(min((Index)high, {length} * {unit} - position), (Index)0);",
+            f"const Index origin = begin - {start} * {unit};",
+            "const int from = (int)min(max((Index)low, origin), (Index)WORDS);",
+            f"const int to = (int)max(min((Index)high, origin + {length} * {unit}), (Index)0);",
         ]
