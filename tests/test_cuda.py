@@ -102,8 +102,8 @@ def test_each_gpu_gets_its_own_code_or_error():
             tilefill.tile(mock_cupy.asarray(X), 2)
         with mock_cupy.Device(1):
             assert_same(tilefill.tile(mock_cupy.asarray(X), 2).get(), np.tile(X, 2))
-        (code,) = machine.loaded
-        assert code.startswith(b"\x7fELF") and b"sm_80" in code
+        assert [code[:4] for code in machine.loaded] == [b"\x7fELF"]
+        assert cuda._target(1) == cuda.Target(80)
 
 
 def test_a_launch_has_the_arrays_context_and_is_checked():

@@ -31,6 +31,11 @@ def _rolled(head: str, lines: Lines) -> Lines:
     return ["#pragma unroll 1", *_block(f"for ({head})", lines)]
 
 
+def _search(position: str, length: str) -> str:
+    is_new = f"{position} < found.begin || {position} >= found.end"
+    return f"if ({is_new}) found = search(table, {length}, found, {position});"
+
+
 class _Piece:
     def __init__(self, variant: Variant) -> None:
         self.variant, self.row, self.last = variant, variant.row, len(variant.loops) - 1
@@ -45,14 +50,18 @@ class _Piece:
         pattern = "p.values[(Index)piece - DIVIDE((Index)piece, pattern) * P(pattern)]"
         if self.variant.words_per_piece == 1:
             lines += self._follow("first", 0, self.last + 1)
-            lines += [f"place = {self._offset('out_stride')};"] * (not self.variant.dense)
+            lines += [f"const Index out_offset = {self._offset('out_stride')};"] * (
+                not self.variant.dense
+            )
             word = self._converted(self._given(), self._offset("factor_stride"))
             if self.pads:
                 word = f"side{self.last} < 0 ? {word} : {self._padding(pattern)}"
-            return [*lines, f"made = {word};"]
-        lines += [f"const Piece pattern = {pattern};"] * self.has_pattern
-        for j, lane in enumerate("xyzw"):
-            lines.append(f"quarters[{j}] = {f'pattern.{lane}' if self.has_pattern else 0};")
+            return [*lines, f"const Word made = {word};"]
+        quarters = "0, 0, 0, 0"
+        if self.has_pattern:
+            lines.append(f"const Piece pattern = {pattern};")
+            quarters = "pattern.x, pattern.y, pattern.z, pattern.w"
+        lines.append(f"unsigned quarters[4] = {{{quarters}}};")
         part = [
             "/* The words low:high of the piece lie in this row. */",
             "const int low = (int)max(begin, (Index)0);",
@@ -109,7 +118,7 @@ class _Piece:
             return [f"item = ITEM(i{k});", its_source, f"s{k} = 0, side{k} = -1;"]
         elif kind is Map.PACKED:
             steps = [
-                f"found = search(table, {length}, found, i{k});",
+                _search(f"i{k}", length),
                 "item = ITEM(found.index);",
                 its_source,
                 f"const Index at = START(item, 0) + i{k};",
@@ -131,7 +140,7 @@ class _Piece:
         elif kind is Map.REPEAT:
             steps.append(f"at = {quotient};")
         elif kind is Map.COUNTS:
-            steps += [f"found = search(table, {length}, found, at);", "at = found.index;"]
+            steps += [_search("at", length), "at = found.index;"]
         else:
             steps.append(f"at -= {quotient} * {divisor};")
             if kind is not Map.WRAP:

@@ -24,6 +24,7 @@ typedef long i64;
 typedef ulong u64;
 #define GLOBAL __global
 #define POINTER(type, address) ((__global type*)(address))
+#define DEVICE
 #define FUNCTION static inline
 #define KERNEL __kernel
 #define BY_VALUE const
@@ -38,6 +39,7 @@ typedef long long i64;
 typedef unsigned long long u64;
 #define GLOBAL
 #define POINTER(type, address) ((type*)__cvta_global_to_generic(address))
+#define DEVICE __device__
 #define FUNCTION static __device__ __forceinline__
 #define KERNEL extern "C" __global__
 #if __CUDA_ARCH__ >= 700
@@ -65,10 +67,14 @@ _SEARCH = """\
 /* An index, and some positions that it covers. */
 typedef struct { Index index, begin, end; } Found;
 
-/* The index that covers `position`, which is mostly the one found last or soon after it. It is
-   below `length` whatever the table holds. */
-FUNCTION Found search(GLOBAL const i64* table, Index length, Found last, Index position) {
-  if (position >= last.begin && position < last.end) return last;
+/* The index that covers `position`, which is mostly soon after the one found last. It is below
+   `length` whatever the table holds. NVRTC 12 takes many minutes to inline a long chain of these. */
+#if WORDS > 2
+__attribute__((noinline)) static DEVICE
+#else
+FUNCTION
+#endif
+Found search(GLOBAL const i64* table, Index length, Found last, Index position) {
   Index high = length - 1, low = position < last.begin ? 0 : min(last.index + 1, high);
   const Index near = min(low + 8, high);
   if (END_OF(low) > position) high = low;
@@ -133,14 +139,14 @@ FUNCTION void read_run(unsigned* part, u64 address) {
 """
 
 _STORING = """\
-if ((Unsigned)first < (Unsigned)p.whole) {
+if ((Unsigned)place < (Unsigned)p.whole) {
   uint4 made;
   made.x = quarters[0], made.y = quarters[1], made.z = quarters[2], made.w = quarters[3];
-  STORE_16((GLOBAL uint4*)(out + first), made);
+  STORE_16((GLOBAL uint4*)(out + place), made);
 } else {
   #pragma unroll 1
-  for (Index at = max(first, (Index)0); at < min(first + WORDS, P(total)); ++at)
-    out[at] = word_of(quarters, (int)(at - first));
+  for (Index at = max(place, (Index)0); at < min(place + WORDS, P(total)); ++at)
+    out[at] = word_of(quarters, (int)(at - place));
 }"""
 
 _WORD_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64", 16: "uint4"}
@@ -177,20 +183,20 @@ KERNEL void {KERNEL_NAME}(BY_VALUE Parameters p) {{
   GLOBAL Word* const out = POINTER(Word, p.out);
   GLOBAL const i64* const table = POINTER(const i64, p.table);
   {"Found found = {-1, 0, 0};" if searches else ""}
-  {"Word made;" if words == 1 else "unsigned quarters[4];"}
-  bool is_made = false;
   const Unsigned thread = (Unsigned)THREAD, hop = (Unsigned)p.hop;
   Unsigned piece = thread + (Unsigned)DIVIDE((Index)thread, hop) * hop * (Unsigned)(p.turns - 1);
   const Unsigned end = min(piece + hop * (Unsigned)p.turns, (Unsigned)p.pieces);
   #pragma unroll 1
-  for (; piece < end; piece += hop) {{
+  while (piece < end) {{
     const Index first = (Index)piece * WORDS - P(head);
-    Index place = first;
-    if (!is_made) {{
-{indent(making(variant), " " * 6)}
-    }}
-    {"is_made = P(recurs) && first >= 0;" if variant.may_recur else ""}
-{indent("out[place] = made;" if words == 1 else _STORING, " " * 4)}
+{indent(making(variant), " " * 4)}
+    const bool recurs = {"P(recurs) && first >= 0" if variant.may_recur else "false"};
+    #pragma unroll 1
+    do {{
+      const Index place = {"(Index)piece * WORDS - P(head)" if variant.dense else "out_offset"};
+{indent("out[place] = made;" if words == 1 else _STORING, " " * 6)}
+      piece += hop;
+    }} while (recurs && piece < end);
   }}
 }}
 """
