@@ -17,14 +17,14 @@ def _add(name: str, kernel: BuiltinKernel) -> None:
         registry.register(operation, name, kernel)
 
 
-def _add_device(name: str) -> None:
+def _add_device(name: str, extra: str) -> None:
     """Its module, and so its extra, is imported only when the back end starts."""
 
     def start() -> ModuleType:
         try:
             module = importlib.import_module(f".._backends.{name}", __name__)
         except ImportError as error:
-            raise ImportError(f"{error}; install tilefill with its '{name}' extra") from error
+            raise ImportError(f"{error}; install tilefill with its {extra}") from error
         module.check_available()
         return module
 
@@ -38,7 +38,7 @@ def _add_device(name: str) -> None:
 
 registry.register_backend("cpu", priority=10)
 _add("cpu", BuiltinKernel(cpu.prepare))
-_add_device("cuda")
-_add_device("sycl")
+_add_device("cuda", "'cuda' extra, or 'cuda12' if the driver or PyTorch is for CUDA 12")
+_add_device("sycl", "'sycl' extra")
 registry.register_backend("numpy", priority=0)
 _add("numpy", BuiltinKernel(numpy.prepare))
