@@ -74,7 +74,8 @@ class _Piece:
             part = _block(f"if (side{self.row - 1} < 0)", part)
         return [
             *lines,
-            "Index row = DIVIDE(max(first, (Index)0), row_size), begin = row * P(row_size) - first;",
+            "Index row = DIVIDE(max(first, (Index)0), row_size);",
+            "Index begin = row * P(row_size) - first;",
             "#pragma unroll 1",
             *_block(
                 "do", [*self._follow("row", 0, self.row), *part, "begin += P(row_size), ++row;"]

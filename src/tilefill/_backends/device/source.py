@@ -68,7 +68,7 @@ _SEARCH = """\
 typedef struct { Index index, begin, end; } Found;
 
 /* The index that covers `position`, which is mostly soon after the one found last. It is below
-   `length` whatever the table holds. NVRTC 12 takes many minutes to inline a long chain of these. */
+   `length` whatever the table holds. NVRTC 12 takes minutes to inline a long chain of these. */
 #if WORDS > 2
 __attribute__((noinline)) static DEVICE
 #else
