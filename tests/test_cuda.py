@@ -132,6 +132,14 @@ def test_launches_follow_the_stream_and_a_capture_refuses_tables(library, monkey
         assert machine.launches == [(100, 1234)] * 2
 
 
+@pytest.mark.parametrize("size", [17, 33, 255, 256])
+def test_a_capture_takes_any_value_of_up_to_256_bytes(size, monkeypatch):
+    with engines.start("mock-cupy") as engine:
+        value, out = np.arange(size).astype("u1"), engine.put(np.zeros((64, size), "u1"))
+        monkeypatch.setattr(mock_cupy.stream, "is_capturing", lambda: True)
+        assert_same(engine.get(tilefill.fill(out, value)), np.tile(value, (64, 1)))
+
+
 def test_the_gradient_of_counts_on_the_device():
     with engines.start("mock-torch") as engine:
         x, counts = engine.put(X[0]).requires_grad_(), engine.put(np.arange(7))
@@ -156,14 +164,19 @@ def test_cupy_on_rocm_never_reaches_the_driver():
         assert not machine.launches and not registry._backends["cuda"].started
 
 
-def test_pytorch_on_rocm_writes_its_own_tensors():
+def test_pytorch_on_rocm_never_reaches_the_driver():
     pytest.importorskip("torch")
     code = """
-        import sys, torch, tilefill
+        import sys, pytest, torch, tilefill
         torch.version.hip = "7.0"
         from support import mock_torch
         with mock_torch.installed():
             x = torch.arange(2, device="cuda")
+            with pytest.raises(ValueError, match="no back end serves rocm"):
+                tilefill.kernels.run("Tile", {"input": x, "multiples": [2]})
+            with pytest.raises(ValueError, match="no back end serves rocm"):
+                steps = tilefill.Quantization(0.5, 1)
+                tilefill.full(3, 1, torch.quint8, device="cuda", quantization=steps)
             print(tilefill.tile(x, 2).tolist(), "tilefill._backends.cuda" in sys.modules)
     """
     assert run_python(code, PYTHONPATH=str(Path(__file__).parent)) == "[0, 1, 0, 1] False"

@@ -40,10 +40,13 @@ def test_division_by_multiplication(bits):
 
 def test_a_new_shape_builds_nothing(device, monkeypatch):
     variants = set()
+
+    def noted(**fields):
+        variants.add(variant := Variant(**fields))
+        return variant
+
     registry._changed()
-    monkeypatch.setattr(
-        fitting, "Variant", lambda **fields: variants.add(Variant(**fields)) or Variant(**fields)
-    )
+    monkeypatch.setattr(fitting, "Variant", noted)
     for rows, columns in [(3, 5), (40, 9), (7, 301)]:
         x = np.ones((rows, columns), np.float32)
         assert_same(
@@ -134,6 +137,29 @@ def test_many_counts_from_the_host(device, most):
     counts[5000:9000] = 0
     x = random_values(0, (2, len(counts)), np.dtype("i2"))
     assert_same(device.get(tilefill.repeat(device.put(x), counts, 1)), x.repeat(counts, 1))
+
+
+FAR = 2**31
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "attrs", "start", "end"),
+    [
+        ("Repeat", {"repeats": [2, FAR, 1]}, {"axis": 0}, [1, 1, 2, 2], [2, 2, 2, 3]),
+        ("Repeat", {"repeats": FAR // 3 + 9}, {"axis": 0}, [1, 1, 1, 1], [3, 3, 3, 3]),
+        ("Tile", {"multiples": [FAR // 3 + 9]}, {}, [1, 2, 3, 1], [3, 1, 2, 3]),
+        ("Pad", {"paddings": [[FAR, 2]]}, {}, [0, 0, 0, 0], [2, 3, 0, 0]),
+        ("Pad", {"paddings": [[2, FAR]]}, {}, [0, 0, 1, 2], [0, 0, 0, 0]),
+    ],
+)
+def test_small_windows_of_an_output_beyond_32_bits(device, name, inputs, attrs, start, end):
+    x = device.put(np.array([1, 2, 3], np.uint8))
+    kernel = kernels.configure(name, {"input": x, **inputs}, attrs)
+    (size,) = kernel.output.shape
+    out, _ = adapt(x)[0].allocate((size,))  # hardly any of its pages are touched
+    for first, expected in [(0, start), (size - 4, end)]:
+        kernel.run(out, kernels.Window([(first, first + 4, 1)]))
+        assert device.get(out[first : first + 4]).tolist() == expected
 
 
 def test_lists_into_a_device_out(device):

@@ -29,6 +29,7 @@ ENOUGH_THREADS, MOST_THREADS = 2**18, 2**29
 TURNS, TURNS_WITH_REUSE = 4, 16
 HOP, LONGEST_HOP = 32, 2**24  # in pieces
 _PIECES_PER_LINE = 8
+RUNS_IN_TABLE = 0, 0  # in place of `safe_runs`, since each item of a batch has its own
 
 
 class Placed(NamedTuple):
@@ -37,10 +38,9 @@ class Placed(NamedTuple):
     word: int  # the most bytes that can be moved at once, as every address and stride allows
     out_skew: int  # bytes past a multiple of 16
     inline: str
-    # For narrow words on the device: a source's `safe_runs`, or anything for a batch with runs.
-    safe_runs: tuple[int, int] | None
+    safe_runs: tuple[int, int] | None  # only for narrow words on the device
     item_rank: int
-    is_far: bool  # an item needs 64-bit indices
+    is_far: bool  # the table of items or counts needs 64-bit indices
 
 
 class Fitted(NamedTuple):

@@ -16,7 +16,7 @@ from ..._values.conversion import Conversion
 from ..._values.counts import AnyCounts, ends_on
 from ..._values.views import DeviceArray, View
 from . import fitting
-from .fitting import IN_BYTES, Fitted, Placed, fit, safe_runs
+from .fitting import IN_BYTES, RUNS_IN_TABLE, Fitted, Placed, fit, safe_runs
 from .variant import ADDRESSES, INLINE_BYTES, INLINE_FACTORS, PIECE_BYTES, Variant
 
 _pack_addresses = struct.Struct(f"<{len(ADDRESSES)}q").pack
@@ -73,7 +73,7 @@ class DeviceLaunch:
         else:
             operands.add_source(source)
         if counts is not None:
-            operands.add_table(ends_on(out.device, counts))
+            operands.add_counts(ends_on(out.device, counts), counts.total)
         key = on_host, (placed := operands.placed())
         if key not in self._fitted:
             self._fitted[key] = fit(operands.loops, placed, conversion)
@@ -103,7 +103,8 @@ class _Operands:
     def add_source(self, source: View) -> None:
         address = self._place("source", source, self._lowered.copies)
         self._source = address + self.loops.source_offset
-        if self._choose_word(self._source) and type(source) is not np.ndarray:
+        self._choose_word(self._source)
+        if self._gains_from_runs() and type(source) is not np.ndarray:
             low, high = self._lowered.source_extent
             self._safe_runs = safe_runs(self._source, address + low, address + high, self._word)
 
@@ -118,18 +119,20 @@ class _Operands:
         self._owners.append(view.owner)
         return view.address
 
-    def _choose_word(self, source_bits: int) -> bool:
-        """Given the source's address, or several or-ed together. Says whether runs would pay."""
+    def _choose_word(self, source_bits: int) -> None:
+        """Given the source's address, or several or-ed together."""
         source_bits |= self._lowered.source_alignment
         bits = PIECE_BYTES | self._lowered.alignment | self._out | self._constant
         if self._conversion is None:
             bits |= source_bits
             self._word = self._source_word = bits & -bits
-            return self._word <= _WIDEST_RUN_WORD
+            return
         self._word, self._source_word = bits & -bits, self._conversion.source.dtype.itemsize
         if source_bits % self._source_word or self._word != self.loops.itemsize:
             raise ValueError("a device converts only aligned numbers; make a plain copy first")
-        return False
+
+    def _gains_from_runs(self) -> bool:
+        return self._conversion is None and self._word <= _WIDEST_RUN_WORD
 
     def add_items(self, batch: Batch) -> None:
         """Makes the table that source.py describes."""
@@ -141,20 +144,25 @@ class _Operands:
         ragged = [loop for loop in self.loops.loops if loop.map in (RAGGED, PACKED)]
         bits = np.bitwise_or.reduce(np.concatenate([addresses, *strides[: len(ragged)]]))
         spans, runs = (lengths - 1) * strides, np.zeros((2, len(addresses)), np.int64)
-        if self._choose_word(int(bits)) and _are_gapless(ragged, lengths, strides):
+        self._choose_word(int(bits))
+        if self._gains_from_runs() and _are_gapless(ragged, lengths, strides):
             low = addresses + np.minimum(spans, 0).sum(axis=0)
             high = addresses + np.maximum(spans, 0).sum(axis=0) + batch.dtype.itemsize
             runs[:] = safe_runs(addresses + self.loops.source_offset, low, high, self._word)
-            self._safe_runs = 0, 0
+            self._safe_runs = RUNS_IN_TABLE
         # A run adds these to its place in the row, in words that may be 16 to an index.
         reach = (np.abs(spans) + lengths).sum(axis=0).max()
         furthest = max(int(reach), PIECE_BYTES * int(np.abs(starts).max(initial=0)))
         self._is_far = 4 * furthest >= fitting.NARROW_LIMIT
         self._owners.append(batch.items)
         table = np.concatenate([given[:1], runs, lengths, strides // self._source_word, starts])
-        self.add_table(self._upload(table.T))
+        self._add_table(self._upload(table.T))
 
-    def add_table(self, table: DeviceArray) -> None:
+    def add_counts(self, ends: DeviceArray, total: int) -> None:
+        self._is_far = total >= fitting.NARROW_LIMIT  # even for a window that lies near
+        self._add_table(ends)
+
+    def _add_table(self, table: DeviceArray) -> None:
         self._table = table.address
         self._owners.append(table.owner)
 
@@ -213,6 +221,8 @@ def _lower(
         *outer, last = loops.loops
         if last.map is IDENTITY and last.out_stride == itemsize:
             copies = math.gcd(last.size, PIECE_BYTES // math.gcd(PIECE_BYTES, itemsize))
+            while itemsize <= INLINE_BYTES < itemsize * copies:  # an upload would cost more
+                copies //= 2
             wider = straight(last.size // copies, last.out_stride * copies, 0)
             loops = loops._replace(loops=(*outer, wider), itemsize=itemsize * copies)
     is_periodic = type(constant) is np.ndarray and 0 < constant.nbytes == period

@@ -6,7 +6,7 @@ part is a run that can be read whole. So the end of a row costs a warp little mo
 
 For loop k, `i` is its index, `s` the offset in the source, and `side` that of the padding or -1.
 A row begins at word `begin` of the piece, which is negative unless it is the piece's second row.
-Nothing negated goes into min or max, as some versions of ptxas lose the sign when they fuse those.
+The opposite sign would need `max(a, -b)`, whose minus ptxas may lose when it fuses two of those.
 """
 
 from ..._plan import Map
@@ -206,7 +206,8 @@ class _Piece:
         do where the run would read beyond the source."""
         k, (base, _) = self.row, self._outside(self.row)
         kind, is_batch = self.variant.loops[k].map, self.variant.is_batch
-        first, count = ("item[1]", "item[2]") if is_batch else ("p.run_from", "p.run_count")
+        first = "RUN_FROM(item)" if is_batch else "p.run_from"
+        count = "RUN_COUNT(item)" if is_batch else "p.run_count"
         is_safe = f"(Unsigned)offset - (Unsigned){first} < (Unsigned){count}"
         read = ["unsigned part[4];", "read_run(part, (u64)(source + offset));"]
         lines = [

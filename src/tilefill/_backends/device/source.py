@@ -92,6 +92,8 @@ Found search(GLOBAL const i64* table, Index length, Found last, Index position) 
 # strides and starts.
 _ITEM_TABLE = """\
 #define ITEM(index) (table + (i64)(index) * (3 + 3 * RANK))
+#define RUN_FROM(item) (item)[1]
+#define RUN_COUNT(item) (item)[2]
 #define LENGTH(item, axis) ((Index)(item)[3 + (axis)])
 #define STRIDE(item, axis) ((Index)(item)[3 + (axis) + RANK])
 #define START(item, axis) ((Index)(item)[3 + (axis) + 2 * RANK])

@@ -48,6 +48,8 @@ class TorchAdapter(Adapter):
         self.torch_dtype, self.torch_device = dtype, device
         self.device_type = device.type
         self.device = "cpu" if device.type == "cpu" else str(device)
+        if device.type == "cuda" and torch.version.hip:
+            self.device_type, self.device = "rocm", f"{device} (ROCm)"
         self._name = str(dtype).removeprefix("torch.")
         if self._name.startswith("q"):
             raise TypeError(f"{dtype} needs a scale and a zero point; pass quantization=")

@@ -123,7 +123,7 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         return x.index_select(axis, indices)
 
     def concatenate(self, arrays: list[Tensor], axis: int = 0) -> Tensor:
-        device = self.device_type
+        device = self.torch_device.type
         if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
             return torch.cat(arrays, axis)
         with torch.autocast(device, enabled=False):  # which refuses the other half-precision dtype
