@@ -52,7 +52,8 @@ DEVICE_ENGINES = [
     ],
 ]
 # So that a device treats small arrays as it does large ones.
-_FORCED = {"wide": {"NARROW_LIMIT": 0}, "turns": {"ENOUGH_THREADS": 1, "HOP": 3}}
+_EAGER = fitting.GPU_PACE._replace(enough_threads=1, hop=3)
+_FORCED = {"wide": {"NARROW_LIMIT": 0}, "turns": {"GPU_PACE": _EAGER, "CPU_PACE": _EAGER}}
 
 
 @contextlib.contextmanager

@@ -49,4 +49,6 @@ def _submit(queue: Any, work: Submission) -> None:
     order.add_event_pair(queue._submit_keep_args_alive((argument, *work.owners), [event]), event)
 
 
-prepare = functools.partial(DeviceLaunch, submit=_submit)
+prepare = functools.partial(
+    DeviceLaunch, submit=_submit, is_cpu=lambda queue: queue.sycl_device.is_cpu
+)

@@ -252,7 +252,8 @@ def _choose_backend(name: str | None, device: str) -> Backend:
                 return started(candidate.name)
             except BackendUnavailableError as error:
                 failures.append(str(error))
-    problem = "; ".join(failures) or f"no back end serves {device}; register one"
+    advice = "register one" if device in DEVICE_TYPES else "move the arrays to the CPU"
+    problem = "; ".join(failures) or f"no back end serves {device}; {advice}"
     raise BackendUnavailableError(problem)
 
 

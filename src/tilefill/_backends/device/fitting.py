@@ -23,13 +23,24 @@ from .variant import (
 NARROW_LIMIT = 2**31 - 64
 IN_BYTES = ("out_stride", "constant_stride", "before", "after")  # of a Loop, in the result's words
 
-# A thread takes several turns, as far as that leaves enough threads to fill a large GPU. More
-# turns pay where the later ones use what the first has made or found.
-ENOUGH_THREADS, MOST_THREADS = 2**18, 2**29
-TURNS, TURNS_WITH_REUSE = 4, 16
-HOP, LONGEST_HOP = 32, 2**24  # in pieces
+MOST_THREADS = 2**29
+LONGEST_HOP = 2**24  # in pieces
 _PIECES_PER_LINE = 8
 RUNS_IN_TABLE = 0, 0  # in place of `safe_runs`, since each item of a batch has its own
+
+
+class Pace(NamedTuple):
+    """A thread takes several turns, as far as that leaves enough threads to fill the device."""
+
+    enough_threads: int
+    turns: int
+    turns_with_reuse: int  # where the later ones use what the first has made or found
+    hop: int  # the pieces from one turn to the next
+
+
+# A warp's threads write neighbouring pieces at once, but a core runs one thread after another.
+GPU_PACE = Pace(enough_threads=2**18, turns=4, turns_with_reuse=16, hop=32)
+CPU_PACE = Pace(enough_threads=2**12, turns=4, turns_with_reuse=64, hop=1)
 
 
 class Placed(NamedTuple):
@@ -63,7 +74,7 @@ def safe_runs(base: Any, low: Any, high: Any, word: int) -> tuple[Any, Any]:
     return (low - base) // word, (high - low) * (high > low) // word
 
 
-def fit(loops: Loops, placed: Placed, conversion: Conversion | None) -> Fitted:
+def fit(loops: Loops, placed: Placed, conversion: Conversion | None, is_cpu: bool) -> Fitted:
     word = source_word = placed.word
     numbers, factor_size, factor_count = None, 1, 0
     if conversion is not None and (types := conversion.native_types):
@@ -101,7 +112,8 @@ def fit(loops: Loops, placed: Placed, conversion: Conversion | None) -> Fitted:
     head = placed.out_skew // word % per_piece
     pieces = -(-(head + total) // per_piece)
     period = math.lcm(steps[0], per_piece) // per_piece if variant.may_recur else 0
-    threads, schedule = _schedule(pieces, period, variant.has(COUNTS, PACKED))
+    pace = CPU_PACE if is_cpu else GPU_PACE
+    threads, schedule = _schedule(pace, pieces, period, variant.has(COUNTS, PACKED))
     pattern = math.lcm(loops.constant_size, per_piece * word) if has_pattern else per_piece * word
     run_from, run_count = placed.safe_runs or (0, 0)
     values = {
@@ -170,14 +182,14 @@ def _has_runs(nest: list[Loop], row: int, placed: Placed) -> bool:
     return 2 * (end - first) >= lead.size
 
 
-def _schedule(pieces: int, period: int, searches: bool) -> tuple[int, dict[str, int]]:
+def _schedule(pace: Pace, pieces: int, period: int, searches: bool) -> tuple[int, dict[str, int]]:
     """The number of threads, and their turns. The output recurs after `period` pieces, if not 0."""
     hop = math.lcm(period, _PIECES_PER_LINE)
     hop = period if 2 * hop > pieces else hop
     recurs = 0 < hop <= LONGEST_HOP
-    hop = min(-(-HOP // hop) * hop if recurs else HOP, pieces)
-    most = TURNS_WITH_REUSE if recurs or searches else TURNS
-    turns = max(min(most, pieces // ENOUGH_THREADS), 1, pieces // MOST_THREADS)
+    hop = min(-(-pace.hop // hop) * hop if recurs else pace.hop, pieces)
+    most = pace.turns_with_reuse if recurs or searches else pace.turns
+    turns = max(min(most, pieces // pace.enough_threads), 1, pieces // MOST_THREADS)
     hops = -(-pieces // hop)
     groups = -(-hops // turns)
     return groups * hop, {"hop": hop, "turns": -(-hops // groups), "recurs": recurs}

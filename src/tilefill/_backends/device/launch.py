@@ -49,8 +49,10 @@ class DeviceLaunch:
         strides: Strides,
         conversion: Conversion | None,
         submit: Callable[[Any, Submission], None],
+        is_cpu: Callable[[Any], bool] = lambda _: False,
     ) -> None:
-        self._plan, self._strides, self._submit = plan, strides, submit
+        """`submit` and `is_cpu` are given an adapter's queue."""
+        self._plan, self._strides, self._submit, self._is_cpu = plan, strides, submit, is_cpu
         self._lowered: dict[tuple[bool, bool], _Lowered] = {}
         self._fitted: dict[tuple[Any, ...], Fitted] = {}
 
@@ -74,10 +76,11 @@ class DeviceLaunch:
             operands.add_source(source)
         if counts is not None:
             operands.add_counts(ends_on(out.device, counts), counts.total)
+        queue = out.device.queue()
         key = on_host, (placed := operands.placed())
         if key not in self._fitted:
-            self._fitted[key] = fit(operands.loops, placed, conversion)
-        self._submit(out.device.queue(), operands.packed(self._fitted[key]))
+            self._fitted[key] = fit(operands.loops, placed, conversion, self._is_cpu(queue))
+        self._submit(queue, operands.packed(self._fitted[key]))
 
 
 class _Operands:
