@@ -38,7 +38,7 @@ def _add_device(name: str, extra: str) -> None:
 
 registry.register_backend("cpu", priority=10)
 _add("cpu", BuiltinKernel(cpu.prepare))
-_add_device("cuda", "'cuda' extra, or 'cuda12' if the driver or PyTorch is for CUDA 12")
+_add_device("cuda", "'cuda' extra, or 'cuda12' for CUDA 12")
 _add_device("sycl", "'sycl' extra")
 registry.register_backend("numpy", priority=0)
 _add("numpy", BuiltinKernel(numpy.prepare))
