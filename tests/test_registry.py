@@ -49,7 +49,8 @@ def test_a_replacement_takes_effect_despite_the_plan_cache(name, call):
     assert call().tolist() == call().tolist() == expected
     assert seen == [name, name]
     kernels.unregister(name, "cpu")
-    with pytest.raises(ValueError, match=f"no kernel '{name}'"):
+    assert call().tolist() == expected  # from the next in priority
+    with tilefill.use_backend("cpu"), pytest.raises(ValueError, match=f"no kernel '{name}'"):
         call()
 
 

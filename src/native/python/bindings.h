@@ -92,6 +92,8 @@ class TensorReader {
   explicit TensorReader(nb::handle type);
   // Returns a number that two tensors share if their dtype and device are the same.
   uint64_t read(nb::handle tensor, Size itemsize, Layout& layout) const;
+  // As `read`, but the address may be that of memory which has been freed.
+  uint64_t describe(nb::handle tensor, Size itemsize, Layout& layout) const;
 
  private:
   const struct ExchangeTable* table_;
@@ -132,5 +134,6 @@ void bind_cache_key(nb::module_& module);
 void bind_rules(nb::module_& module);
 void bind_fast_path(nb::module_& module);
 void bind_shortcuts(nb::module_& module);
+void bind_bound(nb::module_& module);
 
 }  // namespace tilefill

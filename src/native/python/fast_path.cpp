@@ -9,6 +9,7 @@ namespace {
 struct Registry {
   nb::object selected, is_built_in;
   nb::dict answers;
+  Size version = 0;
 }* registry;
 
 // Whether the operands are NumPy's own arrays of one dtype, and `out` can be written as it is.
@@ -106,19 +107,37 @@ bool lay_out_as(NativePlan& plan, const Result& result, nb::handle out) {
   return has_distinct_elements(plan.axes, PyArray_ITEMSIZE(array));
 }
 
+// The twin of Plan.window, for axes that have their strides. False also for an empty window.
+bool narrow(std::vector<Loop>& axes, Argument window, Offsets& offsets) {
+  if (window.count() != Size(axes.size())) return false;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    Loop& axis = axes[i];
+    const Size start = window[i][0].integer(), end = window[i][1].integer();
+    Size step = window[i][2].integer();
+    if (start < 0 || end <= start || step < 1 || axis.step != 1) return false;
+    const Size size = (end - start - 1) / step + 1;
+    if (start + (size - 1) * step >= axis.size) return false;
+    if (size == 1) step = 1;
+    offsets.out += start * axis.out_stride, offsets.constant += start * axis.constant_stride;
+    axis.out_stride *= step, axis.constant_stride *= step;
+    axis.size = size, axis.start += start, axis.step = step;
+  }
+  return true;
+}
+
 nb::object run_recipe(nb::handle recipe, nb::handle source, nb::handle constant, nb::handle counts,
-                      nb::handle out, nb::handle backend, nb::handle allocate) {
+                      nb::handle out, nb::handle backend, nb::handle allocate, nb::handle window) {
   if (!PyArray_CheckExact(source.ptr())) return nb::none();
   NativePlan plan(source);
   if (!plan.follow({recipe.ptr()})) return nb::none();
   return run_plain(plan, {nb::borrow(source), nb::borrow(constant), nb::borrow(counts),
-                          nb::borrow(out), nb::borrow(backend), nb::borrow(allocate)});
+                          nb::borrow(out), nb::borrow(backend), nb::borrow(allocate), {window.ptr()}});
 }
 
 }  // namespace
 
 nb::object run_plain(NativePlan& plan, const PlainCall& given) {
-  const auto& [source, constant, counts, out, backend, allocate] = given;
+  const auto& [source, constant, counts, out, backend, allocate, window] = given;
   PyArrayObject* array = as_array(source);
   const Size itemsize = PyArray_ITEMSIZE(array);
   if (!are_plain(source, constant, counts, out) ||
@@ -129,6 +148,11 @@ nb::object run_plain(NativePlan& plan, const PlainCall& given) {
   const Result result(plan, itemsize);
   if (result.rank < 0 || !(out.is_none() || lay_out_as(plan, result, out)) ||
       !is_built_in(plan.kernel, backend)) {
+    return nb::none();
+  }
+  Offsets offsets{};
+  if (window.is_given() && (out.is_none() || plan.is_flat || !result.elements ||
+                            !narrow(plan.axes, window, offsets))) {
     return nb::none();
   }
 
@@ -145,7 +169,7 @@ nb::object run_plain(NativePlan& plan, const PlainCall& given) {
     lay_out_in_c_order(plan.axes, itemsize);
   }
   if (!result.elements) return handle;
-  Nest nest = lower({std::move(plan.axes), itemsize, itemsize, {}}, {});
+  Nest nest = lower({std::move(plan.axes), itemsize, itemsize, offsets}, {});
   if (result.elements * itemsize < Program::kLeastForTables) {
     run_program(Program(std::move(nest)), memory, source, constant, counts, nb::none());
   } else {
@@ -154,13 +178,15 @@ nb::object run_plain(NativePlan& plan, const PlainCall& given) {
   return handle;
 }
 
+Size registry_version() { return registry->version; }
+
 void bind_fast_path(nb::module_& module) {
   registry = new Registry;
   module.def("choose_kernels_with", [](nb::object selected, nb::object is_built_in) {
-    *registry = {selected, is_built_in, nb::dict()};
+    *registry = {selected, is_built_in, nb::dict(), registry->version + 1};
   });
   const auto any = nb::arg().none();
-  module.def("run_plain", run_recipe, nb::arg(), any, any, any, any, any, any);
+  module.def("run_plain", run_recipe, nb::arg(), any, any, any, any, any, any, any);
 }
 
 }  // namespace tilefill

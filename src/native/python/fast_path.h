@@ -11,9 +11,13 @@ struct PlainCall {
   nb::object source, constant = nb::none(), counts = nb::none(), out = nb::none();
   nb::object backend = nb::none();
   nb::object allocate = nb::none();  // an adapter's, whose handle is then the result
+  Argument window = {};              // of `out`: a (start, end, step) for each axis
 };
 
 // Returns the result, or None if the call must take the general path, which also words every error.
 nb::object run_plain(NativePlan& plan, const PlainCall& call);
+
+// Grows with each change to the registry.
+Size registry_version();
 
 }  // namespace tilefill

@@ -31,6 +31,17 @@ TensorReader::TensorReader(nb::handle type) {
 }
 
 uint64_t TensorReader::read(nb::handle object, Size itemsize, Layout& layout) const {
+  const uint64_t kind = describe(object, itemsize, layout);
+  const bool is_empty = std::count(layout.shape, layout.shape + layout.rank, 0);
+  // A view of freed storage has its bare offset for an address. Only a low one can be that.
+  if (!is_empty && uint64_t(layout.address) >> 40 == 0 &&
+      (!layout.address || !nb::cast<Size>(object.attr("untyped_storage")().attr("data_ptr")()))) {
+    throw nb::value_error("the tensor has no memory behind it; pass a materialised one");
+  }
+  return kind;
+}
+
+uint64_t TensorReader::describe(nb::handle object, Size itemsize, Layout& layout) const {
   DlTensor tensor;
   if (table_->describe(object.ptr(), &tensor) != 0) throw nb::python_error();
   if (tensor.rank > NPY_MAXDIMS) throw nb::value_error("a tensor can have 64 axes at most");
@@ -41,18 +52,30 @@ uint64_t TensorReader::read(nb::handle object, Size itemsize, Layout& layout) co
     layout.strides[axis] = tensor.strides[axis] * itemsize;
     is_empty |= tensor.shape[axis] == 0;
   }
-  // A view of freed storage has its bare offset for an address. Only a low one can be that.
-  const bool is_low = reinterpret_cast<uint64_t>(tensor.data) >> 40 == 0;
-  if (!is_empty && is_low &&
-      (!tensor.data || !nb::cast<Size>(object.attr("untyped_storage")().attr("data_ptr")()))) {
-    throw nb::value_error("the tensor has no memory behind it; pass a materialised one");
-  }
-  layout.address = is_empty ? 0 : reinterpret_cast<Size>(tensor.data) + tensor.byte_offset;
+  const bool has_address = tensor.data && !is_empty;
+  layout.address = has_address ? reinterpret_cast<Size>(tensor.data) + tensor.byte_offset : 0;
   return uint64_t(tensor.code) | uint64_t(tensor.bits) << 8 | uint64_t(tensor.lanes) << 16 |
          uint64_t(uint8_t(tensor.device_type)) << 32 | uint64_t(uint16_t(tensor.device_id)) << 40;
 }
 
+// For a tensor that DLPack cannot describe. The strides are in elements.
+static nb::object view_at(Size address, const nb::tuple& shape, const nb::tuple& strides,
+                          nb::handle dtype, nb::handle owner) {
+  if (shape.size() > NPY_MAXDIMS) throw nb::value_error("a tensor can have 64 axes at most");
+  Layout layout;
+  layout.address = address, layout.rank = int(shape.size());
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    layout.shape[axis] = nb::cast<Size>(shape[axis]);
+    layout.strides[axis] = nb::cast<Size>(strides[axis]) * PyDataType_ELSIZE(as_dtype(dtype));
+  }
+  return view_of(layout, as_dtype(dtype), owner);
+}
+
 void bind_tensors(nb::module_& module) {
+  module.def("view_at", view_at);
+  module.def("has_dlpack_version", [](nb::handle capsule) {
+    return PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0;
+  });
   nb::class_<TensorReader>(module, "TensorReader")
       .def(nb::init<nb::handle>())
       .def("view", [](const TensorReader& reader, nb::handle tensor, nb::handle dtype) {

@@ -20,7 +20,7 @@ from .._values.counts import DeviceCounts
 from .._values.memory import making_room
 from .._values.reading import ROWS, as_array, is_array, refuse_units, row_entries
 
-_MOST_NUMBERS = 2 * MAX_AXES  # a pair of widths for each axis
+MOST_NUMBERS = 2 * MAX_AXES  # a pair of widths for each axis
 _OTHER_NAMES = {"replicate": "edge", "circular": "wrap"}
 
 
@@ -54,7 +54,7 @@ def refuse_many(values: Any, name: str) -> None:
     shape = getattr(values, "shape", None)
     if not isinstance(shape, tuple):
         shape = (operator.length_hint(values),)
-    if math.prod([length or 1 for length in shape]) > _MOST_NUMBERS:
+    if math.prod([length or 1 for length in shape]) > MOST_NUMBERS:
         raise (TypeError if len(shape) > 1 else ValueError)(
             f"got a {type(values).__name__} of shape {tuple(shape)} as {name}, "
             f"but arrays have {MAX_AXES} axes at most; "
@@ -64,7 +64,7 @@ def refuse_many(values: Any, name: str) -> None:
 
 def unwrapped(value: Any, name: str) -> Any:
     """A few numbers in an array of any library as Python's own, and any other row as a list."""
-    if isinstance(value, int) or (isinstance(value, (tuple, list)) and len(value) <= _MOST_NUMBERS):
+    if isinstance(value, int) or (isinstance(value, (tuple, list)) and len(value) <= MOST_NUMBERS):
         return value
     if symbol_type(value):
         return value
@@ -83,7 +83,7 @@ def unwrapped(value: Any, name: str) -> Any:
 
 def integers(values: Any, name: str) -> Shape:
     """One integer or a sequence of them."""
-    if type(values) is tuple and len(values) <= _MOST_NUMBERS:
+    if type(values) is tuple and len(values) <= MOST_NUMBERS:
         for value in values:
             if type(value) is not int:
                 break
@@ -203,7 +203,7 @@ def counts_beside(x: Any, repeats: Any) -> DeviceCounts | None:
         return None
     (adapter, _), (own, counts) = adapt(x), adapt(repeats)
     if (
-        own.device_type == "cpu"
+        own.device_type not in ("cuda", "sycl")
         or own.device != adapter.device
         or own.is_opaque
         or adapter.is_opaque

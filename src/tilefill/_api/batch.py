@@ -88,7 +88,7 @@ def pad_batch(
     [[2.0, 3.0, 0.0], [0.0, 4.0, 0.0]]
     """
     return_mask, asked = flag(return_mask, "return_mask"), Asked(dtype, scale, mean, std)
-    target, _ = (None, None) if out is None else adapt_target(out)
+    target, written = (None, None) if out is None else adapt_target(out)
     is_usual = (
         axis is shape is at is None and multiple_of is _ONE and side is _RIGHT and truncate is False
     )
@@ -103,16 +103,17 @@ def pad_batch(
         padded = loose.padded(value, asked, order)
         slot = padded.shape[1:]
         mask = loose.mask(_mask_adapter(mask_dtype, adapter, slot)) if return_mask else None
-        result = adapter.deliver(padded, None if target is None else (target, out))
+        result = adapter.deliver(padded, None if target is None else (target, written))
+        result = result if out is None else out
         return (result, mask) if return_mask else result
     batch = reading.batch()
-    out_shape = None if out is None else tuple(out.shape)
+    out_shape = None if written is None else tuple(written.shape)
     slots = placing.slots(batch, out_shape) if placing else Slots(batch, batch.shape[1:])
     batch, size = slots.batch, (len(table), *slots.shape)
     check_size(size, adapter.dtype.itemsize)
-    if target is not None:
+    if target is not None and out_shape is not None:
         check_target(target, adapter, any_device=table.on_host)
-        check_out_shape(tuple(out.shape), size)
+        check_out_shape(out_shape, size)
 
     home = target or adapter
     job = Job(
@@ -126,7 +127,8 @@ def pad_batch(
         order=_axis_order(order, batch, adapter),
     )
     mask = _mask(slots, mask_dtype, home) if return_mask else None
-    result = execute(_on_its_device(job), None if out is None else (home, out))
+    result = execute(_on_its_device(job), None if out is None else (home, written))
+    result = result if out is None else out
     return (result, mask) if return_mask else result
 
 

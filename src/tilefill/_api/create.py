@@ -209,6 +209,7 @@ def fill(out: Any, value: Any) -> Any:
     >>> image.tolist()
     [[0, 7, 7, 0], [0, 7, 7, 0]]
     """
-    target, _ = adapt_target(out)
-    execute(Job((rules.fill, (tuple(out.shape),)), target, operand(value, target)), (target, out))
+    target, array = adapt_target(out)
+    job = Job((rules.fill, (tuple(array.shape),)), target, operand(value, target))
+    execute(job, (target, array))
     return out

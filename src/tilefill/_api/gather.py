@@ -26,7 +26,8 @@ def gather(
     target = None if out is None else adapt_target(out)
     if target is not None and not adapter.is_lazy:  # which refuses any out
         check_target(target[0], adapter)
-    return execute(gather_job(recipe, adapter, x, constant, counts), target)
+    result = execute(gather_job(recipe, adapter, x, constant, counts), target)
+    return result if out is None else out
 
 
 @traceable

@@ -33,7 +33,8 @@ def _converted(recipe: rules.Recipe, x: Any, out: Any, value: Any, asked: Asked,
     )
     axes = axis_order(order, result, len(view.shape), view)
     job = Job(recipe, result, view, constant, tracked=tracked, conversion=conversion, order=axes)
-    return execute(job, target)
+    array = execute(job, target)
+    return array if out is None else out
 
 
 @traceable

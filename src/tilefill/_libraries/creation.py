@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
 from .._values.quantization import Quantization, check_storage
-from .lookup import LIBRARIES, adapt, library_asked_for, load
+from .lookup import LIBRARIES, adapt, library_asked_for, load, registered
 from .numpy import NumpyAdapter
 from .quantized import QuantizedAdapter, stored_adapter
 
@@ -73,11 +73,18 @@ def adapter_on(device_type: str, model: Adapter) -> Adapter:
     """`model`, or its elements on the default device of a type, in a library that is in use."""
     if model.device_type == device_type:
         return model
+    adapter = _default_on(device_type, model.library).variant(model.own_dtype)
+    return _quantized(adapter, model.quantization) if model.quantization else adapter
+
+
+def _default_on(device_type: str, preferred: str) -> Adapter:
+    for kind in list(registered.values()):
+        if kind.device_type == device_type:
+            return kind(_NUMPY.dtype)
     able = [library for library in LIBRARIES if library.accelerator == device_type]
     in_use = [library for library in able if library.package in sys.modules or len(able) == 1]
     if not in_use:
         names = " or ".join(library.package for library in able)
         raise ValueError(f"no library can allocate on {device_type}; import {names}, or pass out=")
-    chosen = next((library for library in in_use if library.name == model.library), in_use[0])
-    adapter: Adapter = load(chosen.module).default_adapter(device_type).variant(model.own_dtype)
-    return _quantized(adapter, model.quantization) if model.quantization else adapter
+    chosen = next((library for library in in_use if library.name == preferred), in_use[0])
+    return load(chosen.module).default_adapter(device_type)  # type: ignore[no-any-return]

@@ -1,6 +1,6 @@
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import cupy
 import numpy as np
@@ -8,33 +8,36 @@ from numpy.typing import NDArray
 
 from .._plan import Shape
 from .._run.adapter import Adapter
-from .._values.views import DeviceArray, View
-from .base import numpy_dtype, refuse_capture, require_plain_bytes
+from .._values.views import DeviceArray
+from .base import refuse_capture
+from .devices import DeviceAdapter
 
 
-class CupyAdapter(Adapter):
+class CupyAdapter(DeviceAdapter):
     library = "CuPy"
     device_type = "rocm" if cupy.cuda.runtime.is_hip else "cuda"  # it calls both "cuda"
+    has_strides, flatten = True, Adapter.flatten
 
     def __init__(self, dtype: np.dtype[Any], index: int) -> None:
         # Other libraries work on other streams, so their arrays must not count as on this device.
         self.dtype, self.device, self._index = dtype, f"{self.device_type}:{index} (CuPy)", index
 
+    @classmethod
+    def of(cls, array: Any) -> Self:
+        return cls(array.dtype, array.device.id)
+
+    def locate(self, array: Any) -> tuple[int, Shape]:
+        return array.data.ptr, array.strides
+
+    def empty(self, shape: Shape) -> Any:
+        with cupy.cuda.Device(self._index):
+            return cupy.empty(shape, self.dtype)
+
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
-        wanted = self.dtype if dtype is None else numpy_dtype(dtype)
-        require_plain_bytes(wanted, self.library)
         index = self._index if device is None else getattr(device, "id", device)
         if not isinstance(index, int):
             raise TypeError(f"for CuPy, device= is an index or a cupy.cuda.Device, got {device!r}")
-        return CupyAdapter(wanted, index)
-
-    def view(self, array: Any) -> DeviceArray:
-        return DeviceArray(array.data.ptr, array.shape, array.strides, array.dtype, self, array)
-
-    def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
-        with cupy.cuda.Device(self._index):
-            array = cupy.empty(shape, self.dtype)
-        return array, self.view(array)
+        return CupyAdapter(self._held(dtype), index)
 
     def to_numpy(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.get())
@@ -56,7 +59,7 @@ class CupyAdapter(Adapter):
 
 
 def adapt(array: Any) -> tuple[Adapter, Any]:
-    return CupyAdapter(array.dtype, array.device.id), array
+    return CupyAdapter.of(array), array
 
 
 def default_adapter(device: str) -> Adapter:

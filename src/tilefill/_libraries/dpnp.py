@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Self
 
 import dpnp
 import numpy as np
@@ -6,33 +6,35 @@ from numpy.typing import NDArray
 
 from .._plan import Shape
 from .._run.adapter import Adapter
-from .._values.views import DeviceArray, View
-from .base import numpy_dtype, require_plain_bytes
+from .._values.views import DeviceArray
+from .devices import DeviceAdapter
 
 
-class DpnpAdapter(Adapter):
+class DpnpAdapter(DeviceAdapter):
     library = "dpnp"
     device_type = "sycl"
+    has_strides, flatten = True, Adapter.flatten
 
     def __init__(self, dtype: np.dtype[Any], queue: Any, usm_type: str) -> None:
         self.dtype, self.device, self._usm_type = dtype, queue, usm_type
 
-    def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
-        wanted = self.dtype if dtype is None else numpy_dtype(dtype)
-        require_plain_bytes(wanted, self.library)
-        queue = self.device if device is None else dpnp.empty(0, device=device).sycl_queue
-        return DpnpAdapter(wanted, queue, self._usm_type)
+    @classmethod
+    def of(cls, array: Any) -> Self:
+        return cls(array.dtype, array.sycl_queue, array.usm_type)
 
-    def view(self, array: Any) -> DeviceArray:
-        return DeviceArray(array.data.ptr, array.shape, array.strides, array.dtype, self, array)
+    def locate(self, array: Any) -> tuple[int, Shape]:
+        return array.data.ptr, array.strides
+
+    def empty(self, shape: Shape) -> Any:
+        return dpnp.empty(shape, dtype=self.dtype, sycl_queue=self.device, usm_type=self._usm_type)
+
+    def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
+        queue = self.device if device is None else dpnp.empty(0, device=device).sycl_queue
+        return DpnpAdapter(self._held(dtype), queue, self._usm_type)
 
     def check_writable(self, array: Any) -> None:
         if not array.flags.writable:
             raise ValueError("out is read-only; pass a writable array")
-
-    def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
-        array = dpnp.empty(shape, dtype=self.dtype, sycl_queue=self.device, usm_type=self._usm_type)
-        return array, self.view(array)
 
     def to_numpy(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.asnumpy())
@@ -45,7 +47,7 @@ class DpnpAdapter(Adapter):
 
 
 def adapt(array: Any) -> tuple[Adapter, Any]:
-    return DpnpAdapter(array.dtype, array.sycl_queue, array.usm_type), array
+    return DpnpAdapter.of(array), array
 
 
 def default_adapter(device: str) -> Adapter:

@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._run import registry
 from .._run.adapter import Adapter
+from .._run.calls import BUILT_IN
 from .._run.job import Target
+from .._values.reading import lent_memory
 from . import numpy
+from .devices import DeviceAdapter
 from .numpy import NumpyAdapter
 
 Adapt = Callable[[Any], tuple[Adapter, Any]]
@@ -51,6 +55,7 @@ _WITH_OWN_DTYPES = [library for library in LIBRARIES if library.has_own_dtypes]
 _WITH_RAGGED_ARRAYS = [library for library in LIBRARIES if library.has_ragged_arrays]
 _WITH_TRACERS = {library.package: library for library in LIBRARIES if library.has_tracers}
 by_type: dict[type, Adapt] = {}
+registered: dict[type, type[DeviceAdapter]] = {}  # third parties' arrays, by their class
 
 
 @functools.cache
@@ -68,13 +73,36 @@ def adapt(x: Any) -> tuple[Adapter, Any]:
 
 def adapt_target(out: Any) -> Target:
     """As `adapt`, for an array that is to be written, so that a converted copy will not do."""
-    if not is_library_array(out):
-        raise TypeError(
-            f"cannot write into a {type(out).__name__}; pass a writable array or tensor"
+    array = out if is_library_array(out) else lent_memory(out)
+    adapter, _ = adapt(array)
+    adapter.check_writable(array)
+    return adapter, array
+
+
+def register_device(array_type: type, adapter: type[DeviceAdapter]) -> None:
+    """Makes instances of `array_type` arrays on a device of their own, as `adapter` describes them.
+
+    `register_backend` then takes `adapter.device_type` as its `device`.
+    """
+    is_adapter = isinstance(adapter, type) and issubclass(adapter, DeviceAdapter)
+    if not (isinstance(array_type, type) and is_adapter):
+        raise TypeError("register_device: pass the arrays' class and a subclass of DeviceAdapter")
+    bases = [base for base in adapter.__mro__ if base not in DeviceAdapter.__mro__]
+    needed = "device_type", "of", "locate", "empty", "to_numpy"
+    if missing := [name for name in needed if not any(name in vars(base) for base in bases)]:
+        raise TypeError(f"register_device: {adapter.__name__} lacks {', '.join(missing)}")
+    if not isinstance(adapter.device_type, str) or adapter.device_type in BUILT_IN:
+        raise ValueError(
+            f"register_device: device_type must be a new name, got {adapter.device_type!r}; "
+            "host memory needs only DLPack or the buffer protocol"
         )
-    adapter, _ = adapt(out)
-    adapter.check_writable(out)
-    return adapter, out
+    adapter.library = array_type.__name__
+    if adapter.device_type not in registry.DEVICE_TYPES:
+        registry.DEVICE_TYPES.append(adapter.device_type)
+    registered[array_type] = adapter
+    for kind in list(by_type):
+        if issubclass(kind, array_type):
+            del by_type[kind]
 
 
 def is_library_array(x: Any) -> bool:
@@ -112,6 +140,12 @@ def _library_of_classes(dtype: type, device: type) -> Library | None:
 def _find(x: Any) -> Adapt:
     owner = next((each for each in LIBRARIES if isinstance(x, each.find(each.array_class))), None)
     found: Adapt = numpy.adapt if owner is None else load(owner.module).adapt
+    if adapter := next((registered[kind] for kind in type(x).__mro__ if kind in registered), None):
+        found = functools.partial(_adapt_registered, adapter)
     if len(by_type) < 256:  # a program may make classes without end
         by_type[type(x)] = found
     return found
+
+
+def _adapt_registered(adapter: type[DeviceAdapter], x: Any) -> tuple[Adapter, Any]:
+    return adapter.of(x), x

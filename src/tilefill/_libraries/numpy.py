@@ -9,6 +9,8 @@ from .._run.adapter import Adapter
 from .._values.reading import as_array
 from .base import numpy_dtype, require_host
 
+_SCALARS = (np.generic, int, float, complex)
+
 
 class NumpyAdapter(Adapter):
     library = "NumPy"
@@ -17,6 +19,16 @@ class NumpyAdapter(Adapter):
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
         require_host(device, self.library)
         return self if dtype is None else NumpyAdapter(numpy_dtype(dtype))
+
+    def open(self, array: Any, writes: bool = False) -> NDArray[Any] | None:
+        if type(array) is not np.ndarray:
+            if writes or not isinstance(array, _SCALARS):
+                return None
+            array = np.asarray(array)
+        return array if array.dtype is self.dtype or array.dtype == self.dtype else None
+
+    def watches(self, array: Any) -> list[Any]:
+        return [array]
 
     def check_writable(self, array: NDArray[Any]) -> None:
         if not array.flags.writeable:

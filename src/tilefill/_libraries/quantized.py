@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -99,11 +100,21 @@ class QuantizedAdapter(Adapter):
     def view(self, array: QuantizedArray) -> View:
         return self.stored.view(array.data)
 
+    def open(self, array: Any, writes: bool = False) -> NDArray[Any] | None:
+        if type(array) is not QuantizedArray:
+            return None
+        is_alike = array._quantization is self.quantization
+        is_alike = is_alike or array._quantization == self.quantization
+        return self.stored.open(array._data, writes) if is_alike else None
+
+    def watches(self, array: QuantizedArray) -> list[Any]:
+        return self.stored.watches(array.data)
+
     def check_writable(self, array: QuantizedArray) -> None:
         self.stored.check_writable(array.data)
 
-    def mark_written(self, array: QuantizedArray) -> None:
-        self.stored.mark_written(array.data)
+    def marker(self, array: QuantizedArray) -> Callable[[], object] | None:
+        return self.stored.marker(array.data)
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         return self.stored.allocate(shape)

@@ -82,9 +82,13 @@ def expand(source: Shape, shape: Shape) -> Plan:
     lengths = _with_rank(source, len(shape))
     for length, size in zip(lengths, shape, strict=True):
         if length != 1 and length != size:
+            problem = (
+                "cannot shrink to 1; give its own length there"
+                if size == 1
+                else f"is neither 1 nor {size}; use tile to repeat a longer axis"
+            )
             raise ValueError(
-                f"cannot broadcast {tuple(source)} to {shape}: "
-                f"an axis of {length} is neither 1 nor {size}; use tile to repeat a longer axis"
+                f"cannot broadcast {tuple(source)} to {shape}: an axis of {length} {problem}"
             )
     return _wrapped("BroadcastTo", lengths, shape)
 

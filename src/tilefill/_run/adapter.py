@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,16 @@ class Adapter:
     def view(self, array: Any) -> View:
         return np.asarray(array)
 
+    def open(self, array: Any, writes: bool = False) -> NDArray[Any] | None:
+        """A quick way past `adapt` and the checks: the view of any object that turns out to be
+        one of these arrays, in plain host memory, with no gradient. It may always give None."""
+        return None
+
+    def watches(self, array: Any) -> list[Any]:
+        """How native.Bound tells that the view of `array` still holds."""
+        view = self.view(array)
+        return [view] if isinstance(view, np.ndarray) else [lambda: self.view(array)[:3]]
+
     def strides(self, array: Any) -> Shape:
         """In any unit, for an array that has no view."""
         return ()
@@ -73,7 +84,12 @@ class Adapter:
         pass
 
     def mark_written(self, array: Any) -> None:
-        pass
+        if mark := self.marker(array):
+            mark()
+
+    def marker(self, array: Any) -> Callable[[], object] | None:
+        """What tells the library that `array` was written, if it has to know."""
+        return None
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         """A handle for `finish`, and the memory to write. Only the host offers `zeroed`."""

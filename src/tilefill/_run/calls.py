@@ -48,6 +48,11 @@ BUILT_IN: dict[str, BuiltinKernel] = {}
 
 
 def built_in_for(device: str, in_numpy: bool) -> BuiltinKernel:
+    if device not in BUILT_IN:
+        raise ValueError(
+            f"this call converts elements or places items, which no kernel on {device} is asked "
+            "to do; make it on the host"
+        )
     return BUILT_IN["numpy" if in_numpy else device]
 
 

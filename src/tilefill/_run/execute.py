@@ -1,6 +1,8 @@
 """Runs a job, or hands it to the library that must record it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .. import _tilefill_native as native
@@ -10,6 +12,7 @@ from .._tilefill_native import Counts
 from .._values.batch import Batch
 from .._values.memory import making_room
 from .._values.views import View, address_range, may_overlap, permuted
+from . import registry
 from .adapter import Adapter
 from .cache import prepare
 from .job import Job, Target
@@ -22,7 +25,7 @@ def _run_plain(job: Job, out: View | None, allocate: Any) -> Any:
     if job.conversion or job.result.device_type != "cpu":
         return None
     operands: tuple[Any, Any, Any] = job.source, job.constant, job.counts
-    return native.run_plain(job.recipe, *operands, out, job.backend, allocate)
+    return native.run_plain(job.recipe, *operands, out, job.backend, allocate, None)
 
 
 def execute(job: Job, out: Target | None = None) -> Any:
@@ -68,6 +71,15 @@ def write(job: Job, out: View) -> None:
         prepared.launch(out, job.source, job.constant, job.counts, job.conversion)
 
 
+def writer(job: Job, out: View) -> Callable[[], None]:
+    """`write`, with its checks and its planning done now. Not for a batch."""
+    launch = prepare(job, out).launch
+    operands: tuple[Any, Any] = job.source, job.constant
+    if launch is None or any(x is not None and may_overlap(out, x) for x in operands):
+        return partial(write, job, out)
+    return partial(launch, out, *operands, job.counts, job.conversion)
+
+
 def _apart_from(out: View, job: Job) -> Job:
     """`job`, or one with the same result whose operands stay as they are when `out` is written."""
     source: Any = job.source
@@ -89,5 +101,9 @@ def copy_job(view: View, result: Adapter, backend: str | None = None) -> Job:
 
 
 def copy_of(view: View, adapter: Adapter, backend: str | None = None) -> View:
+    """This copy is our own idea, so a back end that cannot make it leaves it to another."""
+    backend = backend or registry.selected.get()
+    if backend and not registry.get("BroadcastTo", backend):
+        backend = registry.find("BroadcastTo", None, adapter.device_type)[0].name
     copy: View = create(copy_job(view, adapter, backend), as_view=True)
     return copy

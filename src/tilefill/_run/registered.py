@@ -14,19 +14,21 @@ from .._plan.lowering import Strides
 from .._plan.maps import RAGGED, Plan
 from .._values.batch import Batch
 from .._values.counts import AnyCounts
-from .calls import VALUE_KERNELS, Call, built_in_for, call_kernel
+from .calls import BUILT_IN, VALUE_KERNELS, Call, built_in_for, call_kernel
 from .converting import converted_source
 from .job import Job
 
 
 def as_launch(func: Callable[[Call], object], job: Job, strides: Strides, context: Any) -> Launch:
     """The source is converted first. A crop, a result in another order than C's, or a batch that is
-    not simply padded on the right or on the left, goes to the built-in kernel."""
+    not simply padded on the right or on the left, goes to the built-in kernel. A device
+    that has none is newer than that version, and its kernels do crop."""
     plan, (rule, _), device = job.plan, job.recipe, job.result.device_type
     source_name = "items" if plan.is_batch else "value" if plan.kernel in VALUE_KERNELS else "input"
     shape = plan.shape
     is_crop = rule is not rules.given and plan.kernel in ("Pad", "MirrorPad") and plan.crops
-    is_known, unflattened = not (is_crop or job.order or plan.is_packed), plan._replace(flat=False)
+    is_known = not (plan.is_packed or (device in BUILT_IN and (is_crop or job.order)))
+    unflattened = plan._replace(flat=False)
 
     def launch(
         out: Any, source: Any, constant: Any, counts: AnyCounts | None, conversion: Any

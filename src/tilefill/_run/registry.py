@@ -15,7 +15,8 @@ from .. import _tilefill_native as native
 from .._errors import BackendUnavailableError
 from .calls import BUILT_IN
 
-DEVICE_TYPES = ("cpu", "cuda", "sycl")
+DEVICE_TYPES = ["cpu", "cuda", "sycl"]  # and those that are registered
+BY_NAME_ONLY = float("-inf")  # the priority of a back end that `register` created
 Hook = Callable[[Any], object]
 
 
@@ -85,16 +86,17 @@ def register(
     """Adds or replaces the kernel `name` of a back end. `func(call)` writes `call.out`.
 
     `setup(context)` runs before the kernel's first use, and `dispose(context)` when a kernel that
-    was used is replaced or removed. For a new operation, `infer(inputs, attrs)` checks the inputs
-    and returns the output's TensorSpec; without it the output is like the first input. An unknown
-    back end is created, for the host, to be selected by name.
+    was used is replaced or removed. `infer(inputs, attrs)` checks the inputs at `configure` and
+    returns the output's TensorSpec, which for a built-in name must be the built-in one. Without
+    it, a new operation's output is like its first input. An unknown back end is created, for the
+    host, to be selected by name.
     """
     functions = [func, *(hook for hook in (setup, dispose, infer) if hook is not None)]
     if not (isinstance(name, str) and isinstance(backend, str) and all(map(callable, functions))):
         given = f"{name!r}, {backend!r}, {func!r}"
         raise TypeError(f"register: pass a kernel name, a back end name and functions, got {given}")
     with _lock:
-        _backends.setdefault(backend, Backend(backend, "cpu", float("-inf")))
+        _backends.setdefault(backend, Backend(backend, "cpu", BY_NAME_ONLY))
         replaced = _kernels.get((name, backend))
         _kernels[name, backend] = Registration(name, backend, func, setup, dispose, infer)
         _changed()
@@ -118,6 +120,17 @@ def get(name: str, backend: str) -> Registration | None:
     return _kernels.get((name, backend))
 
 
+def offers(name: str, backend: str | None) -> bool:
+    """Whether a call that asks for `backend`, or for none, could find a kernel of this name."""
+    if backend := backend or selected.get():
+        return (name, backend) in _kernels
+    cell: list[bool] = cell_for(name)
+    if not cell:
+        ranked = [each for each in list(_backends.values()) if each.priority != BY_NAME_ONLY]
+        cell.append(any(get(name, each.name) for each in ranked))
+    return cell[0]
+
+
 def for_backend(backend: str) -> list[Registration]:
     """A back end's kernels, in the order in which they were registered."""
     return [kernel for kernel in list(_kernels.values()) if kernel.backend == backend]
@@ -133,7 +146,8 @@ def register_backend(
 ) -> None:
     """Adds a back end. `start()` runs at its first use and returns the context for its kernels.
 
-    `kernels_from` copies another back end's kernels as a starting point.
+    `kernels_from` copies another back end's kernels as a starting point. A kernel that it lacks
+    is left to the next back end in priority, unless this one was asked for by name.
     """
     global _backends
     can_start = start is None or callable(start)
@@ -141,9 +155,12 @@ def register_backend(
         given = f"{name!r}, {start!r}, {priority!r}"
         raise TypeError(f"register_backend: pass a name, a function and a number, got {given}")
     if device not in DEVICE_TYPES:
-        raise ValueError(f"register_backend: device must be one of {DEVICE_TYPES}, got {device!r}")
+        raise ValueError(
+            f"register_backend: device must be one of {', '.join(DEVICE_TYPES)}, got {device!r}; "
+            "call register_device first for a new one"
+        )
     with _lock:
-        if name in _backends and _backends[name].priority != float("-inf"):
+        if name in _backends and _backends[name].priority != BY_NAME_ONLY:
             raise ValueError(f"register_backend: {name!r} exists; call unregister_backend first")
         copied = for_backend(_known(kernels_from).name) if kernels_from else []
         copies = {(kernel.name, name): kernel._replace(backend=name) for kernel in copied}
@@ -214,44 +231,55 @@ def backend_for(name: str | None, device: str, dtype: np.dtype[Any]) -> str | No
 
 def find(kernel: str, backend: str | None, device: str) -> tuple[Backend, Registration]:
     """The back end that serves a call, and its kernel with the setup hook run."""
-    for candidate in list(_backends.values()):
-        if backend in (None, candidate.name) and candidate.device == device:
-            owner, registration = _set_up.get((kernel, candidate.name), (None, None))
-            if owner is candidate and registration and registration is get(kernel, owner.name):
-                return candidate, registration
-            if candidate.failure is None:
-                break
+    for candidate in _candidates(backend, device):
+        registration = get(kernel, candidate.name)
+        owner, ready = _set_up.get((kernel, candidate.name), (None, None))
+        if owner is candidate and ready and ready is registration:
+            return candidate, ready
+        if registration and candidate.failure is None:
+            break
     with _lock:  # a hook has to run, or this is an error, or a change is under way
-        chosen = _choose_backend(backend, device)
+        chosen = _by_priority(kernel, device) if backend is None else _by_name(backend, device)
         return chosen, _ready_kernel(kernel, chosen)
 
 
 def _is_built_in(kernel: str, backend: str | None) -> bool:
-    """Whether the native core serves a call on the host."""
+    """Whether the native core serves a call on the host, and no function has to see it first."""
     try:
-        is_host = backend is None or started(backend).device == "cpu"
-        return is_host and find(kernel, backend, "cpu")[1].func is BUILT_IN["cpu"]
+        if backend is not None and started(backend).device != "cpu":
+            return False
+        _, found = find(kernel, backend, "cpu")
     except ValueError:
         return False  # the general path then words the error
+    return found.func is BUILT_IN["cpu"] and found.infer is None
 
 
-def _choose_backend(name: str | None, device: str) -> Backend:
-    """The named back end, or the one with the highest priority that serves `device` and starts."""
+def _candidates(name: str | None, device: str) -> list[Backend]:
+    """The back ends that a call may go to, in the order in which it tries them."""
+    serving = [backend for backend in list(_backends.values()) if backend.device == device]
     if name is not None:
-        backend = started(name)
-        if backend.device != device:
-            raise BackendUnavailableError(
-                f"the back end {name!r} serves {backend.device} arrays, and these are on {device}; "
-                "move them or choose another back end"
-            )
-        return backend
-    failures = []
-    for candidate in list(_backends.values()):
-        if candidate.device == device:
-            try:
-                return started(candidate.name)
-            except BackendUnavailableError as error:
-                failures.append(str(error))
+        return [backend for backend in serving if backend.name == name]
+    return [backend for backend in serving if backend.priority != BY_NAME_ONLY] or serving
+
+
+def _by_name(name: str, device: str) -> Backend:
+    backend = started(name)
+    if backend.device != device:
+        raise BackendUnavailableError(
+            f"the back end {name!r} serves {backend.device} arrays, and these are on {device}; "
+            "move them or choose another back end"
+        )
+    return backend
+
+
+def _by_priority(kernel: str, device: str) -> Backend:
+    """The first that has the kernel and starts, or else one that can say which kernels it has."""
+    candidates, failures = _candidates(None, device), []
+    for candidate in [each for each in candidates if get(kernel, each.name)] or candidates:
+        try:
+            return started(candidate.name)
+        except BackendUnavailableError as error:
+            failures.append(str(error))
     advice = "register one" if device in DEVICE_TYPES else "move the arrays to the CPU"
     problem = "; ".join(failures) or f"no back end serves {device}; {advice}"
     raise BackendUnavailableError(problem)

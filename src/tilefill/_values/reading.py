@@ -6,7 +6,7 @@ it does not know as one object. So nothing that a caller passes reaches it befor
 
 import enum
 from collections.abc import Mapping
-from types import MappingProxyType
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,34 @@ def is_array(x: Any) -> bool:
     return _numpy_can_read(x) or hasattr(x, "__dlpack__")
 
 
+def lent_memory(x: Any) -> NDArray[Any]:
+    """The memory of a host object, to write into. `__array__` will not do: it may give a copy."""
+    name = type(x).__name__
+    has_buffer = _has_buffer(x) and not isinstance(x, np.generic)
+    if isinstance(x, type) or not (has_buffer or hasattr(x, "__dlpack__")):
+        raise TypeError(f"cannot write into a {name}; pass a writable array or tensor")
+    refuse_units(x)
+    try:
+        array = np.asarray(memoryview(x)) if has_buffer else np.from_dlpack(x)
+    except (RuntimeError, BufferError) as error:
+        raise TypeError(
+            f"cannot reach the memory of a {name} ({error}); pass a host array"
+        ) from error
+    if has_buffer or array.flags.writeable or _says_read_only(x):
+        return array
+    # Before version 1, DLPack could not say whether memory is writable, and NumPy assumes not.
+    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def _says_read_only(x: Any) -> bool:
+    """For an object whose DLPack export NumPy took as read-only. Arrow's arrays never change."""
+    try:
+        return offers_arrow(x) or native.has_dlpack_version(x.__dlpack__(max_version=(1, 0)))
+    except TypeError:
+        return False
+
+
 def offers_only_dlpack(x: Any) -> bool:
     return is_array(x) and not _numpy_can_read(x)
 
@@ -113,8 +141,10 @@ def _unread(x: Any) -> TypeError:
 
 
 def _numpy_can_read(x: Any) -> bool:
-    if any(hasattr(x, protocol) for protocol in _NUMPY_PROTOCOLS):
-        return True
+    return any(hasattr(x, protocol) for protocol in _NUMPY_PROTOCOLS) or _has_buffer(x)
+
+
+def _has_buffer(x: Any) -> bool:
     try:
         memoryview(x)
     except TypeError:

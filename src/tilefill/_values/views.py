@@ -40,6 +40,11 @@ def window_of(view: View, bounds: tuple[tuple[int, int, int], ...]) -> View:
     )
 
 
+def as_scalar(view: View) -> View:
+    """For a view of one element."""
+    return view.reshape(()) if isinstance(view, np.ndarray) else view._replace(shape=(), strides=())
+
+
 def permuted(view: View, axes: Shape) -> View:
     if isinstance(view, np.ndarray):
         return view.transpose(axes)

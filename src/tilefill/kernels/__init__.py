@@ -5,7 +5,9 @@ from typing import Any
 
 from .._errors import named
 from .._libraries import never_traced
-from .._plan import Map
+from .._libraries.devices import DeviceAdapter
+from .._libraries.lookup import register_device
+from .._plan import Axis, Map, Plan
 from .._run.calls import Call
 from .._run.registry import (
     backends,
@@ -16,18 +18,22 @@ from .._run.registry import (
     unregister,
     unregister_backend,
 )
+from .._values.views import DeviceArray
 from . import _pickling as _pickling
-from ._builtin import PlanKernel
+from ._builtin import PlanKernel, is_built_in, run_once
 from ._custom import CustomKernel
 from ._kernel import Kernel
-from ._operations import OPERATIONS
 from ._spec import TensorSpec
 from ._window import Window
 
 __all__ = [
+    "Axis",
     "Call",
+    "DeviceAdapter",
+    "DeviceArray",
     "Kernel",
     "Map",
+    "Plan",
     "TensorSpec",
     "Window",
     "backends",
@@ -36,6 +42,7 @@ __all__ = [
     "get",
     "register",
     "register_backend",
+    "register_device",
     "run",
     "unregister",
     "unregister_backend",
@@ -65,14 +72,8 @@ def configure(
     >>> kernel.output.shape, kernel.run(input=np.array([3, 4])).tolist()
     ((4,), [3, 4, 3, 4])
     """
-    inputs, attrs = {} if inputs is None else inputs, {} if attrs is None else attrs
-    if not (isinstance(name, str) and isinstance(inputs, Mapping) and isinstance(attrs, Mapping)):
-        raise TypeError(
-            "configure: pass a kernel's name, then its inputs and attrs as dictionaries"
-        )
-    if name == "PadBatch":
-        raise ValueError("PadBatch: this kernel has no configured form; call tilefill.pad_batch")
-    kind = PlanKernel if name in OPERATIONS else CustomKernel
+    inputs, attrs = _arguments(name, inputs, attrs)
+    kind = PlanKernel if is_built_in(name, backend) else CustomKernel
     return named(name, kind, name, inputs, attrs, backend)
 
 
@@ -84,8 +85,23 @@ def run(
     backend: str | None = None,
 ) -> Any:
     """Runs a kernel once, into a new tensor. The arguments and errors are those of `configure`."""
+    inputs, attrs = _arguments(name, inputs, attrs)
+    if is_built_in(name, backend):
+        return named(name, run_once, name, inputs, attrs, backend)
     # Not on kernel.backend: another thread may remove the one that priority has just chosen.
     return named(name, configure(name, inputs, attrs, backend)._run, None, None, {}, backend)
+
+
+def _arguments(name: str, inputs: Any, attrs: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    inputs, attrs = {} if inputs is None else inputs, {} if attrs is None else attrs
+    mappings = dict, Mapping  # the first is far quicker to test for
+    if not (isinstance(name, str) and isinstance(inputs, mappings) and isinstance(attrs, mappings)):
+        raise TypeError(
+            "configure: pass a kernel's name, then its inputs and attrs as dictionaries"
+        )
+    if name == "PadBatch":
+        raise ValueError("PadBatch: this kernel has no configured form; call tilefill.pad_batch")
+    return inputs, attrs
 
 
 for _name in __all__:  # so that pickles name no private module

@@ -1,27 +1,36 @@
 """Operations that users register, as configured kernels."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from .._errors import named
 from .._libraries.creation import adapter_for
+from .._libraries.lookup import is_library_array
+from .._plan.layout import MAX_AXES
 from .._run import registry
 from .._run.calls import Call, call_kernel
-from .._run.checks import check_out_strides
 from .._run.execute import copy_of
-from .._values.views import View, may_overlap, window_of
-from ._kernel import Kernel, Run
-from ._operations import Inputs
+from .._values.reading import is_array
+from .._values.views import View, may_overlap
+from ._definition import Inputs
+from ._kernel import Kernel, Run, Tensors, Views
 from ._spec import TensorSpec, adapt_input, spec_of
 
 
 class CustomKernel(Kernel):
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
         backend, spec, like, device = backend or registry.selected.get(), None, None, None
+        is_unpickled = hasattr(self, "output")
+        if not is_unpickled:
+            _refuse_lists_of_tensors(inputs)
         if inputs:
             first, tensor = adapt_input(next(iter(inputs.values())))
             spec = spec_of(first, tensor.shape)
             if not isinstance(tensor, TensorSpec):
                 like, device = tensor, first.device_type
-        if hasattr(self, "output"):  # it is being unpickled
+        if is_unpickled:
             spec = self.output
         else:
             device = device or registry.started(backend or "cpu").device
@@ -34,20 +43,54 @@ class CustomKernel(Kernel):
         self.output = spec_of(self._adapter, spec.shape)
         super().__init__(name, inputs, attrs, backend)
 
-    def _write(self, run: Run, out: View | None) -> Any:
-        if out is None:
-            handle, view = run.target.allocate(self.output.shape)
-            self._write(run, view)
-            return run.target.finish(handle)
+    def run(self, /, *placed: Any, **inputs: Any) -> Any:  # type: ignore[override]
+        """As `Kernel.run`. After a positional `out` or `window`, that keyword names an input."""
+        out, window = _placed(placed, inputs)
+        return named(self.name, self._run, out, window, inputs, self.backend)
+
+    def bind(self, /, *placed: Any, **inputs: Any) -> Callable[[], Any]:  # type: ignore[override]
+        """As `Kernel.bind`, with the arguments of `run`."""
+        out, window = _placed(placed, inputs)
+        return named(self.name, self._bind, out, window, inputs)
+
+    def _tensors(self, inputs: Inputs) -> Tensors:
+        _refuse_lists_of_tensors(inputs)
+        return super()._tensors(inputs)
+
+    def _write(self, run: Run, views: Views, out: View) -> None:
         name = run.backend or registry.selected.get()
         backend, kernel = registry.find(self.name, name, run.target.device_type)
+        if 0 in out.shape:
+            return
+        inputs = {
+            key: copy_of(view, run.tensors[key][0]) if may_overlap(out, view) else view
+            for key, view in views.items()
+        }
         window = self.window if run.window is None else run.window
-        check_out_strides(out)
-        if 0 in window.shape:
-            return None
-        out, views = window_of(out, window.bounds), {}
-        for key, (adapter, _) in run.tensors.items():
-            view = self._view(key, run)
-            views[key] = copy_of(view, adapter) if may_overlap(out, view) else view
-        call = Call(self.name, views, self._attrs, out, None, window, backend.context)
-        return call_kernel(kernel.func, call)
+        call = Call(self.name, inputs, self._attrs, out, None, window, backend.context)
+        call_kernel(kernel.func, call)
+
+
+def _placed(placed: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+    """`out` and `window`. Those that were not placed are taken out of the keywords."""
+    if len(placed) > 2:
+        raise TypeError("only out and window can be given by position; name the inputs")
+    return *placed, *(keywords.pop(key, None) for key in ("out", "window")[len(placed) :])
+
+
+def _refuse_lists_of_tensors(inputs: Inputs) -> None:
+    """NumPy would stack them, where an operation such as Concat means several inputs."""
+    for key, given in inputs.items():
+        if _holds_tensors(given):
+            raise TypeError(
+                f"{key} is a {type(given).__name__} of tensors, but an input is one tensor; "
+                "give each a name of its own, or stack them"
+            )
+
+
+def _holds_tensors(row: Any, depth: int = 0) -> bool:
+    if not (isinstance(row, (list, tuple)) and row and depth < MAX_AXES):
+        return False
+    samples = {type(entry): entry for entry in row if not isinstance(entry, np.generic)}.values()
+    is_tensor = (isinstance(x, TensorSpec) or is_library_array(x) or is_array(x) for x in samples)
+    return any(is_tensor) or _holds_tensors(row[0], depth + 1)

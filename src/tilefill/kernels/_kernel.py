@@ -1,24 +1,27 @@
 """What all configured kernels do: check tensors against their specs, allocate, write."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import ERRORS, add_name
+from .._errors import ERRORS, add_name, named
 from .._libraries import never_traced
 from .._libraries.creation import adapter_on
 from .._libraries.lookup import adapt_target
 from .._run import registry
 from .._run.adapter import Adapter
-from .._run.calls import VALUE_KERNELS
 from .._run.checks import check_out_shape, check_out_strides, check_target
-from .._values.views import View
-from ._operations import Inputs, expect
+from .._tilefill_native import Bound
+from .._values.views import View, address_of, window_of
+from ._definition import Inputs, expect
 from ._spec import TensorSpec, adapt_input
 from ._window import Window
 
 Tensors = Mapping[str, tuple[Adapter, Any]]
+Views = Mapping[str, View]
+_IMMUTABLE = (int, float, complex, str, bytes, np.number, np.bool_)
 
 
 class Run(NamedTuple):
@@ -36,7 +39,6 @@ class Kernel:
     name: str
     backend: str
     output: TensorSpec
-    window: Window  # the whole output
     _adapter: Adapter  # of the output
     _configuration: tuple[Inputs, Inputs]  # the inputs and attrs that make this kernel again
 
@@ -44,11 +46,15 @@ class Kernel:
         """A subclass first sets `_adapter` and `output`, and leaves only tensors in `inputs`."""
         self.name, self._inputs, self._attrs = name, dict(inputs), dict(attrs)
         self._configuration = self._inputs, self._attrs
-        self.window = Window((0, size) for size in self.output.shape)
         self._specs = {key: (own, tuple(x.shape)) for key, (own, x) in _adapted(inputs).items()}
         if not hasattr(self, "backend"):  # an unpickled kernel has one
-            chosen, _ = registry.find(name, *self._choice(backend or registry.selected.get()))
+            chosen, _ = registry.find(*self._choice(backend or registry.selected.get()))
             self.backend, self._device = chosen.name, chosen.device
+
+    @cached_property
+    def window(self) -> Window:
+        """The whole output."""
+        return Window((0, size) for size in self.output.shape)
 
     def run(self, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
         """Writes the output, and returns the tensor that holds it.
@@ -63,38 +69,96 @@ class Kernel:
             ValueError: A tensor has another shape or device, or the window leaves the output.
         """
         try:
-            result = None if window is not None else self._run_plain(out, inputs)
+            result = self._run_plain(out, window, inputs)
             return self._run(out, window, inputs, self.backend) if result is None else result
         except ERRORS as error:
             add_name(error, self.name)
             raise
 
-    def _run_plain(self, out: Any, inputs: Inputs) -> Any:
+    def bind(self, out: Any, window: Window | None = None, **inputs: Any) -> Callable[[], Any]:
+        """Makes the checks of `run` now, and returns a function of no arguments that does the rest.
+
+        Each call reads what the inputs hold then, writes `out` and returns it. The function keeps
+        its tensors alive, and raises ValueError if one of them has been resized.
+
+        >>> out = np.zeros(3, np.float32)
+        >>> step = configure("Fill", {}, {"shape": [3], "value": 7}).bind(out, Window([(1, 3)]))
+        >>> step().tolist()
+        [0.0, 7.0, 7.0]
+        """
+        return named(self.name, self._bind, out, window, inputs)
+
+    def _run_plain(self, out: Any, window: Window | None, inputs: Inputs) -> Any:
+        """The fast path. It gives None for what it does not know, before anything is written."""
         return None
+
+    def _learn(self, given: Inputs, tensors: Tensors) -> None:
+        """Tells the fast path how some tensors that passed the checks were adapted."""
 
     @never_traced
     def _run(self, out: Any, window: Any, inputs: Inputs, backend: str | None) -> Any:
-        tensors = self._tensors(inputs)
-        if window is not None:
-            window = window if isinstance(window, Window) else Window(window)
-            window.validate(self.output.shape)
-            if out is None and window.shape != self.output.shape:
-                raise ValueError("a window writes part of the output; pass out= to hold the whole")
+        tensors, window = self._tensors(inputs), self._checked(window)
+        self._learn(inputs, tensors)
         if out is None:
-            return self._write(Run(self._home(tensors), None, tensors, backend), None)
-        target, _ = adapt_target(out)
-        check_target(target, self._adapter, any_device=True)
-        check_out_shape(tuple(out.shape), self.output.shape)
-        _refuse_gradient(target, out, "out")
-        view = target.view(out)
-        if window is not None and self.name not in VALUE_KERNELS:
-            check_out_strides(view)
-        self._write(Run(target, window, tensors, backend), view)
-        target.mark_written(out)
+            if window is not None and window.shape != self.output.shape:
+                raise ValueError("a window writes part of the output; pass out= to hold the whole")
+            run = Run(self._home(tensors), None, tensors, backend)
+            return self._create(run, self._views(run))
+        target, array, part = self._target(out, window)
+        self._learn({"": out}, {"": (target, array)})
+        run = Run(target, window, tensors, backend)
+        views = self._views(run)
+        if window is None or 0 not in window.shape:
+            self._write(run, views, part)
+        target.mark_written(array)
         return out
 
+    @never_traced
+    def _bind(self, out: Any, window: Any, inputs: Inputs) -> Callable[[], Any]:
+        tensors, window = self._tensors(inputs), self._checked(window)
+        target, array, part = self._target(out, window)
+        run = Run(target, window, tensors, self.backend)
+        views = self._views(run)
+        if window is not None and 0 in window.shape:
+            return lambda: out
+        prepare = partial(named, self.name, self._writer, run, views, part)
+        bound = Bound(out, never_traced(prepare), target.marker(array))
+        # What is read as a copy, as a list is, lies elsewhere the second time.
+        again = self._views(run._replace(tensors=self._tensors(inputs)))
+        for key, view in views.items():
+            is_steady = isinstance(inputs.get(key, self._inputs[key]), _IMMUTABLE)
+            if not is_steady and address_of(view) != address_of(again[key]):
+                return self._guarded(partial(self._run, out, window, inputs, self.backend))
+        for key, (adapter, tensor) in [("out", (target, array)), *((k, tensors[k]) for k in views)]:
+            problem = f"{self.name}: {key} was resized or moved after bind; bind again"
+            for watched in adapter.watches(tensor):
+                bound.watch(watched, problem)
+        return bound.run
+
+    def _guarded(self, step: Callable[[], Any]) -> Callable[[], Any]:
+        """For a step in Python, which may raise, or be looked into by a compiler."""
+        return never_traced(partial(named, self.name, step))
+
+    def _checked(self, window: Any) -> Window | None:
+        if window is None:
+            return None
+        checked = window if isinstance(window, Window) else Window(window)
+        checked.validate(self.output.shape)
+        return checked
+
+    def _target(self, out: Any, window: Window | None) -> tuple[Adapter, Any, View]:
+        """As `adapt_target`, with a view of the part to write."""
+        target, array = adapt_target(out)
+        check_target(target, self._adapter, any_device=True)
+        check_out_shape(tuple(array.shape), self.output.shape)
+        _refuse_gradient(target, array, "out")
+        view = target.view(array)
+        if not self._may_overlap_itself():
+            check_out_strides(view)
+        return target, array, view if window is None else window_of(view, window.bounds)
+
     def _tensors(self, inputs: Inputs) -> Tensors:
-        expect(inputs, "input", (), tuple(self._inputs))
+        expect(inputs, "input", known := tuple(self._inputs), optional=known)
         given = {**self._inputs, **inputs}
         for key, tensor in inputs.items():
             if type(tensor) is str and (dtype := self._specs[key][0].dtype).kind == "T":
@@ -117,16 +181,22 @@ class Kernel:
                 return adapter
         return adapter_on(self._device, self._adapter)
 
-    def _view(self, key: str, run: Run) -> View:
+    def _views(self, run: Run) -> Views:
+        """Of the inputs that are read."""
+        return {key: self._view(key, run) for key in run.tensors}
+
+    def _view(
+        self, key: str, run: Run, *, flattened: bool = False, is_scalar: bool = False
+    ) -> View:
         adapter, tensor = run.tensors[key]
         if isinstance(tensor, TensorSpec):
             raise ValueError(f"{key} was configured from a TensorSpec; pass it as run({key}=...)")
         _refuse_gradient(adapter, tensor, key)
-        is_host_scalar = adapter.device_type == "cpu" and not len(tensor.shape)
+        is_host_scalar = adapter.device_type == "cpu" and (is_scalar or not len(tensor.shape))
         if adapter.device != run.target.device and not is_host_scalar:
             problem = f"{key} is on {adapter.device} but the output is on {run.target.device}"
             raise ValueError(f"{problem}; move one of them")
-        return adapter.view(tensor)
+        return adapter.view(adapter.flatten(tensor) if flattened else tensor)
 
     def _device_for(self, backend: str | None, tensors: Iterable[Any]) -> str:
         """If all `tensors` are specs, nothing says where the output lives, so `backend` may."""
@@ -136,13 +206,26 @@ class Kernel:
             return device
         return registry.started(backend).device
 
-    def _choice(self, backend: str | None) -> tuple[str | None, str]:
-        """The back end and the type of device to ask the registry for."""
-        return backend, self._device_for(backend, self._inputs.values())
+    def _choice(self, backend: str | None) -> tuple[str, str | None, str]:
+        """The kernel, the back end and the type of device to ask the registry for."""
+        return self.name, backend, self._device_for(backend, self._inputs.values())
 
-    def _write(self, run: Run, out: View | None) -> Any:
-        """Into the view of the whole output, or into a new tensor that it returns."""
+    def _may_overlap_itself(self) -> bool:
+        """Whether `out` may, as it can if one value is written everywhere."""
+        return False
+
+    def _create(self, run: Run, views: Views) -> Any:
+        handle, view = run.target.allocate(self.output.shape)
+        self._write(run, views, view)
+        return run.target.finish(handle)
+
+    def _write(self, run: Run, views: Views, out: View) -> None:
+        """`out` is just the part to write."""
         raise NotImplementedError
+
+    def _writer(self, run: Run, views: Views, out: View) -> Callable[[], object]:
+        """`_write`, with as much as possible done now."""
+        return self._guarded(partial(self._write, run, views, out))
 
     def __repr__(self) -> str:
         return f"<{self.name} kernel on {self.backend}: {self.output}>"

@@ -1,104 +1,55 @@
 """The runtimes' strict rules for the built-in kernels, checked before NumPy's looser ones."""
 
-import math
 import numbers
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._api.arguments import integer, integers, refuse_many
+from .._api.arguments import integer, integers
 from .._libraries.creation import adapter_for
-from .._plan import Plan, rules
+from .._plan import rules
 from .._run.adapter import Adapter
 from .._tilefill_native import Counts
-from .._values.reading import is_array, refuse_unread_collection
-from ._spec import TensorSpec, adapt_input
-
-Inputs = Mapping[str, Any]
-# The inputs that decide the output's shape, and the ranks that each may have.
-SIZE_RANKS = {"dims": (1,), "multiples": (1,), "shape": (1,), "paddings": (2,), "repeats": (0, 1)}
-
-
-class Operation(NamedTuple):
-    plan: Plan
-    adapter: Adapter  # of the output
-    value: Any = None  # the source, if the kernel keeps it and it is not an input
-    constant: NDArray[Any] | None = None  # the same for the padding
-    counts: Counts | None = None
-
-
-def expect(
-    given: Inputs, what: str, required: tuple[str, ...], optional: tuple[str, ...] = ()
-) -> None:
-    known = required + optional
-    problems = [f"the {what} {name!r} is missing" for name in required if name not in given]
-    problems += [f"there is no {what} {name!r}" for name in given if name not in known]
-    if problems:
-        raise ValueError(f"{problems[0]}; the {what}s are: {', '.join(known) or 'none'}")
+from ._definition import (
+    COUNTS,
+    PAIRS,
+    TENSOR,
+    VECTOR,
+    Definition,
+    Inputs,
+    Operand,
+    Operation,
+    data,
+    kept,
+    operand,
+)
 
 
-def index_tensor(inputs: Inputs, name: str) -> NDArray[Any]:
-    """An input that decides the output's shape, so its values are needed now."""
-    given, ranks = inputs[name], SIZE_RANKS[name]
-    if isinstance(given, TensorSpec):
-        raise TypeError(f"{name} decides the output's shape; pass its values, not a TensorSpec")
-    if name != "repeats":
-        refuse_many(given, name)
-    adapter, tensor = adapt_input(given)
-    values = adapter.to_numpy(tensor)
-    if isinstance(given, (list, tuple)) and values.size == 0:
-        values = values.astype(np.int64).reshape((0, 2)[: ranks[-1]])
-    if values.dtype.name not in ("int32", "int64"):
-        raise TypeError(f"{name} must be an int32 or int64 tensor, got {adapter.describe()}")
-    if values.ndim not in ranks:
-        raise ValueError(
-            f"{name} must be {' or '.join(f'{rank}-D' for rank in ranks)}, got shape {values.shape}"
-        )
-    return values
-
-
-def _scalar(inputs: Inputs, name: str) -> Adapter:
-    adapter, tensor = adapt_input(inputs[name])
-    if len(tensor.shape):
-        raise ValueError(f"{name} must be a scalar (0-D), got shape {tuple(tensor.shape)}")
-    return adapter
-
-
-def _input(inputs: Inputs) -> tuple[Adapter, tuple[int, ...]]:
-    adapter, tensor = adapt_input(inputs["input"])
-    if not tensor.shape and adapter.dtype.kind == "O" and not is_array(inputs["input"]):
-        refuse_unread_collection(inputs["input"])
-    return adapter, tuple(tensor.shape)
+def _require_scalar(given: Operand) -> None:
+    if len(shape := given.tensor.shape):
+        raise ValueError(f"{given.key} must be a scalar (0-D), got shape {tuple(shape)}")
 
 
 def _fill(inputs: Inputs, attrs: Inputs) -> Operation:
-    if not inputs:
-        return _fill_from_attrs(attrs)
-    expect(inputs, "input", ("dims", "value"))
-    expect(attrs, "attr", (), ("output_quantization",))
-    dims = index_tensor(inputs, "dims")
-    adapter = _scalar(inputs, "value")
-    own = adapter.quantization
+    value = operand(inputs, "value")
+    _require_scalar(value)
+    own = value.adapter.quantization
     declared = attrs.get("output_quantization") or own
     if declared != own:
         raise ValueError(
             f"the output's scale and zero point, {declared}, differ from the value's, {own}; "
             "Fill copies the stored value, so make them equal"
         )
-    _check_int16(adapter)
-    return Operation(rules.fill((), tuple(dims.tolist())), adapter)
+    _check_int16(value.adapter)
+    return Operation((rules.fill, (tuple(inputs["dims"].tolist()),)), value.adapter, value)
 
 
 def _check_int16(adapter: Adapter) -> None:
     own = adapter.quantization
-    if own and adapter.dtype.name == "int16" and own.zero_point != 0:
+    if own and own.zero_point != 0 and (adapter.dtype.kind, adapter.dtype.itemsize) == ("i", 2):
         raise ValueError(f"int16 must have zero point 0, got {own.zero_point}")
 
 
-def _fill_from_attrs(attrs: Inputs) -> Operation:
-    expect(attrs, "attr", ("shape", "value"), ("dtype", "output_quantization"))
+def _fill_from_attrs(inputs: Inputs, attrs: Inputs) -> Operation:
     value, dtype = attrs["value"], attrs.get("dtype")
     if isinstance(value, bytes) or not isinstance(value, (str, numbers.Number, np.generic)):
         raise TypeError(f"value must be a number, a bool or a string, got {value!r}")
@@ -112,113 +63,120 @@ def _fill_from_attrs(attrs: Inputs) -> Operation:
         raise TypeError(f"dtype {adapter.dtype} has axes of its own; put them in shape")
     _check_int16(adapter)
     shape = integers(attrs["shape"], "sizes")
-    return Operation(rules.fill((), shape), adapter, adapter.cast(value))
+    return Operation((rules.fill, (shape,)), adapter, kept(adapter.cast(value)))
 
 
 def _zeros_like(inputs: Inputs, attrs: Inputs) -> Operation:
-    adapter, shape = _input(inputs)
-    return Operation(rules.fill((), shape, "ZerosLike"), adapter, adapter.zero())
+    _, adapter, model = data(inputs)
+    recipe = rules.fill, (tuple(model.shape), "ZerosLike")
+    return Operation(recipe, adapter, kept(adapter.zero()))
 
 
 def _ones_like(inputs: Inputs, attrs: Inputs) -> Operation:
-    adapter, shape = _input(inputs)
+    _, adapter, model = data(inputs)
     if adapter.dtype.kind in "SUT":
         raise TypeError("strings have no one; use Fill with the string that you want")
-    return Operation(rules.fill((), shape, "OnesLike"), adapter, adapter.one())
+    return Operation((rules.fill, (tuple(model.shape), "OnesLike")), adapter, kept(adapter.one()))
 
 
-def _tile(inputs: Inputs, attrs: Inputs) -> Operation:
-    adapter, shape = _input(inputs)
-    multiples = tuple(index_tensor(inputs, "multiples").tolist())
-    if len(multiples) != len(shape):
-        raise ValueError(
-            f"got {len(multiples)} multiples for {len(shape)} axes; give one for each axis"
-        )
-    return Operation(rules.tile(shape, multiples), adapter)
+def tile(inputs: Inputs, attrs: Inputs, key: str = "multiples") -> Operation:
+    source, multiples = data(inputs), tuple(inputs[key].tolist())
+    if len(multiples) != (rank := len(source.tensor.shape)):
+        raise ValueError(f"got {len(multiples)} {key} for {rank} axes; give one for each axis")
+    return Operation((rules.tile, (multiples,)), source.adapter, source)
 
 
 def _broadcast_to(inputs: Inputs, attrs: Inputs) -> Operation:
-    adapter, shape = _input(inputs)
-    return Operation(rules.expand(shape, tuple(index_tensor(inputs, "shape").tolist())), adapter)
+    source = data(inputs)
+    return Operation((rules.expand, (tuple(inputs["shape"].tolist()),)), source.adapter, source)
 
 
 def _paddings(inputs: Inputs, rank: int) -> rules.Widths:
-    paddings = index_tensor(inputs, "paddings")
-    if paddings.shape != (rank, 2):
+    if (shape := inputs["paddings"].shape) != (rank, 2):
         advice = f"give one row for each of the {rank} axes: ({rank}, 2)"
-        raise ValueError(f"paddings has shape {paddings.shape}; {advice}")
-    if paddings.min(initial=0) < 0:
-        raise ValueError(
-            f"paddings cannot be negative, got {paddings.tolist()}; tilefill.pad crops"
+        raise ValueError(f"paddings has shape {shape}; {advice}")
+    rows = inputs["paddings"].tolist()
+    for before, after in rows:
+        if before < 0 or after < 0:
+            raise ValueError(f"paddings cannot be negative, got {rows}; tilefill.pad crops")
+    return tuple(map(tuple, rows))
+
+
+def padding(inputs: Inputs, adapter: Adapter) -> Operand:
+    """`constant_value`, whose shape is not looked at, for a source with that adapter."""
+    if "constant_value" not in inputs:
+        return kept(adapter.zero())
+    if type(inputs["constant_value"]) in (bool, int, float, complex, str):  # a real value
+        return kept(adapter.cast(inputs["constant_value"]))
+    constant = operand(inputs, "constant_value")
+    if not (own := constant.adapter).holds_same_elements(adapter):
+        raise (ValueError if own.element == adapter.element else TypeError)(
+            f"constant_value holds {own.describe()} but the input holds {adapter.describe()}; "
+            "give it the same dtype, scale and zero point"
         )
-    return tuple((before, after) for before, after in paddings.tolist())
+    return constant
 
 
 def _pad(inputs: Inputs, attrs: Inputs) -> Operation:
-    adapter, shape = _input(inputs)
-    plan = rules.pad(shape, _paddings(inputs, len(shape)), "constant")
-    if "constant_value" not in inputs:
-        return Operation(plan, adapter, constant=adapter.zero())
-    constant = _scalar(inputs, "constant_value")
-    if type(inputs["constant_value"]) in (bool, int, float, complex, str):  # a real value
-        return Operation(plan, adapter, constant=adapter.cast(inputs["constant_value"]))
-    if not constant.holds_same_elements(adapter):
-        raise (ValueError if constant.element == adapter.element else TypeError)(
-            f"constant_value holds {constant.describe()} but the input holds {adapter.describe()}; "
-            "give it the same dtype, scale and zero point"
-        )
-    return Operation(plan, adapter)
+    source = data(inputs)
+    widths = _paddings(inputs, len(source.tensor.shape))
+    constant = padding(inputs, source.adapter)
+    _require_scalar(constant)
+    return Operation((rules.pad, (widths, "constant", False)), source.adapter, source, constant)
 
 
 def _mirror_pad(inputs: Inputs, attrs: Inputs) -> Operation:
-    adapter, shape = _input(inputs)
-    mode = str(attrs["mode"]).lower()
+    source, mode = data(inputs), str(attrs["mode"]).lower()
     if mode not in ("reflect", "symmetric"):
         raise ValueError(f"mode must be 'reflect' or 'symmetric', got {attrs['mode']!r}")
-    widths = _paddings(inputs, len(shape))
-    for axis, length in enumerate(shape):
+    widths = _paddings(inputs, len(source.tensor.shape))
+    for axis, length in enumerate(source.tensor.shape):
         widest = max(length - (mode == "reflect"), 0)
         if max(widths[axis]) > widest:
             raise ValueError(
                 f"the padding {widths[axis]} is wider than the mirrored axis {axis}, "
                 f"which allows {widest}; tilefill.pad keeps reflecting"
             )
-    return Operation(rules.pad(shape, widths, mode), adapter)
+    return Operation((rules.pad, (widths, mode, False)), source.adapter, source)
 
 
 def _repeat(inputs: Inputs, attrs: Inputs) -> Operation:
-    adapter, shape = _input(inputs)
-    repeats, axis = index_tensor(inputs, "repeats"), attrs.get("axis")
-    shape, axis = ((math.prod(shape),), 0) if axis is None else (shape, integer(axis, "axes"))
+    source, repeats, axis = data(inputs), inputs["repeats"], attrs.get("axis")
+    rank = len(source.tensor.shape)
+    axis, flattens = (0, rank > 1) if axis is None else (integer(axis, "axes"), False)
+    recipe: rules.Recipe
     if repeats.size == 1:
-        return Operation(rules.repeat(shape, (repeats.item(),), (axis,)), adapter)
-    counts = Counts(repeats.astype(np.int64))
-    plan = rules.repeat_by_counts(shape, axis, len(repeats), counts.total)
-    return Operation(plan, adapter, counts=counts)
+        recipe, counts = (rules.repeat, ((repeats.item(),), (axis,))), None
+    else:
+        counts = Counts(repeats.astype(np.int64))
+        recipe = rules.repeat_by_counts, (axis, len(repeats), counts.total)
+    return Operation(recipe, source.adapter, source, None, counts, flattens)
 
 
-def _with_names(
-    rule: Callable[[Inputs, Inputs], Operation],
-    inputs: tuple[str, ...],
-    optional_inputs: tuple[str, ...] = (),
-    attrs: tuple[str, ...] = (),
-    optional_attrs: tuple[str, ...] = (),
-) -> Callable[[Inputs, Inputs], Operation]:
-    def checked(given_inputs: Inputs, given_attrs: Inputs) -> Operation:
-        expect(given_inputs, "input", inputs, optional_inputs)
-        expect(given_attrs, "attr", attrs, optional_attrs)
-        return rule(given_inputs, given_attrs)
-
-    return checked
-
-
-OPERATIONS: dict[str, Callable[[Inputs, Inputs], Operation]] = {
-    "Fill": _fill,
-    "ZerosLike": _with_names(_zeros_like, ("input",)),
-    "OnesLike": _with_names(_ones_like, ("input",)),
-    "Tile": _with_names(_tile, ("input", "multiples")),
-    "BroadcastTo": _with_names(_broadcast_to, ("input", "shape")),
-    "Pad": _with_names(_pad, ("input", "paddings"), optional_inputs=("constant_value",)),
-    "MirrorPad": _with_names(_mirror_pad, ("input", "paddings"), attrs=("mode",)),
-    "Repeat": _with_names(_repeat, ("input", "repeats"), optional_attrs=("axis",)),
+FILL_FROM_ATTRS = Definition(
+    _fill_from_attrs,
+    {},
+    ("shape", "value", "dtype", "output_quantization"),
+    optional=("dtype", "output_quantization"),
+)
+OPERATIONS = {
+    "Fill": Definition(
+        _fill,
+        {"dims": VECTOR, "value": TENSOR},
+        ("output_quantization",),
+        optional=("output_quantization",),
+    ),
+    "ZerosLike": Definition(_zeros_like, {"input": TENSOR}),
+    "OnesLike": Definition(_ones_like, {"input": TENSOR}),
+    "Tile": Definition(tile, {"input": TENSOR, "multiples": VECTOR}),
+    "BroadcastTo": Definition(_broadcast_to, {"input": TENSOR, "shape": VECTOR}),
+    "Pad": Definition(
+        _pad,
+        {"input": TENSOR, "paddings": PAIRS, "constant_value": TENSOR},
+        optional=("constant_value",),
+    ),
+    "MirrorPad": Definition(_mirror_pad, {"input": TENSOR, "paddings": PAIRS}, ("mode",)),
+    "Repeat": Definition(
+        _repeat, {"input": TENSOR, "repeats": COUNTS}, ("axis",), optional=("axis",)
+    ),
 }

@@ -12,18 +12,22 @@ from .._plan import Map
 from .._run.execute import copy_job, create
 from ._builtin import PlanKernel
 from ._custom import CustomKernel
+from ._definition import Inputs
 from ._kernel import Kernel
-from ._operations import OPERATIONS, Inputs
+from ._operations import OPERATIONS
+
+_KEPT = ("_configuration", "_device", "_runs_on")
 
 
 def _reduce(kernel: Kernel) -> tuple[Any, ...]:
-    kept = [key for key in vars(kernel) if key[0] != "_" or key in ("_configuration", "_device")]
+    kept = [key for key in vars(kernel) if key[0] != "_" or key in _KEPT]
     return object.__new__, (Kernel,), {key: vars(kernel)[key] for key in kept}
 
 
 def _restore(kernel: Kernel, state: dict[str, Any]) -> None:
     vars(kernel).update(state)
-    kind: Any = PlanKernel if kernel.name in OPERATIONS else CustomKernel
+    # A user's own operation may have one of ONNX's names, but runs on no other kernel.
+    kind: Any = PlanKernel if kernel.name in OPERATIONS or "_runs_on" in state else CustomKernel
     kernel.__class__ = kind if type(kernel) is Kernel else type(kernel)
     inputs, attrs = state.get("_configuration") or _configuration_in_version_0_1(state)
     kind.__init__(kernel, kernel.name, inputs, attrs, kernel.backend)
@@ -37,7 +41,7 @@ def _configuration_in_version_0_1(state: dict[str, Any]) -> tuple[Inputs, Inputs
             inputs[key] = inputs[key].astype(adapter.dtype, copy=False)
     if name not in OPERATIONS:
         return inputs, state["_attrs"]
-    plan, adapter, value, constant, _ = state["_operation"]
+    plan, adapter, value, constant, *_ = state["_operation"]
     inputs |= {key: sizes if sizes.size else [] for key, sizes in state["_sizes"].items()}
     if name == "Fill" and not inputs:
         value = create(copy_job(value.astype(adapter.dtype), adapter))

@@ -44,6 +44,8 @@ def spec_of(adapter: Adapter, shape: Shape) -> TensorSpec:
 
 def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
     """As `adapt`, but a TensorSpec may stand in for a tensor that comes at run time."""
+    if type(tensor) is np.ndarray:
+        return adapt(tensor)
     if isinstance(tensor, TensorSpec):
         return adapter_for(tensor.dtype, quantization=tensor.quantization), tensor
     adapter, array = adapt(tensor if is_library_array(tensor) else _as_tensor(tensor))

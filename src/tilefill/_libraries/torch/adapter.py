@@ -2,7 +2,7 @@ import contextlib
 import functools
 import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ reader = native.TensorReader(torch.Tensor)
 # Each of these shows in a small call's time, so they are looked up once.
 _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _has_transforms = torch._C._are_functorch_transforms_active
+_is_compiling = torch.compiler.is_dynamo_compiling
 has_function_mode = torch.overrides.has_torch_function
 
 
@@ -55,6 +56,7 @@ class TorchAdapter(Adapter):
             raise TypeError(f"{dtype} needs a scale and a zero point; pass quantization=")
         self._is_in_numpy = self._name in _NUMPY_NAMES
         self.dtype = np.dtype(self._name if self._is_in_numpy else f"u{dtype.itemsize}")
+        self._is_complex = dtype.is_complex
         self._may_have_lazy_sign = dtype.is_floating_point or dtype.is_complex
 
     @property
@@ -92,16 +94,35 @@ class TorchAdapter(Adapter):
                 "pass a dense tensor that is not inside a transform"
             ) from None
 
+    def open(self, tensor: Any, writes: bool = False) -> NDArray[Any] | None:
+        if type(tensor) not in PLAIN_TYPES or _is_compiling() or is_watched():
+            return None
+        if tensor.dtype is not self.torch_dtype or not tensor.is_cpu or tensor.is_neg():
+            return None
+        if tensor.requires_grad and torch.is_grad_enabled():
+            return None
+        if (self._is_complex and tensor.is_conj()) or (writes and _is_frozen(tensor)):
+            return None
+        try:
+            return reader.view(tensor, self.dtype)
+        except (RuntimeError, BufferError, ValueError):
+            return None  # it is sparse or nested, or has no memory
+
+    def watches(self, tensor: torch.Tensor) -> list[Any]:
+        # A storage can be resized behind its tensors' backs, and even get its old address again.
+        place = [(reader, tensor)] if self.device_type == "cpu" else super().watches(tensor)
+        return [*place, tensor.untyped_storage().nbytes]
+
     def check_writable(self, tensor: torch.Tensor) -> None:
         if tensor.is_neg() or tensor.is_conj():
             raise ValueError("out is a lazily conjugated or negated view; pass a plain tensor")
-        if tensor.is_inference() and not torch.is_inference_mode_enabled():
+        if _is_frozen(tensor):
             raise ValueError(
                 "out is an inference tensor; write it inside torch.inference_mode(), or clone it"
             )
 
-    def mark_written(self, tensor: torch.Tensor) -> None:
-        torch.autograd.graph.increment_version(tensor)
+    def marker(self, tensor: torch.Tensor) -> Callable[[], object]:
+        return functools.partial(torch._C._increment_version, (tensor,))
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         if self.device_type == "cpu" and math.prod(shape) * self.dtype.itemsize >= CACHED_BYTES:
@@ -185,7 +206,7 @@ class TorchAdapter(Adapter):
         if self._may_have_lazy_sign:
             if any(map(torch.Tensor.is_neg, items)) or any([item.requires_grad for item in items]):  # noqa: C419
                 return None
-            if self.torch_dtype.is_complex and any(map(torch.Tensor.is_conj, items)):
+            if self._is_complex and any(map(torch.Tensor.is_conj, items)):
                 return None
         try:
             return native.Items.from_tensors(reader, items, self.dtype, self.device_type == "cpu")
@@ -234,6 +255,25 @@ class QuantizedTorchAdapter(TorchAdapter):
         storage, offset = tensor.untyped_storage(), tensor.storage_offset()
         return super().view(stored.set_(storage, offset, tensor.shape, tensor.stride()))
 
+    def open(self, tensor: Any, writes: bool = False) -> NDArray[Any] | None:
+        if type(tensor) is not torch.Tensor or _is_compiling() or is_traced():
+            return None
+        if tensor.dtype is not self._quantized_dtype or not tensor.is_cpu:
+            return None
+        try:
+            scale, zero_point = tensor.q_scale(), tensor.q_zero_point()
+        except RuntimeError:
+            return None  # it has one for each channel
+        if scale != self.quantization.scale or zero_point != self.quantization.zero_point:
+            return None
+        if (writes and _is_frozen(tensor)) or not tensor.untyped_storage().data_ptr():
+            return None
+        # DLPack has no such types.
+        return native.view_at(tensor.data_ptr(), tensor.shape, tensor.stride(), self.dtype, tensor)
+
+    def watches(self, tensor: torch.Tensor) -> list[Any]:
+        return [tensor.data_ptr, tensor.numel, tensor.untyped_storage().nbytes]
+
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         tensor = torch._empty_affine_quantized(
             shape,
@@ -259,6 +299,10 @@ class QuantizedTorchAdapter(TorchAdapter):
 
 
 plain_adapter = functools.cache(TorchAdapter)
+
+
+def _is_frozen(tensor: torch.Tensor) -> bool:
+    return tensor.is_inference() and not torch.is_inference_mode_enabled()
 
 
 def adapter_on(dtype: torch.dtype, device: torch.device) -> TorchAdapter:

@@ -1,0 +1,128 @@
+"""ONNX's rules, and onnxruntime's where the specification is silent."""
+
+import functools
+import math
+
+import numpy as np
+
+from .._plan import Shape, rules
+from .._run.adapter import Adapter
+from ._definition import TENSOR, VECTOR, Definition, Inputs, Operand, Operation, data, kept, operand
+from ._operations import padding, tile
+from ._spec import TensorSpec
+from ._window import Bounds
+
+_MODES = ("constant", "reflect", "edge", "wrap")
+_DEFAULT_VALUE = kept(np.zeros((), np.float32))
+
+
+def _require_one_element(given: Operand) -> None:
+    if math.prod(shape := given.tensor.shape) != 1:
+        raise ValueError(f"{given.key} must have one element, got shape {tuple(shape)}")
+
+
+def _mode(attrs: Inputs) -> str:
+    given = attrs.get("mode")
+    mode = "constant" if given is None else given.decode() if isinstance(given, bytes) else given
+    if not isinstance(mode, str) or mode not in _MODES:
+        raise ValueError(f"mode must be one of {', '.join(_MODES)}, got {given!r}")
+    return mode
+
+
+def _widths(inputs: Inputs, rank: int) -> rules.Widths:
+    pads = inputs["pads"].tolist()
+    count = len(inputs["axes"]) if "axes" in inputs else rank
+    if len(pads) != 2 * count:
+        raise ValueError(
+            f"got {len(pads)} pads for {count} axes; "
+            "give the start of each axis, then the end of each"
+        )
+    pairs = zip(pads[:count], pads[count:], strict=True)
+    if "axes" not in inputs:
+        return tuple(pairs)
+    by_axis = dict(zip(rules.distinct_axes(inputs["axes"].tolist(), rank), pairs, strict=True))
+    return tuple([by_axis.get(axis, (0, 0)) for axis in range(rank)])
+
+
+def _cropping_first(shape: Shape, widths: rules.Widths) -> tuple[tuple[Bounds, ...], rules.Widths]:
+    """The part of the source that negative pads leave, and the widths to put around that."""
+    crop, around = [], []
+    for axis, (length, (before, after)) in enumerate(zip(shape, widths, strict=True)):
+        size = before + length + after
+        if size < 0:
+            raise ValueError(
+                f"the pads {before, after} leave axis {axis} of {length} a negative size; crop less"
+            )
+        start, end = max(-before, 0), length + min(after, 0)
+        crop.append((start, end, 1) if start < end else (0, 0, 1))
+        around.append((max(before, 0), max(after, 0)) if start < end else (0, size))
+    return tuple(crop), tuple(around)
+
+
+def _padding(inputs: Inputs, adapter: Adapter) -> Operand:
+    if adapter.dtype.kind in "OSUT":  # to ONNX these are one type
+        if "constant_value" not in inputs:
+            return kept(adapter.cast(""))
+        _, own, text = constant = operand(inputs, "constant_value")
+        is_text = own.dtype.kind in "OSUT" and not isinstance(text, TensorSpec)
+        if is_text and own.dtype != adapter.dtype:
+            _require_one_element(constant)
+            return kept(adapter.cast(text.item()))
+    constant = padding(inputs, adapter)
+    _require_one_element(constant)
+    return constant
+
+
+def _pad(inputs: Inputs, attrs: Inputs) -> Operation:
+    source, mode = data(inputs, "data"), _mode(attrs)
+    shape = source.tensor.shape
+    crop, widths = None, _widths(inputs, len(shape))
+    if widths and min(map(min, widths)) < 0:
+        crop, widths = _cropping_first(shape, widths)
+    constant = _padding(inputs, source.adapter) if mode == "constant" else None
+    recipe = rules.pad, (widths, mode, False)
+    return Operation(recipe, source.adapter, source, constant, crop=crop)
+
+
+def _expand(inputs: Inputs, attrs: Inputs) -> Operation:
+    source, sizes = data(inputs), inputs["shape"].tolist()
+    lengths = source.tensor.shape
+    sizes[:0] = [1] * (len(lengths) - len(sizes))
+    for axis in range(-len(lengths), 0):
+        if sizes[axis] == 1:
+            sizes[axis] = lengths[axis]
+    return Operation((rules.expand, (tuple(sizes),)), source.adapter, source)
+
+
+def _constant_of_shape(inputs: Inputs, attrs: Inputs) -> Operation:
+    recipe = rules.fill, (tuple(inputs["input"].tolist()),)
+    if attrs.get("value") is None:
+        return Operation(recipe, _DEFAULT_VALUE.adapter, _DEFAULT_VALUE)
+    _, adapter, tensor = value = operand(attrs, "value")
+    if isinstance(tensor, TensorSpec) or adapter.dtype.kind == "O":
+        given = type(attrs["value"]).__name__
+        raise TypeError(
+            f"value must be an array that holds one number, got a {given} that does not"
+        )
+    _require_one_element(value)
+    view = adapter.view(tensor)
+    stored = view if isinstance(view, np.ndarray) else adapter.cast(adapter.to_numpy(tensor))
+    return Operation(recipe, adapter, kept(stored.reshape(()).copy()))
+
+
+ONNX_OPERATIONS = {
+    "onnx.Pad": Definition(
+        _pad,
+        {"data": TENSOR, "pads": VECTOR, "constant_value": TENSOR, "axes": VECTOR},
+        ("mode",),
+        optional=("constant_value", "axes", "mode"),
+        none_omits=True,
+    ),
+    "onnx.Expand": Definition(_expand, {"input": TENSOR, "shape": VECTOR}),
+    "onnx.Tile": Definition(
+        functools.partial(tile, key="repeats"), {"input": TENSOR, "repeats": VECTOR}
+    ),
+    "onnx.ConstantOfShape": Definition(
+        _constant_of_shape, {"input": VECTOR}, ("value",), optional=("value",)
+    ),
+}
