@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ dtype_openers: dict[type, Callable[[Any], tuple[Any, Any, Any] | None]]
 class TensorReader:
     def __init__(self, tensor_type: type, /) -> None: ...
     def view(self, tensor: object, dtype: np.dtype[Any], /) -> NDArray[Any]: ...
+    def kind(self, tensor: object, /) -> int: ...
+    def view_of_kind(
+        self, tensor: object, dtype: np.dtype[Any], kind: int, /
+    ) -> NDArray[Any] | None: ...
 
 class Counts:
     values: NDArray[np.int64]
@@ -78,7 +82,7 @@ class Bound:
     def __init__(
         self,
         result: object,
-        prepare: Callable[[], Callable[[], object]],
+        prepare: Callable[[], Callable[[], object] | tuple[Any, ...]],
         mark: Callable[[], object] | None,
         /,
     ) -> None: ...
@@ -120,7 +124,13 @@ def run_plain(
     out: object,
     backend: str | None,
     allocate: Callable[[tuple[int, ...], bool], object] | None,
+    /,
+) -> Any: ...
+def run_configured(
+    setup: tuple[Any, ...],
+    out: object,
     window: tuple[tuple[int, int, int], ...] | None,
+    inputs: Mapping[str, Any],
     /,
 ) -> Any: ...
 def read_lists(

@@ -134,6 +134,7 @@ void bind_cache_key(nb::module_& module);
 void bind_rules(nb::module_& module);
 void bind_fast_path(nb::module_& module);
 void bind_shortcuts(nb::module_& module);
+void bind_configured(nb::module_& module);
 void bind_bound(nb::module_& module);
 
 }  // namespace tilefill

@@ -62,7 +62,13 @@ class Bound {
     for (const auto& [holds, problem] : watches_)
       if (!holds()) throw nb::value_error(nb::str(problem).c_str());
     if (version_ != registry_version()) renew();
-    call(nb::borrow(PyList_GET_ITEM(kept_.ptr(), 0)));
+    const nb::object step = nb::borrow(PyList_GET_ITEM(kept_.ptr(), 0));
+    if (const Argument parts{step.ptr()}; parts.is_row()) {
+      run_program(nb::cast<const Program&>(nb::handle(parts[0].object)), parts[1].object,
+                  parts[2].object, parts[3].object, parts[4].object, nb::none());
+    } else {
+      call(step);
+    }
     if (!mark_.is_none()) call(mark_);
     return nb::borrow(result_);
   }
@@ -86,7 +92,7 @@ class Bound {
     version_ = version;
   }
 
-  // Every object that is used here. The first is the function that writes.
+  // Every object that is used here. The first writes: a function, or a Program and its operands.
   nb::list kept_ = nb::list(nb::make_tuple(nb::none()));
   nb::handle result_, prepare_, mark_;
   std::vector<std::pair<Watch, nb::handle>> watches_;  // each with its error message

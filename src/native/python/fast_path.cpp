@@ -126,12 +126,12 @@ bool narrow(std::vector<Loop>& axes, Argument window, Offsets& offsets) {
 }
 
 nb::object run_recipe(nb::handle recipe, nb::handle source, nb::handle constant, nb::handle counts,
-                      nb::handle out, nb::handle backend, nb::handle allocate, nb::handle window) {
+                      nb::handle out, nb::handle backend, nb::handle allocate) {
   if (!PyArray_CheckExact(source.ptr())) return nb::none();
   NativePlan plan(source);
   if (!plan.follow({recipe.ptr()})) return nb::none();
   return run_plain(plan, {nb::borrow(source), nb::borrow(constant), nb::borrow(counts),
-                          nb::borrow(out), nb::borrow(backend), nb::borrow(allocate), {window.ptr()}});
+                          nb::borrow(out), nb::borrow(backend), nb::borrow(allocate)});
 }
 
 }  // namespace
@@ -151,8 +151,8 @@ nb::object run_plain(NativePlan& plan, const PlainCall& given) {
     return nb::none();
   }
   Offsets offsets{};
-  if (window.is_given() && (out.is_none() || plan.is_flat || !result.elements ||
-                            !narrow(plan.axes, window, offsets))) {
+  if (window.is_given() &&
+      (out.is_none() || plan.is_flat || !result.elements || !narrow(plan.axes, window, offsets))) {
     return nb::none();
   }
 
@@ -186,7 +186,7 @@ void bind_fast_path(nb::module_& module) {
     *registry = {selected, is_built_in, nb::dict(), registry->version + 1};
   });
   const auto any = nb::arg().none();
-  module.def("run_plain", run_recipe, nb::arg(), any, any, any, any, any, any, any);
+  module.def("run_plain", run_recipe, nb::arg(), any, any, any, any, any, any);
 }
 
 }  // namespace tilefill

@@ -14,5 +14,6 @@ NB_MODULE(_tilefill_native, module) {
   tilefill::bind_rules(module);
   tilefill::bind_fast_path(module);
   tilefill::bind_shortcuts(module);
+  tilefill::bind_configured(module);
   tilefill::bind_bound(module);
 }

@@ -5,11 +5,9 @@ from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
 from .._plan import Shape
-from .._run.adapter import Adapter
-from .._values.reading import as_array
+from .._run.adapter import Adapter, Opener
+from .._values.reading import as_array, lent_memory
 from .base import numpy_dtype, require_host
-
-_SCALARS = (np.generic, int, float, complex)
 
 
 class NumpyAdapter(Adapter):
@@ -20,12 +18,12 @@ class NumpyAdapter(Adapter):
         require_host(device, self.library)
         return self if dtype is None else NumpyAdapter(numpy_dtype(dtype))
 
-    def open(self, array: Any, writes: bool = False) -> NDArray[Any] | None:
-        if type(array) is not np.ndarray:
-            if writes or not isinstance(array, _SCALARS):
-                return None
-            array = np.asarray(array)
-        return array if array.dtype is self.dtype or array.dtype == self.dtype else None
+    def opener(self, sample: Any) -> Opener | None:
+        if sample is None or type(sample) is np.ndarray:
+            return Opener()
+        if self.dtype.kind == "U":
+            return None  # the NULs that end a string would be dropped
+        return Opener(np.asarray if isinstance(sample, np.generic) else as_array, lent_memory)
 
     def watches(self, array: Any) -> list[Any]:
         return [array]

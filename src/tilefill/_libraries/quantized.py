@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._errors import named
 from .._plan import Shape
-from .._run.adapter import Adapter
+from .._run.adapter import Adapter, Opener
 from .._values.memory import making_room
 from .._values.quantization import Quantization, check_storage, dequantize, quantize
 from .._values.views import DeviceArray, View
@@ -100,18 +100,37 @@ class QuantizedAdapter(Adapter):
     def view(self, array: QuantizedArray) -> View:
         return self.stored.view(array.data)
 
-    def open(self, array: Any, writes: bool = False) -> NDArray[Any] | None:
-        if type(array) is not QuantizedArray:
+    def opener(self, sample: QuantizedArray | None) -> Opener | None:
+        data = None if sample is None else sample.data
+        if not (stored := self.stored.opener(data)):
             return None
-        is_alike = array._quantization is self.quantization
-        is_alike = is_alike or array._quantization == self.quantization
-        return self.stored.open(array._data, writes) if is_alike else None
+        kind, own = type(data), self.quantization
+
+        def opening(view: Callable[[Any], Any] | None) -> Callable[[QuantizedArray], Any]:
+            def open_data(array: QuantizedArray) -> Any:
+                data, quantization = array._data, array._quantization
+                if type(data) is not kind or not (quantization is own or quantization == own):
+                    return None
+                return view(data) if view else data
+
+            return open_data
+
+        mark = stored.mark_written
+        return stored._replace(
+            read=opening(stored.read),
+            write=opening(stored.write),
+            mark_written=mark and (lambda array: mark(array._data)),
+            finish=self.finish,
+        )
 
     def watches(self, array: QuantizedArray) -> list[Any]:
         return self.stored.watches(array.data)
 
     def check_writable(self, array: QuantizedArray) -> None:
         self.stored.check_writable(array.data)
+
+    def mark_written(self, array: QuantizedArray) -> None:
+        self.stored.mark_written(array.data)
 
     def marker(self, array: QuantizedArray) -> Callable[[], object] | None:
         return self.stored.marker(array.data)
@@ -120,7 +139,9 @@ class QuantizedAdapter(Adapter):
         return self.stored.allocate(shape)
 
     def finish(self, handle: Any) -> QuantizedArray:
-        return QuantizedArray(self.stored.finish(handle), self.quantization)
+        array = object.__new__(QuantizedArray)  # its checks would cost more than a small write
+        array._data, array._quantization = self.stored.finish(handle), self.quantization
+        return array
 
     def permuted(self, array: QuantizedArray, axes: Shape) -> QuantizedArray:
         return array._with_data(self.stored.permuted(array.data, axes))

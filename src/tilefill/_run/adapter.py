@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,20 @@ from .._values.views import DeviceArray, View
 
 if TYPE_CHECKING:
     from .job import Job, Target
+
+
+class Opener(NamedTuple):
+    """A quick way past `adapt` and the checks, for host arrays of one type. Native code calls these
+    functions, and skips each that is None."""
+
+    # The view of an array, if it is one of the adapter's and needs no gradient. They may give None
+    # or raise whenever they like. The view's dtype is checked afterwards.
+    read: Callable[[Any], Any] | None = None
+    write: Callable[[Any], Any] | None = None
+    is_shut: Callable[[], bool] | None = None  # whether no array may be opened just now
+    mark_written: Callable[[Any], object] | None = None
+    allocate: Callable[[Shape, bool], tuple[Any, View]] | None = None
+    finish: Callable[[Any], Any] | None = None
 
 
 class Adapter:
@@ -66,9 +80,8 @@ class Adapter:
     def view(self, array: Any) -> View:
         return np.asarray(array)
 
-    def open(self, array: Any, writes: bool = False) -> NDArray[Any] | None:
-        """A quick way past `adapt` and the checks: the view of any object that turns out to be
-        one of these arrays, in plain host memory, with no gradient. It may always give None."""
+    def opener(self, sample: Any) -> Opener | None:
+        """For objects of the type of `sample`, which `adapt` has given this adapter."""
         return None
 
     def watches(self, array: Any) -> list[Any]:
@@ -84,11 +97,10 @@ class Adapter:
         pass
 
     def mark_written(self, array: Any) -> None:
-        if mark := self.marker(array):
-            mark()
+        pass
 
     def marker(self, array: Any) -> Callable[[], object] | None:
-        """What tells the library that `array` was written, if it has to know."""
+        """`mark_written` for one array, as cheaply as it can be had; None if it does nothing."""
         return None
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:

@@ -1,6 +1,5 @@
 """Runs a job, or hands it to the library that must record it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,7 +24,7 @@ def _run_plain(job: Job, out: View | None, allocate: Any) -> Any:
     if job.conversion or job.result.device_type != "cpu":
         return None
     operands: tuple[Any, Any, Any] = job.source, job.constant, job.counts
-    return native.run_plain(job.recipe, *operands, out, job.backend, allocate, None)
+    return native.run_plain(job.recipe, *operands, out, job.backend, allocate)
 
 
 def execute(job: Job, out: Target | None = None) -> Any:
@@ -71,7 +70,7 @@ def write(job: Job, out: View) -> None:
         prepared.launch(out, job.source, job.constant, job.counts, job.conversion)
 
 
-def writer(job: Job, out: View) -> Callable[[], None]:
+def writer(job: Job, out: View) -> partial[None]:
     """`write`, with its checks and its planning done now. Not for a batch."""
     launch = prepare(job, out).launch
     operands: tuple[Any, Any] = job.source, job.constant

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._errors import named
+from .._errors import ERRORS, add_name, named
 from .._libraries import never_traced
 from .._libraries.devices import DeviceAdapter
 from .._libraries.lookup import register_device
@@ -20,9 +20,10 @@ from .._run.registry import (
 )
 from .._values.views import DeviceArray
 from . import _pickling as _pickling
-from ._builtin import PlanKernel, is_built_in, run_once
+from ._builtin import PlanKernel, definition_of, is_built_in
 from ._custom import CustomKernel
 from ._kernel import Kernel
+from ._quick import run_once
 from ._spec import TensorSpec
 from ._window import Window
 
@@ -87,7 +88,14 @@ def run(
     """Runs a kernel once, into a new tensor. The arguments and errors are those of `configure`."""
     inputs, attrs = _arguments(name, inputs, attrs)
     if is_built_in(name, backend):
-        return named(name, run_once, name, inputs, attrs, backend)
+        definition = definition_of(name, inputs)
+        try:
+            inputs = definition.read(inputs, attrs)
+            if (result := run_once(definition.rule(inputs, attrs), backend)) is not None:
+                return result
+        except ERRORS as error:
+            add_name(error, name)
+            raise
     # Not on kernel.backend: another thread may remove the one that priority has just chosen.
     return named(name, configure(name, inputs, attrs, backend)._run, None, None, {}, backend)
 

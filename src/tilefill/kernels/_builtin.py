@@ -1,30 +1,31 @@
 """The built-in operations, as configured kernels and as single runs."""
 
-from collections.abc import Callable
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._libraries.numpy import NumpyAdapter
 from .._plan import rules
 from .._run import registry
 from .._run.adapter import Adapter
 from .._run.calls import VALUE_KERNELS
 from .._run.execute import create, write, writer
 from .._run.job import Job
-from .._tilefill_native import Program, run_plain
+from .._tilefill_native import Program
 from .._values.memory import making_room
 from .._values.views import View, as_scalar, window_of
-from ._definition import Definition, Inputs, Operation, index_tensor
+from . import _quick
+from ._definition import Definition, Inputs, index_tensor
 from ._kernel import Kernel, Run, Tensors, Views
 from ._onnx import ONNX_OPERATIONS
 from ._operations import FILL_FROM_ATTRS, OPERATIONS
 from ._spec import spec_of
-from ._window import Window
 
 _DEFINITIONS = OPERATIONS | ONNX_OPERATIONS
+
+
+def definition_of(name: str, inputs: Inputs) -> Definition:
+    return FILL_FROM_ATTRS if name == "Fill" and not inputs else _DEFINITIONS[name]
 
 
 def is_built_in(name: str, backend: str | None) -> bool:
@@ -32,57 +33,21 @@ def is_built_in(name: str, backend: str | None) -> bool:
     return name in OPERATIONS or (name in ONNX_OPERATIONS and not registry.offers(name, backend))
 
 
-def _definition(name: str, inputs: Inputs) -> Definition:
-    return FILL_FROM_ATTRS if name == "Fill" and not inputs else _DEFINITIONS[name]
-
-
-@making_room
-def run_once(name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> Any:
-    """The fast path needs no plan and no spec, which are most of what configuring costs."""
-    definition = _definition(name, inputs)
-    inputs = definition.read(inputs, attrs)
-    operation = definition.rule(inputs, attrs)
-    _, adapter, (_, own, tensor), padding, *_ = operation
-    source = own.open(tensor)
-    constant = padding and padding.adapter.open(padding.tensor)
-    is_open = source is not None and (constant is not None or padding is None)
-    if is_open and adapter.device_type == "cpu" and not adapter.is_opaque:
-        recipe, counts = operation.recipe, operation.counts
-        source, allocate = _shaped(operation, source), _allocator(adapter)
-        handle = run_plain(recipe, source, constant, counts, None, backend, allocate, None)
-        if handle is not None:
-            return adapter.finish(handle)
-    # Not on kernel.backend: another thread may remove the one that priority has just chosen.
-    return PlanKernel(name, inputs, attrs, backend)._run(None, None, {}, backend)
-
-
-def _shaped(operation: Operation, source: Any) -> Any:
-    """A source on the host, as the recipe sees it. None if that would take a copy."""
-    if operation.flattens:
-        return source.ravel() if source.flags.c_contiguous else None
-    return window_of(source, operation.crop) if operation.crop else source
-
-
-def _allocator(adapter: Adapter) -> Any:
-    return None if type(adapter) is NumpyAdapter else adapter.allocate
-
-
 class PlanKernel(Kernel):
     @making_room
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
-        self._definition = definition = _definition(name, inputs)
+        self._definition = definition = definition_of(name, inputs)
         given, inputs = inputs, definition.read(inputs, attrs)
-        self._operation = operation = definition.rule(inputs, attrs)
-        self._plan = plan = operation.plan
-        self._adapter, self._runs_on = operation.adapter, plan.kernel
-        self._recipe = rules.given, (plan,)
-        self.output = spec_of(operation.adapter, plan.shape)
+        self._draft = draft = definition.rule(inputs, attrs)
+        self._plan = plan = draft.plan
+        self._adapter, self._runs_on = draft.adapter, plan.kernel
+        self.output = spec_of(draft.adapter, plan.shape)
         self._sizes = {key: inputs[key].copy() for key in definition.sizes if key in inputs}
-        keys = [key for key in definition.tensors if key in inputs]
-        if operation.constant and not operation.constant.key and "constant_value" in keys:
-            keys.remove("constant_value")  # it was cast, once and for all
+        tensors = {key: inputs[key] for key in definition.tensors if key in inputs}
+        if draft.constant and not draft.constant[0]:
+            tensors.pop("constant_value", None)  # it was cast, once and for all
         is_unpickled = hasattr(self, "backend")
-        super().__init__(name, {key: inputs[key] for key in keys}, attrs, backend)
+        super().__init__(name, tensors, attrs, backend)
         if not is_unpickled:
             self._consult_infer(given, attrs)
         # As with the sizes, the caller's arrays and lists may change later.
@@ -90,12 +55,6 @@ class PlanKernel(Kernel):
         if "shape" in attrs:
             attrs["shape"] = self.output.shape
         self._configuration = {**inputs, **self._sizes}, attrs
-
-        # For the fast path: the tensors that are read, and the adapters that runs have shown.
-        operands = [operand for operand in (operation.source, operation.constant) if operand]
-        self._read = {key: inputs[key] for key, _, _ in operands if key}
-        self._adapters: dict[type, Adapter] = {}
-        self._learn(self._read, {key: (own, tensor) for key, own, tensor in operands})
 
     def _consult_infer(self, inputs: Inputs, attrs: Inputs) -> None:
         kernel = registry.get(self.name, self.backend)
@@ -112,85 +71,43 @@ class PlanKernel(Kernel):
         device = self._device_for(backend, placed)
         return self._runs_on, registry.backend_for(backend, device, self._adapter.dtype), device
 
-    def _learn(self, given: Inputs, tensors: Tensors) -> None:
-        for key, tensor in given.items():
-            adapter = tensors[key][0] if key in tensors else None
-            if adapter and adapter.device_type == "cpu" and not adapter.is_opaque:
-                if adapter.holds_same_elements(self._adapter) and len(self._adapters) < 64:
-                    self._adapters[type(tensor)] = adapter
+    @cached_property
+    def _setup(self) -> _quick.Setup:
+        omitted = [key for key in self._definition.omissible if key not in self._inputs]
+        fixed = {**dict.fromkeys(omitted), **self._sizes}
+        return _quick.set_up(
+            self._draft, self._plan, self._inputs, self._specs, fixed, self.backend
+        )
 
-    def _run_plain(self, out: Any, window: Window | None, inputs: Inputs) -> Any:
-        operation, adapters = self._operation, self._adapters
-        _, home, (source_key, _, source), padding, counts, flattens, crop = operation
-        constant = padding and padding.tensor
-        for key, tensor in ({**self._read, **inputs} if inputs else self._read).items():
-            if key not in self._specs:
-                if not self._is_as_configured(key, tensor):
-                    return None
-                continue
-            adapter = adapters.get(type(tensor))
-            view = adapter and adapter.open(tensor)
-            if adapter is None or view is None or view.shape != self._specs[key][1]:
-                return None
-            if key == "constant_value":
-                constant = view if padding else None
-            else:
-                home, source = adapter, view if source_key else source
-        if flattens or crop:
-            source = _shaped(operation, source)
-        recipe, backend = self._recipe, self.backend
-        if out is None:
-            if window is not None or home.device_type != "cpu" or home.is_opaque:
-                return None
-            made = run_plain(
-                recipe, source, constant, counts, None, backend, _allocator(home), None
-            )
-            return None if made is None else home.finish(made)
-        target = adapters.get(type(out))
-        view = target and target.open(out, True)
-        if target is None or view is None or not (window is None or type(window) is Window):
-            return None
-        bounds = None if window is None else window._bounds
-        if run_plain(recipe, source, constant, counts, view, backend, None, bounds) is None:
-            return None
-        if view is not out:
-            target.mark_written(out)
-        return out
-
-    def _is_as_configured(self, key: str, given: Any) -> bool:
-        """For an input that runs cannot replace."""
-        if key not in self._sizes:
-            return given is None and key in self._definition.omissible
-        values, sizes = index_tensor(given, key, self._definition.sizes[key]), self._sizes[key]
-        if values.dtype is sizes.dtype:
-            return values.shape == sizes.shape and values.tobytes() == sizes.tobytes()
-        return np.array_equal(values, sizes)
+    def _learn(self, adapter: Adapter, tensor: Any) -> None:
+        _quick.learn(self._setup, adapter, tensor)
 
     def _tensors(self, inputs: Inputs) -> Tensors:
         tensors = {}
         for key, given in inputs.items():
-            if key in self._specs or not self._is_as_configured(key, given):
-                if key in self._sizes:
+            if key in self._sizes:
+                values = index_tensor(given, key, self._definition.sizes[key])
+                if not np.array_equal(values, self._sizes[key]):
                     raise ValueError(f"{key} differs from the configured one; configure it again")
+            elif given is not None or key in self._inputs or key not in self._definition.omissible:
                 tensors[key] = given
         return super()._tensors(tensors)
 
     def _views(self, run: Run) -> Views:
-        operation, views = self._operation, {}
-        if key := operation.source.key:
-            view = self._view(key, run, flattened=operation.flattens)
-            views[key] = window_of(view, operation.crop) if operation.crop else view
-        if operation.constant and (key := operation.constant.key):
+        draft, views = self._draft, {}
+        if key := draft.source[0]:
+            view = self._view(key, run, flattened=draft.flattens)
+            views[key] = window_of(view, draft.crop) if draft.crop else view
+        if draft.constant and (key := draft.constant[0]):
             views[key] = as_scalar(self._view(key, run, is_scalar=True))
         return views
 
     def _job(self, run: Run, views: Views) -> Job:
-        _, _, (key, _, kept), padding, counts, *_ = self._operation
-        constant: NDArray[Any] | View | None = padding and views.get(padding.key, padding.tensor)
-        recipe = self._recipe
-        if run.window is not None:
-            recipe = rules.given, (self._plan.window(run.window.bounds),)
-        return Job(recipe, run.target, views.get(key, kept), constant, counts, backend=run.backend)
+        draft = self._draft
+        source, constant = (x and views.get(x[0], x[2]) for x in (draft.source, draft.constant))
+        plan = self._plan if run.window is None else self._plan.window(run.window.bounds)
+        recipe = rules.given, (plan,)
+        return Job(recipe, run.target, source, constant, draft.counts, backend=run.backend)
 
     def _may_overlap_itself(self) -> bool:
         return self._runs_on in VALUE_KERNELS
@@ -201,7 +118,6 @@ class PlanKernel(Kernel):
     def _write(self, run: Run, views: Views, out: View) -> None:
         write(self._job(run, views), out)
 
-    def _writer(self, run: Run, views: Views, out: View) -> Callable[[], object]:
+    def _writer(self, run: Run, views: Views, out: View) -> Any:
         step = writer(self._job(run, views), out)
-        is_native = isinstance(step, partial) and isinstance(step.func, Program)
-        return step if is_native else self._guarded(step)
+        return (step.func, *step.args) if isinstance(step.func, Program) else self._guarded(step)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +25,12 @@ TENSOR, VECTOR, PAIRS, COUNTS = (), (1,), (2,), (0, 1)
 _INT64 = np.dtype(np.int64)
 
 
-class Operand(NamedTuple):
-    key: str  # of the input, or "" for a stored value that the kernel keeps
-    adapter: Adapter
-    tensor: Any
+# An input's key, or "" for a stored value that the kernel keeps, with its adapter and its tensor.
+Operand = tuple[str, Adapter, Any]
 
 
-class Operation(NamedTuple):
+@dataclass(slots=True, eq=False)  # quicker to make than a named tuple
+class Draft:
     """A job, but for its memory."""
 
     recipe: Recipe
@@ -44,7 +44,7 @@ class Operation(NamedTuple):
     @property
     def plan(self) -> Plan:
         rule, arguments = self.recipe
-        shape: Shape = tuple(self.source.tensor.shape)
+        shape: Shape = tuple(self.source[2].shape)
         if self.crop:
             shape = tuple([end - start for start, end, _ in self.crop])
         return rule((math.prod(shape),) if self.flattens else shape, *arguments)
@@ -53,7 +53,7 @@ class Operation(NamedTuple):
 class Definition:
     def __init__(
         self,
-        rule: Callable[[Inputs, Inputs], Operation],
+        rule: Callable[[Inputs, Inputs], Draft],
         inputs: Mapping[str, Ranks],
         attrs: tuple[str, ...] = (),
         *,
@@ -119,7 +119,8 @@ def index_tensor(given: Any, name: str, ranks: Ranks) -> NDArray[Any]:
 
 
 def operand(inputs: Inputs, key: str) -> Operand:
-    return Operand(key, *adapt_input(inputs[key]))
+    adapter, tensor = adapt_input(inputs[key])
+    return key, adapter, tensor
 
 
 def data(inputs: Inputs, key: str = "input") -> Operand:
@@ -127,8 +128,8 @@ def data(inputs: Inputs, key: str = "input") -> Operand:
     adapter, tensor = adapt_input(inputs[key])
     if adapter.dtype.kind == "O" and not tensor.shape and not is_array(inputs[key]):
         refuse_unread_collection(inputs[key])
-    return Operand(key, adapter, tensor)
+    return key, adapter, tensor
 
 
 def kept(stored: NDArray[Any]) -> Operand:
-    return Operand("", NumpyAdapter(stored.dtype), stored)
+    return "", NumpyAdapter(stored.dtype), stored

@@ -1,5 +1,6 @@
 """What all configured kernels do: check tensors against their specs, allocate, write."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -7,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import ERRORS, add_name, named
-from .._libraries import never_traced
+from .._libraries import COMPILER, is_compiling, never_traced
 from .._libraries.creation import adapter_on
 from .._libraries.lookup import adapt_target
 from .._run import registry
 from .._run.adapter import Adapter
 from .._run.checks import check_out_shape, check_out_strides, check_target
-from .._tilefill_native import Bound
+from .._tilefill_native import Bound, run_configured
 from .._values.views import View, address_of, window_of
 from ._definition import Inputs, expect
 from ._spec import TensorSpec, adapt_input
@@ -40,6 +41,7 @@ class Kernel:
     backend: str
     output: TensorSpec
     _adapter: Adapter  # of the output
+    _setup: Any = None  # for the fast path, if the kernel has one
     _configuration: tuple[Inputs, Inputs]  # the inputs and attrs that make this kernel again
 
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
@@ -69,8 +71,12 @@ class Kernel:
             ValueError: A tensor has another shape or device, or the window leaves the output.
         """
         try:
-            result = self._run_plain(out, window, inputs)
-            return self._run(out, window, inputs, self.backend) if result is None else result
+            is_usual = window is None or type(window) is Window
+            if is_usual and not (COMPILER in sys.modules and is_compiling()) and self._setup:
+                bounds = None if window is None else window._bounds
+                if (result := run_configured(self._setup, out, bounds, inputs)) is not None:
+                    return result
+            return self._run(out, window, inputs, self.backend)
         except ERRORS as error:
             add_name(error, self.name)
             raise
@@ -88,24 +94,21 @@ class Kernel:
         """
         return named(self.name, self._bind, out, window, inputs)
 
-    def _run_plain(self, out: Any, window: Window | None, inputs: Inputs) -> Any:
-        """The fast path. It gives None for what it does not know, before anything is written."""
-        return None
-
-    def _learn(self, given: Inputs, tensors: Tensors) -> None:
-        """Tells the fast path how some tensors that passed the checks were adapted."""
+    def _learn(self, adapter: Adapter, tensor: Any) -> None:
+        """Tells the fast path how a tensor that passed the checks was adapted."""
 
     @never_traced
     def _run(self, out: Any, window: Any, inputs: Inputs, backend: str | None) -> Any:
         tensors, window = self._tensors(inputs), self._checked(window)
-        self._learn(inputs, tensors)
+        for key in inputs.keys() & tensors.keys():
+            self._learn(tensors[key][0], inputs[key])
         if out is None:
             if window is not None and window.shape != self.output.shape:
                 raise ValueError("a window writes part of the output; pass out= to hold the whole")
             run = Run(self._home(tensors), None, tensors, backend)
             return self._create(run, self._views(run))
         target, array, part = self._target(out, window)
-        self._learn({"": out}, {"": (target, array)})
+        self._learn(target, out)
         run = Run(target, window, tensors, backend)
         views = self._views(run)
         if window is None or 0 not in window.shape:
@@ -223,8 +226,8 @@ class Kernel:
         """`out` is just the part to write."""
         raise NotImplementedError
 
-    def _writer(self, run: Run, views: Views, out: View) -> Callable[[], object]:
-        """`_write`, with as much as possible done now."""
+    def _writer(self, run: Run, views: Views, out: View) -> Any:
+        """`_write` as native.Bound takes it, with as much as possible done now."""
         return self._guarded(partial(self._write, run, views, out))
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._plan import Shape, rules
 from .._run.adapter import Adapter
-from ._definition import TENSOR, VECTOR, Definition, Inputs, Operand, Operation, data, kept, operand
+from ._definition import TENSOR, VECTOR, Definition, Inputs, Operand, Draft, data, kept, operand
 from ._operations import padding, tile
 from ._spec import TensorSpec
 from ._window import Bounds
@@ -17,8 +17,9 @@ _DEFAULT_VALUE = kept(np.zeros((), np.float32))
 
 
 def _require_one_element(given: Operand) -> None:
-    if math.prod(shape := given.tensor.shape) != 1:
-        raise ValueError(f"{given.key} must have one element, got shape {tuple(shape)}")
+    key, _, tensor = given
+    if math.prod(tensor.shape) != 1:
+        raise ValueError(f"{key} must have one element, got shape {tuple(tensor.shape)}")
 
 
 def _mode(attrs: Inputs) -> str:
@@ -73,31 +74,30 @@ def _padding(inputs: Inputs, adapter: Adapter) -> Operand:
     return constant
 
 
-def _pad(inputs: Inputs, attrs: Inputs) -> Operation:
-    source, mode = data(inputs, "data"), _mode(attrs)
-    shape = source.tensor.shape
-    crop, widths = None, _widths(inputs, len(shape))
+def _pad(inputs: Inputs, attrs: Inputs) -> Draft:
+    _, adapter, x = source = data(inputs, "data")
+    mode, crop, widths = _mode(attrs), None, _widths(inputs, len(x.shape))
     if widths and min(map(min, widths)) < 0:
-        crop, widths = _cropping_first(shape, widths)
-    constant = _padding(inputs, source.adapter) if mode == "constant" else None
+        crop, widths = _cropping_first(x.shape, widths)
+    constant = _padding(inputs, adapter) if mode == "constant" else None
     recipe = rules.pad, (widths, mode, False)
-    return Operation(recipe, source.adapter, source, constant, crop=crop)
+    return Draft(recipe, adapter, source, constant, crop=crop)
 
 
-def _expand(inputs: Inputs, attrs: Inputs) -> Operation:
-    source, sizes = data(inputs), inputs["shape"].tolist()
-    lengths = source.tensor.shape
+def _expand(inputs: Inputs, attrs: Inputs) -> Draft:
+    _, adapter, x = source = data(inputs)
+    lengths, sizes = x.shape, inputs["shape"].tolist()
     sizes[:0] = [1] * (len(lengths) - len(sizes))
     for axis in range(-len(lengths), 0):
         if sizes[axis] == 1:
             sizes[axis] = lengths[axis]
-    return Operation((rules.expand, (tuple(sizes),)), source.adapter, source)
+    return Draft((rules.expand, (tuple(sizes),)), adapter, source)
 
 
-def _constant_of_shape(inputs: Inputs, attrs: Inputs) -> Operation:
+def _constant_of_shape(inputs: Inputs, attrs: Inputs) -> Draft:
     recipe = rules.fill, (tuple(inputs["input"].tolist()),)
     if attrs.get("value") is None:
-        return Operation(recipe, _DEFAULT_VALUE.adapter, _DEFAULT_VALUE)
+        return Draft(recipe, _DEFAULT_VALUE[1], _DEFAULT_VALUE)
     _, adapter, tensor = value = operand(attrs, "value")
     if isinstance(tensor, TensorSpec) or adapter.dtype.kind == "O":
         given = type(attrs["value"]).__name__
@@ -107,7 +107,7 @@ def _constant_of_shape(inputs: Inputs, attrs: Inputs) -> Operation:
     _require_one_element(value)
     view = adapter.view(tensor)
     stored = view if isinstance(view, np.ndarray) else adapter.cast(adapter.to_numpy(tensor))
-    return Operation(recipe, adapter, kept(stored.reshape(()).copy()))
+    return Draft(recipe, adapter, kept(stored.reshape(()).copy()))
 
 
 ONNX_OPERATIONS = {

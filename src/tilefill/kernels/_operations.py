@@ -9,6 +9,7 @@ from .._libraries.creation import adapter_for
 from .._plan import rules
 from .._run.adapter import Adapter
 from .._tilefill_native import Counts
+from .._values.memory import making_room
 from ._definition import (
     COUNTS,
     PAIRS,
@@ -17,30 +18,33 @@ from ._definition import (
     Definition,
     Inputs,
     Operand,
-    Operation,
+    Draft,
     data,
     kept,
     operand,
 )
 
+_copied = making_room(np.ndarray.astype)
+
 
 def _require_scalar(given: Operand) -> None:
-    if len(shape := given.tensor.shape):
-        raise ValueError(f"{given.key} must be a scalar (0-D), got shape {tuple(shape)}")
+    key, _, tensor = given
+    if len(tensor.shape):
+        raise ValueError(f"{key} must be a scalar (0-D), got shape {tuple(tensor.shape)}")
 
 
-def _fill(inputs: Inputs, attrs: Inputs) -> Operation:
-    value = operand(inputs, "value")
+def _fill(inputs: Inputs, attrs: Inputs) -> Draft:
+    _, adapter, _ = value = operand(inputs, "value")
     _require_scalar(value)
-    own = value.adapter.quantization
+    own = adapter.quantization
     declared = attrs.get("output_quantization") or own
     if declared != own:
         raise ValueError(
             f"the output's scale and zero point, {declared}, differ from the value's, {own}; "
             "Fill copies the stored value, so make them equal"
         )
-    _check_int16(value.adapter)
-    return Operation((rules.fill, (tuple(inputs["dims"].tolist()),)), value.adapter, value)
+    _check_int16(adapter)
+    return Draft((rules.fill, (tuple(inputs["dims"].tolist()),)), adapter, value)
 
 
 def _check_int16(adapter: Adapter) -> None:
@@ -49,7 +53,7 @@ def _check_int16(adapter: Adapter) -> None:
         raise ValueError(f"int16 must have zero point 0, got {own.zero_point}")
 
 
-def _fill_from_attrs(inputs: Inputs, attrs: Inputs) -> Operation:
+def _fill_from_attrs(inputs: Inputs, attrs: Inputs) -> Draft:
     value, dtype = attrs["value"], attrs.get("dtype")
     if isinstance(value, bytes) or not isinstance(value, (str, numbers.Number, np.generic)):
         raise TypeError(f"value must be a number, a bool or a string, got {value!r}")
@@ -63,32 +67,33 @@ def _fill_from_attrs(inputs: Inputs, attrs: Inputs) -> Operation:
         raise TypeError(f"dtype {adapter.dtype} has axes of its own; put them in shape")
     _check_int16(adapter)
     shape = integers(attrs["shape"], "sizes")
-    return Operation((rules.fill, (shape,)), adapter, kept(adapter.cast(value)))
+    return Draft((rules.fill, (shape,)), adapter, kept(adapter.cast(value)))
 
 
-def _zeros_like(inputs: Inputs, attrs: Inputs) -> Operation:
+def _zeros_like(inputs: Inputs, attrs: Inputs) -> Draft:
     _, adapter, model = data(inputs)
     recipe = rules.fill, (tuple(model.shape), "ZerosLike")
-    return Operation(recipe, adapter, kept(adapter.zero()))
+    return Draft(recipe, adapter, kept(adapter.zero()))
 
 
-def _ones_like(inputs: Inputs, attrs: Inputs) -> Operation:
+def _ones_like(inputs: Inputs, attrs: Inputs) -> Draft:
     _, adapter, model = data(inputs)
     if adapter.dtype.kind in "SUT":
         raise TypeError("strings have no one; use Fill with the string that you want")
-    return Operation((rules.fill, (tuple(model.shape), "OnesLike")), adapter, kept(adapter.one()))
+    return Draft((rules.fill, (tuple(model.shape), "OnesLike")), adapter, kept(adapter.one()))
 
 
-def tile(inputs: Inputs, attrs: Inputs, key: str = "multiples") -> Operation:
-    source, multiples = data(inputs), tuple(inputs[key].tolist())
-    if len(multiples) != (rank := len(source.tensor.shape)):
+def tile(inputs: Inputs, attrs: Inputs, key: str = "multiples") -> Draft:
+    _, adapter, x = source = data(inputs)
+    multiples = tuple(inputs[key].tolist())
+    if len(multiples) != (rank := len(x.shape)):
         raise ValueError(f"got {len(multiples)} {key} for {rank} axes; give one for each axis")
-    return Operation((rules.tile, (multiples,)), source.adapter, source)
+    return Draft((rules.tile, (multiples,)), adapter, source)
 
 
-def _broadcast_to(inputs: Inputs, attrs: Inputs) -> Operation:
-    source = data(inputs)
-    return Operation((rules.expand, (tuple(inputs["shape"].tolist()),)), source.adapter, source)
+def _broadcast_to(inputs: Inputs, attrs: Inputs) -> Draft:
+    _, adapter, _ = source = data(inputs)
+    return Draft((rules.expand, (tuple(inputs["shape"].tolist()),)), adapter, source)
 
 
 def _paddings(inputs: Inputs, rank: int) -> rules.Widths:
@@ -108,8 +113,8 @@ def padding(inputs: Inputs, adapter: Adapter) -> Operand:
         return kept(adapter.zero())
     if type(inputs["constant_value"]) in (bool, int, float, complex, str):  # a real value
         return kept(adapter.cast(inputs["constant_value"]))
-    constant = operand(inputs, "constant_value")
-    if not (own := constant.adapter).holds_same_elements(adapter):
+    _, own, _ = constant = operand(inputs, "constant_value")
+    if not own.holds_same_elements(adapter):
         raise (ValueError if own.element == adapter.element else TypeError)(
             f"constant_value holds {own.describe()} but the input holds {adapter.describe()}; "
             "give it the same dtype, scale and zero point"
@@ -117,40 +122,41 @@ def padding(inputs: Inputs, adapter: Adapter) -> Operand:
     return constant
 
 
-def _pad(inputs: Inputs, attrs: Inputs) -> Operation:
-    source = data(inputs)
-    widths = _paddings(inputs, len(source.tensor.shape))
-    constant = padding(inputs, source.adapter)
+def _pad(inputs: Inputs, attrs: Inputs) -> Draft:
+    _, adapter, x = source = data(inputs)
+    widths = _paddings(inputs, len(x.shape))
+    constant = padding(inputs, adapter)
     _require_scalar(constant)
-    return Operation((rules.pad, (widths, "constant", False)), source.adapter, source, constant)
+    return Draft((rules.pad, (widths, "constant", False)), adapter, source, constant)
 
 
-def _mirror_pad(inputs: Inputs, attrs: Inputs) -> Operation:
-    source, mode = data(inputs), str(attrs["mode"]).lower()
+def _mirror_pad(inputs: Inputs, attrs: Inputs) -> Draft:
+    _, adapter, x = source = data(inputs)
+    mode = str(attrs["mode"]).lower()
     if mode not in ("reflect", "symmetric"):
         raise ValueError(f"mode must be 'reflect' or 'symmetric', got {attrs['mode']!r}")
-    widths = _paddings(inputs, len(source.tensor.shape))
-    for axis, length in enumerate(source.tensor.shape):
+    widths = _paddings(inputs, len(x.shape))
+    for axis, length in enumerate(x.shape):
         widest = max(length - (mode == "reflect"), 0)
         if max(widths[axis]) > widest:
             raise ValueError(
                 f"the padding {widths[axis]} is wider than the mirrored axis {axis}, "
                 f"which allows {widest}; tilefill.pad keeps reflecting"
             )
-    return Operation((rules.pad, (widths, mode, False)), source.adapter, source)
+    return Draft((rules.pad, (widths, mode, False)), adapter, source)
 
 
-def _repeat(inputs: Inputs, attrs: Inputs) -> Operation:
-    source, repeats, axis = data(inputs), inputs["repeats"], attrs.get("axis")
-    rank = len(source.tensor.shape)
-    axis, flattens = (0, rank > 1) if axis is None else (integer(axis, "axes"), False)
+def _repeat(inputs: Inputs, attrs: Inputs) -> Draft:
+    _, adapter, x = source = data(inputs)
+    repeats, axis = inputs["repeats"], attrs.get("axis")
+    axis, flattens = (0, len(x.shape) > 1) if axis is None else (integer(axis, "axes"), False)
     recipe: rules.Recipe
     if repeats.size == 1:
         recipe, counts = (rules.repeat, ((repeats.item(),), (axis,))), None
     else:
-        counts = Counts(repeats.astype(np.int64))
+        counts = Counts(_copied(repeats, np.int64))
         recipe = rules.repeat_by_counts, (axis, len(repeats), counts.total)
-    return Operation(recipe, source.adapter, source, None, counts, flattens)
+    return Draft(recipe, adapter, source, None, counts, flattens)
 
 
 FILL_FROM_ATTRS = Definition(

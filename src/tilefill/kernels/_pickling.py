@@ -4,12 +4,14 @@ Loading does not ask the registry, so that a back end or an operation may be reg
 """
 
 import copyreg
+from collections import namedtuple
 from typing import Any
 
 import numpy as np
 
 from .._plan import Map
 from .._run.execute import copy_job, create
+from . import _operations
 from ._builtin import PlanKernel
 from ._custom import CustomKernel
 from ._definition import Inputs
@@ -41,7 +43,7 @@ def _configuration_in_version_0_1(state: dict[str, Any]) -> tuple[Inputs, Inputs
             inputs[key] = inputs[key].astype(adapter.dtype, copy=False)
     if name not in OPERATIONS:
         return inputs, state["_attrs"]
-    plan, adapter, value, constant, *_ = state["_operation"]
+    plan, adapter, value, constant, _ = state["_operation"]
     inputs |= {key: sizes if sizes.size else [] for key, sizes in state["_sizes"].items()}
     if name == "Fill" and not inputs:
         value = create(copy_job(value.astype(adapter.dtype), adapter))
@@ -56,6 +58,8 @@ def _configuration_in_version_0_1(state: dict[str, Any]) -> tuple[Inputs, Inputs
     return inputs, {}
 
 
+# What version 0.1 pickled as a kernel's `_operation`.
+vars(_operations)["Operation"] = namedtuple("Operation", "plan adapter value constant counts")
 copyreg.pickle(PlanKernel, _reduce)
 copyreg.pickle(CustomKernel, _reduce)
 Kernel.__setstate__ = _restore  # type: ignore[attr-defined]

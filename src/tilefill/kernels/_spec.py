@@ -8,6 +8,7 @@ from .._api.arguments import integers
 from .._libraries.base import numpy_dtype
 from .._libraries.creation import adapter_for
 from .._libraries.lookup import adapt, is_library_array, library_asked_for
+from .._libraries.numpy import NumpyAdapter
 from .._plan import Shape
 from .._plan.layout import check_size
 from .._run.adapter import Adapter
@@ -45,7 +46,10 @@ def spec_of(adapter: Adapter, shape: Shape) -> TensorSpec:
 def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
     """As `adapt`, but a TensorSpec may stand in for a tensor that comes at run time."""
     if type(tensor) is np.ndarray:
-        return adapt(tensor)
+        return NumpyAdapter(tensor.dtype), tensor
+    if isinstance(tensor, (np.number, np.bool_)) or type(tensor) in (bool, int, float):
+        array = np.asarray(tensor)
+        return NumpyAdapter(array.dtype), array
     if isinstance(tensor, TensorSpec):
         return adapter_for(tensor.dtype, quantization=tensor.quantization), tensor
     adapter, array = adapt(tensor if is_library_array(tensor) else _as_tensor(tensor))

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 
 from ... import _tilefill_native as native
 from ..._plan import Shape
-from ..._run.adapter import Adapter
+from ..._run.adapter import Adapter, Opener
 from ..._run.job import Job, Target
 from ..._values.casting import bfloat16_bits, cast
 from ..._values.quantization import Quantization, quantize
@@ -38,7 +38,7 @@ reader = native.TensorReader(torch.Tensor)
 # Each of these shows in a small call's time, so they are looked up once.
 _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _has_transforms = torch._C._are_functorch_transforms_active
-_is_compiling = torch.compiler.is_dynamo_compiling
+_increment_version = torch._C._increment_version
 has_function_mode = torch.overrides.has_torch_function
 
 
@@ -56,7 +56,6 @@ class TorchAdapter(Adapter):
             raise TypeError(f"{dtype} needs a scale and a zero point; pass quantization=")
         self._is_in_numpy = self._name in _NUMPY_NAMES
         self.dtype = np.dtype(self._name if self._is_in_numpy else f"u{dtype.itemsize}")
-        self._is_complex = dtype.is_complex
         self._may_have_lazy_sign = dtype.is_floating_point or dtype.is_complex
 
     @property
@@ -94,19 +93,29 @@ class TorchAdapter(Adapter):
                 "pass a dense tensor that is not inside a transform"
             ) from None
 
-    def open(self, tensor: Any, writes: bool = False) -> NDArray[Any] | None:
-        if type(tensor) not in PLAIN_TYPES or _is_compiling() or is_watched():
-            return None
-        if tensor.dtype is not self.torch_dtype or not tensor.is_cpu or tensor.is_neg():
-            return None
-        if tensor.requires_grad and torch.is_grad_enabled():
-            return None
-        if (self._is_complex and tensor.is_conj()) or (writes and _is_frozen(tensor)):
-            return None
+    def opener(self, sample: Any) -> Opener | None:
         try:
-            return reader.view(tensor, self.dtype)
-        except (RuntimeError, BufferError, ValueError):
-            return None  # it is sparse or nested, or has no memory
+            read = self._opening()
+        except (RuntimeError, BufferError):
+            return None  # DLPack has no such dtype, which `view` will say
+
+        def write(tensor: torch.Tensor) -> Any:
+            return None if tensor.is_inference() and _is_frozen(tensor) else read(tensor)
+
+        return Opener(read, write, is_watched, self.mark_written, self.allocate)
+
+    def _opening(self) -> Callable[[torch.Tensor], Any]:
+        dtype, view, is_complex = self.dtype, reader.view_of_kind, self.torch_dtype.is_complex
+        kind = reader.kind(torch.empty(0, dtype=self.torch_dtype, device=CPU))
+
+        def read(tensor: torch.Tensor) -> Any:
+            if tensor.is_neg() or (is_complex and tensor.is_conj()):
+                return None
+            if tensor.requires_grad and torch.is_grad_enabled():
+                return None
+            return view(tensor, dtype, kind)
+
+        return read
 
     def watches(self, tensor: torch.Tensor) -> list[Any]:
         # A storage can be resized behind its tensors' backs, and even get its old address again.
@@ -121,8 +130,11 @@ class TorchAdapter(Adapter):
                 "out is an inference tensor; write it inside torch.inference_mode(), or clone it"
             )
 
+    def mark_written(self, tensor: torch.Tensor) -> None:
+        _increment_version((tensor,))
+
     def marker(self, tensor: torch.Tensor) -> Callable[[], object]:
-        return functools.partial(torch._C._increment_version, (tensor,))
+        return functools.partial(_increment_version, (tensor,))
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         if self.device_type == "cpu" and math.prod(shape) * self.dtype.itemsize >= CACHED_BYTES:
@@ -206,7 +218,7 @@ class TorchAdapter(Adapter):
         if self._may_have_lazy_sign:
             if any(map(torch.Tensor.is_neg, items)) or any([item.requires_grad for item in items]):  # noqa: C419
                 return None
-            if self._is_complex and any(map(torch.Tensor.is_conj, items)):
+            if self.torch_dtype.is_complex and any(map(torch.Tensor.is_conj, items)):
                 return None
         try:
             return native.Items.from_tensors(reader, items, self.dtype, self.device_type == "cpu")
@@ -255,21 +267,20 @@ class QuantizedTorchAdapter(TorchAdapter):
         storage, offset = tensor.untyped_storage(), tensor.storage_offset()
         return super().view(stored.set_(storage, offset, tensor.shape, tensor.stride()))
 
-    def open(self, tensor: Any, writes: bool = False) -> NDArray[Any] | None:
-        if type(tensor) is not torch.Tensor or _is_compiling() or is_traced():
-            return None
-        if tensor.dtype is not self._quantized_dtype or not tensor.is_cpu:
-            return None
-        try:
-            scale, zero_point = tensor.q_scale(), tensor.q_zero_point()
-        except RuntimeError:
-            return None  # it has one for each channel
-        if scale != self.quantization.scale or zero_point != self.quantization.zero_point:
-            return None
-        if (writes and _is_frozen(tensor)) or not tensor.untyped_storage().data_ptr():
-            return None
-        # DLPack has no such types.
-        return native.view_at(tensor.data_ptr(), tensor.shape, tensor.stride(), self.dtype, tensor)
+    def _opening(self) -> Callable[[torch.Tensor], Any]:
+        dtype, own = self._quantized_dtype, (self.quantization.scale, self.quantization.zero_point)
+
+        def read(tensor: torch.Tensor) -> Any:
+            if tensor.dtype is not dtype or not tensor.is_cpu:
+                return None
+            if (tensor.q_scale(), tensor.q_zero_point()) != own:
+                return None
+            if not tensor.untyped_storage().data_ptr():
+                return None
+            address, strides = tensor.data_ptr(), tensor.stride()
+            return native.view_at(address, tensor.shape, strides, self.dtype, tensor)
+
+        return read
 
     def watches(self, tensor: torch.Tensor) -> list[Any]:
         return [tensor.data_ptr, tensor.numel, tensor.untyped_storage().nbytes]
