@@ -42,7 +42,8 @@ class Bound {
     renew();
   }
 
-  // `watched` is a NumPy array, a (reader, tensor) pair, or a function whose answer must stay.
+  // `watched` is a NumPy array, a tuple that starts with a reader and a tensor, or a function whose
+  // answer must stay.
   void watch(nb::handle watched, nb::handle problem) {
     const auto add = [&](Watch watch) { watches_.emplace_back(std::move(watch), keep(problem)); };
     if (PyArray_Check(keep(watched).ptr())) {

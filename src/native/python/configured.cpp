@@ -7,10 +7,33 @@ namespace tilefill {
 namespace {
 
 // The fields of the named tuples in tilefill/kernels/_quick.py, and of an adapter's Opener.
-enum Setup { kRecipe, kBackend, kDtype, kCounts, kSlots, kFixed, kReshape, kOpeners, kHome };
+enum Setup {
+  kRecipe,
+  kBackend,
+  kDtype,
+  kCounts,
+  kSlots,
+  kFixed,
+  kReshape,
+  kOpeners,
+  kHome,
+  kPrograms
+};
 enum Slot { kKey, kHeld, kShape, kRole };
 enum Role { kSource, kConstant, kUnread };
-enum Opener { kRead, kWrite, kIsShut, kMark, kAllocate, kFinish };
+enum Opener {
+  kRead,
+  kWrite,
+  kRefusals,
+  kWriteRefusals,
+  kUnwrap,
+  kIsShut,
+  kMark,
+  kAllocate,
+  kFinish
+};
+
+constexpr Size kMostPrograms = 64;  // of one kernel
 
 bool has_shape(PyArrayObject* array, Argument shape) {
   if (PyArray_NDIM(array) != shape.count()) return false;
@@ -42,18 +65,58 @@ class KernelRun {
     const Argument steps{opener.ptr()};
     if (out.is_none()) {
       call_.allocate = nb::borrow(steps[kAllocate].object);
-    } else if (!(call_.out = view(out, steps[kWrite]))) {
-      return nb::none();
+      const nb::object made = plan_and_run();
+      return made.is_none() || !steps[kFinish].is_given() ? made
+                                                          : call(steps[kFinish].object, made);
     }
-    NativePlan plan(call_.source);
-    const nb::object made = plan.follow(setup_[kRecipe]) ? run_plain(plan, call_) : nb::none();
-    if (made.is_none()) return made;
-    if (out.is_none()) return steps[kFinish].is_given() ? call(steps[kFinish].object, made) : made;
-    if (steps[kMark].is_given()) call(steps[kMark].object, out);
+    const nb::object array = unwrapped(out, steps);
+    call_.out = view(array, steps, true);
+    if (!call_.out || !write()) return nb::none();
+    if (steps[kMark].is_given()) call(steps[kMark].object, nb::make_tuple(array));
     return nb::borrow(out);
   }
 
  private:
+  nb::object plan_and_run() {
+    NativePlan plan(call_.source);
+    return plan.follow(setup_[kRecipe]) ? run_plain(plan, call_) : nb::none();
+  }
+
+  bool write() {
+    PyObject* const programs = setup_[kPrograms].object;
+    const nb::object key = layouts();
+    nb::object program = nb::borrow(PyDict_GetItem(programs, key.ptr()));
+    if (program && are_plain(call_.source, call_.constant, call_.counts, call_.out)) {
+      run_program(nb::cast<const Program&>(program), call_.out, call_.source, call_.constant,
+                  call_.counts, nb::none());
+      return true;
+    }
+    call_.kept = &program;
+    if (plan_and_run().is_none()) return false;
+    if (PyDict_Size(programs) >= kMostPrograms) PyDict_Clear(programs);
+    if (program) nb::borrow(programs)[key] = program;
+    return true;
+  }
+
+  // All that a program depends on and that may differ from run to run.
+  nb::object layouts() const {
+    std::vector<Size> numbers;
+    numbers.reserve(32);
+    numbers.push_back(registry_version());
+    for (nb::handle operand : {call_.out, call_.source}) {
+      PyArrayObject* array = as_array(operand);
+      numbers.push_back(PyArray_NDIM(array));
+      for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
+        numbers.push_back(PyArray_DIM(array, axis)), numbers.push_back(PyArray_STRIDE(array, axis));
+    }
+    if (const Argument window = call_.window; window.is_given()) {
+      numbers.push_back(window.count());
+      for (Size axis = 0; axis < window.count(); ++axis)
+        for (Size bound = 0; bound < 3; ++bound) numbers.push_back(window[axis][bound].integer());
+    }
+    return nb::bytes(numbers.data(), numbers.size() * sizeof(Size));
+  }
+
   bool open_inputs(const nb::dict& inputs) {
     const Argument slots = setup_[kSlots];
     size_t known = 0;
@@ -65,10 +128,9 @@ class KernelRun {
       nb::object tensor = nb::borrow(given ? given : slot[kHeld].object);
       if (slot[kKey].is_given()) {  // or else it is a stored value
         const nb::object opener = opener_for(tensor);
-        if (!is_open(opener) || !(tensor = view(tensor, Argument{opener.ptr()}[kRead])) ||
-            !has_shape(as_array(tensor), slot[kShape])) {
-          return false;
-        }
+        if (!is_open(opener)) return false;
+        tensor = view(unwrapped(tensor, {opener.ptr()}), {opener.ptr()}, false);
+        if (!tensor || !has_shape(as_array(tensor), slot[kShape])) return false;
         known += given != nullptr;
         if (i == 0) home_ = opener;
       }
@@ -98,17 +160,40 @@ class KernelRun {
     return call(asked_).is(Py_False);
   }
 
-  // Null unless it is a plain array of the kernel's dtype.
-  nb::object view(nb::handle tensor, Argument open) const {
-    nb::object array = nb::borrow(tensor);
+  static nb::object unwrapped(nb::handle tensor, Argument opener) {
+    return opener[kUnwrap].is_given() ? call(opener[kUnwrap].object, tensor) : nb::borrow(tensor);
+  }
+
+  static bool is_refused(nb::handle array, Argument refusals) {
+    for (Size i = 0; i < refusals.count(); ++i) {
+      const Argument test = refusals[i][0], excuse = refusals[i][1];
+      if (call(test.object, array).is(Py_False)) continue;
+      if (!excuse.is_given() || call(excuse.object).is(Py_False)) return true;
+    }
+    return false;
+  }
+
+  // Null unless it turns out to be a plain array of the kernel's dtype.
+  nb::object view(nb::object array, Argument opener, bool writes) const {
+    PyArray_Descr* const dtype = as_dtype(setup_[kDtype].object);
+    const Argument open = opener[writes ? kWrite : kRead];
     try {
-      if (open.is_given()) array = call(open.object, tensor);
+      if (array.is_none() || is_refused(array, opener[writes ? kWriteRefusals : kRefusals]))
+        return {};
+      if (open.is_row()) {
+        Layout layout;
+        const auto& reader = nb::cast<const TensorReader&>(nb::handle(open[0].object));
+        const Size kind = reader.read(array, PyDataType_ELSIZE(dtype), layout);
+        return kind == open[1].integer() ? view_of(layout, dtype, array) : nb::object();
+      }
+      if (open.is_given()) array = call(open.object, array);
     } catch (nb::python_error& error) {
       return error.restore(), forget_error(), nb::object();
+    } catch (const nb::builtin_exception&) {
+      return {};
     }
-    const bool is_plain =
-        PyArray_CheckExact(array.ptr()) &&
-        PyArray_EquivTypes(PyArray_DESCR(as_array(array)), as_dtype(setup_[kDtype].object));
+    const bool is_plain = PyArray_CheckExact(array.ptr()) &&
+                          PyArray_EquivTypes(PyArray_DESCR(as_array(array)), dtype);
     return is_plain ? array : nb::object();
   }
 

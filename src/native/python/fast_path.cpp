@@ -12,22 +12,6 @@ struct Registry {
   Size version = 0;
 }* registry;
 
-// Whether the operands are NumPy's own arrays of one dtype, and `out` can be written as it is.
-bool are_plain(nb::handle source, nb::handle constant, nb::handle counts, nb::handle out) {
-  PyArray_Descr* dtype = PyArray_DESCR(as_array(source));
-  if (PyDataType_REFCHK(dtype) || PyDataType_ELSIZE(dtype) == 0) return false;
-  for (nb::handle other : {constant, out}) {
-    if (other.is_none()) continue;
-    if (!PyArray_CheckExact(other.ptr()) ||
-        !PyArray_EquivTypes(PyArray_DESCR(as_array(other)), dtype))
-      return false;
-  }
-  return out.is_none() ||
-         (PyArray_ISWRITEABLE(as_array(out)) && !overlaps(out, source) &&
-          (constant.is_none() || !overlaps(out, constant)) &&
-          (counts.is_none() || !overlaps(out, nb::cast<const OwnedCounts&>(counts).owner)));
-}
-
 // Whether the registry would choose the native core for `kernel`.
 bool is_built_in(nb::handle kernel, nb::handle named_backend) {
   nb::object backend = nb::borrow(named_backend);
@@ -136,8 +120,23 @@ nb::object run_recipe(nb::handle recipe, nb::handle source, nb::handle constant,
 
 }  // namespace
 
+bool are_plain(nb::handle source, nb::handle constant, nb::handle counts, nb::handle out) {
+  PyArray_Descr* dtype = PyArray_DESCR(as_array(source));
+  if (PyDataType_REFCHK(dtype) || PyDataType_ELSIZE(dtype) == 0) return false;
+  for (nb::handle other : {constant, out}) {
+    if (other.is_none()) continue;
+    if (!PyArray_CheckExact(other.ptr()) ||
+        !PyArray_EquivTypes(PyArray_DESCR(as_array(other)), dtype))
+      return false;
+  }
+  return out.is_none() ||
+         (PyArray_ISWRITEABLE(as_array(out)) && !overlaps(out, source) &&
+          (constant.is_none() || !overlaps(out, constant)) &&
+          (counts.is_none() || !overlaps(out, nb::cast<const OwnedCounts&>(counts).owner)));
+}
+
 nb::object run_plain(NativePlan& plan, const PlainCall& given) {
-  const auto& [source, constant, counts, out, backend, allocate, window] = given;
+  const auto& [source, constant, counts, out, backend, allocate, window, kept] = given;
   PyArrayObject* array = as_array(source);
   const Size itemsize = PyArray_ITEMSIZE(array);
   if (!are_plain(source, constant, counts, out) ||
@@ -170,7 +169,10 @@ nb::object run_plain(NativePlan& plan, const PlainCall& given) {
   }
   if (!result.elements) return handle;
   Nest nest = lower({std::move(plan.axes), itemsize, itemsize, offsets}, {});
-  if (result.elements * itemsize < Program::kLeastForTables) {
+  if (kept) {
+    *kept = nb::cast(Program(std::move(nest)));
+    run_program(nb::cast<const Program&>(*kept), memory, source, constant, counts, nb::none());
+  } else if (result.elements * itemsize < Program::kLeastForTables) {
     run_program(Program(std::move(nest)), memory, source, constant, counts, nb::none());
   } else {
     run_program(*recent_program(nest), memory, source, constant, counts, nb::none());

@@ -12,7 +12,11 @@ struct PlainCall {
   nb::object backend = nb::none();
   nb::object allocate = nb::none();  // an adapter's, whose handle is then the result
   Argument window = {};              // of `out`: a (start, end, step) for each axis
+  nb::object* kept = nullptr;        // is given the Program, if one runs
 };
+
+// Whether the operands are NumPy's own arrays of one dtype, and `out` can be written as it is.
+bool are_plain(nb::handle source, nb::handle constant, nb::handle counts, nb::handle out);
 
 // Returns the result, or None if the call must take the general path, which also words every error.
 nb::object run_plain(NativePlan& plan, const PlainCall& call);

@@ -84,18 +84,10 @@ void bind_tensors(nb::module_& module) {
              reader.read(tensor, PyDataType_ELSIZE(as_dtype(dtype)), layout);
              return view_of(layout, as_dtype(dtype), tensor);
            })
-      .def("kind",
-           [](const TensorReader& reader, nb::handle tensor) {
-             Layout layout;
-             return reader.describe(tensor, 1, layout);
-           })
-      .def("view_of_kind",
-           [](const TensorReader& reader, nb::handle tensor, nb::handle dtype, uint64_t kind) {
-             Layout layout;
-             const bool is_alike =
-                 reader.read(tensor, PyDataType_ELSIZE(as_dtype(dtype)), layout) == kind;
-             return is_alike ? view_of(layout, as_dtype(dtype), tensor) : nb::none();
-           });
+      .def("kind", [](const TensorReader& reader, nb::handle tensor) {
+        Layout layout;
+        return reader.describe(tensor, 1, layout);
+      });
 }
 
 }  // namespace tilefill

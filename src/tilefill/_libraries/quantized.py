@@ -102,26 +102,13 @@ class QuantizedAdapter(Adapter):
 
     def opener(self, sample: QuantizedArray | None) -> Opener | None:
         data = None if sample is None else sample.data
-        if not (stored := self.stored.opener(data)):
-            return None
-        kind, own = type(data), self.quantization
+        kind, own, stored = type(data), self.quantization, self.stored.opener(data)
 
-        def opening(view: Callable[[Any], Any] | None) -> Callable[[QuantizedArray], Any]:
-            def open_data(array: QuantizedArray) -> Any:
-                data, quantization = array._data, array._quantization
-                if type(data) is not kind or not (quantization is own or quantization == own):
-                    return None
-                return view(data) if view else data
+        def unwrap(array: QuantizedArray) -> Any:
+            is_alike = array._quantization is own or array._quantization == own
+            return array._data if is_alike and type(array._data) is kind else None
 
-            return open_data
-
-        mark = stored.mark_written
-        return stored._replace(
-            read=opening(stored.read),
-            write=opening(stored.write),
-            mark_written=mark and (lambda array: mark(array._data)),
-            finish=self.finish,
-        )
+        return stored and stored._replace(unwrap=unwrap, finish=self.finish)
 
     def watches(self, array: QuantizedArray) -> list[Any]:
         return self.stored.watches(array.data)

@@ -20,16 +20,25 @@ if TYPE_CHECKING:
     from .job import Job, Target
 
 
-class Opener(NamedTuple):
-    """A quick way past `adapt` and the checks, for host arrays of one type. Native code calls these
-    functions, and skips each that is None."""
+# A test of an array, and what excuses one that fails it.
+Refusals = tuple[tuple[Callable[[Any], bool], Callable[[], bool] | None], ...]
+Viewer = Callable[[Any], Any] | tuple[native.TensorReader, int]
 
-    # The view of an array, if it is one of the adapter's and needs no gradient. They may give None
-    # or raise whenever they like. The view's dtype is checked afterwards.
-    read: Callable[[Any], Any] | None = None
-    write: Callable[[Any], Any] | None = None
+
+class Opener(NamedTuple):
+    """A quick way past `adapt` and the checks, for host arrays of one type.
+
+    Native code takes these steps, and skips each that is None. It goes back to the general path if
+    a view is None, raises, or has another dtype than the adapter's.
+    """
+
+    read: Viewer | None = None  # a function, or a reader with the kind of tensor that it may take
+    write: Viewer | None = None
+    refusals: Refusals = ()
+    write_refusals: Refusals = ()
+    unwrap: Callable[[Any], Any] | None = None  # gives what the other steps work on, or None
     is_shut: Callable[[], bool] | None = None  # whether no array may be opened just now
-    mark_written: Callable[[Any], object] | None = None
+    mark_written: Callable[[tuple[Any, ...]], object] | None = None
     allocate: Callable[[Shape, bool], tuple[Any, View]] | None = None
     finish: Callable[[Any], Any] | None = None
 

@@ -13,7 +13,7 @@ from .._libraries.numpy import NumpyAdapter
 from .._plan import Plan, Shape
 from .._plan.rules import Recipe
 from .._run.adapter import Adapter
-from .._tilefill_native import Counts
+from .._tilefill_native import Counts, is_plain
 from .._values.reading import is_array, refuse_unread_collection
 from ._spec import TensorSpec, adapt_input
 from ._window import Bounds
@@ -22,7 +22,7 @@ Inputs = Mapping[str, Any]
 # The ranks that an input may have if its values decide the output's shape. A TENSOR's do not.
 Ranks = tuple[int, ...]
 TENSOR, VECTOR, PAIRS, COUNTS = (), (1,), (2,), (0, 1)
-_INT64 = np.dtype(np.int64)
+_INDEX_TYPES = np.dtype(np.int64), np.dtype(np.int32)
 
 
 # An input's key, or "" for a stored value that the kernel keeps, with its adapter and its tensor.
@@ -67,40 +67,40 @@ class Definition:
         self.tensors = [key for key in inputs if key not in self.sizes]
         self.omissible = optional if none_omits else ()
         self._optional = optional
+        self._accepted: set[tuple[tuple[str, ...], tuple[str, ...]]] = set()  # names of both
 
     def read(self, given: Inputs, attrs: Inputs) -> dict[str, Any]:
         """The inputs, with the values of those that decide the shape in NumPy arrays."""
-        inputs = dict(given)
+        inputs = {**given}
         for key in self.omissible:
-            if inputs.get(key) is None:
-                inputs.pop(key, None)
-        expect(inputs, "input", self._inputs, self._optional)
-        if attrs or self._attrs:
+            if inputs.get(key, key) is None:
+                del inputs[key]
+        if (names := (tuple(inputs), tuple(attrs))) not in self._accepted:
+            expect(inputs, "input", self._inputs, self._optional)
             expect(attrs, "attr", self._attrs, self._optional)
-        for key, ranks in self.sizes.items():
+            self._accepted.add(names)
+        for key in self.sizes:
             if key in inputs:
-                inputs[key] = index_tensor(inputs[key], key, ranks)
+                inputs[key] = index_tensor(inputs[key], key, self.sizes[key])
         return inputs
 
 
 def expect(given: Inputs, what: str, known: tuple[str, ...], optional: tuple[str, ...]) -> None:
-    problem = None
-    for name in given:
-        if name not in known:
-            problem = problem or f"there is no {what} {name!r}"
-    if problem or len(given) < len(known):
-        for name in reversed(known):
-            if name not in given and name not in optional:
-                problem = f"the {what} {name!r} is missing"
-    if problem:
-        raise ValueError(f"{problem}; the {what}s are: {', '.join(known) or 'none'}")
+    missing = [name for name in known if name not in given and name not in optional]
+    problems = [f"the {what} {name!r} is missing" for name in missing]
+    problems += [f"there is no {what} {name!r}" for name in given if name not in known]
+    if problems:
+        raise ValueError(f"{problems[0]}; the {what}s are: {', '.join(known) or 'none'}")
 
 
 def index_tensor(given: Any, name: str, ranks: Ranks) -> NDArray[Any]:
     """An input that decides the output's shape, so its values are needed now."""
-    is_plain = type(given) is np.ndarray and given.dtype is _INT64
-    if is_plain and given.ndim in ranks and 0 < given.size <= MOST_NUMBERS:
-        return given  # type: ignore[no-any-return]
+    # Most are small arrays of NumPy's or lists of Python's integers, which need no more reading.
+    is_short = type(given) in (list, tuple) and len(given) <= MOST_NUMBERS
+    values = np.asarray(given) if is_short and is_plain(given) else given
+    if type(values) is np.ndarray and values.dtype in _INDEX_TYPES:
+        if values.ndim in ranks and 0 < values.size <= MOST_NUMBERS:
+            return values
     if isinstance(given, TensorSpec):
         raise TypeError(f"{name} decides the output's shape; pass its values, not a TensorSpec")
     if ranks != COUNTS:

@@ -43,7 +43,8 @@ def _fill(inputs: Inputs, attrs: Inputs) -> Draft:
             f"the output's scale and zero point, {declared}, differ from the value's, {own}; "
             "Fill copies the stored value, so make them equal"
         )
-    _check_int16(adapter)
+    if own:
+        _check_int16(adapter)
     return Draft((rules.fill, (tuple(inputs["dims"].tolist()),)), adapter, value)
 
 

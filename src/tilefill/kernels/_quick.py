@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._libraries.numpy import NumpyAdapter
 from .._plan import Plan, Shape, rules
 from .._run.adapter import Adapter, Opener
-from .._tilefill_native import Counts, run_plain
+from .._tilefill_native import Counts, Program, run_plain
 from .._values.views import window_of
 from ._definition import Draft, Inputs, Operand
 from ._spec import TensorSpec
@@ -42,6 +42,7 @@ class Setup(NamedTuple):
     reshape: Callable[[NDArray[Any]], NDArray[Any] | None] | None
     openers: dict[type, Opener]  # for the types that the general path has accepted
     home: Opener | None  # for a new output otherwise
+    programs: dict[bytes, Program]  # those of the latest layouts and windows
     adapter: Adapter  # of the output
 
 
@@ -63,6 +64,7 @@ def set_up(
         reshape=partial(_reshaped, draft) if draft.flattens or draft.crop else None,
         openers={},
         home=adapter.opener(None) if _is_on_host(adapter) else None,
+        programs={},
         adapter=adapter,
     )
     for key, tensor in tensors.items():

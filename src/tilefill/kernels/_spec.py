@@ -15,6 +15,8 @@ from .._run.adapter import Adapter
 from .._values.quantization import Quantization, check_storage
 from .._values.reading import as_value, is_array, read
 
+_NUMBERS = {bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -47,7 +49,7 @@ def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
     """As `adapt`, but a TensorSpec may stand in for a tensor that comes at run time."""
     if type(tensor) is np.ndarray:
         return NumpyAdapter(tensor.dtype), tensor
-    if isinstance(tensor, (np.number, np.bool_)) or type(tensor) in (bool, int, float):
+    if type(tensor) in _NUMBERS:
         array = np.asarray(tensor)
         return NumpyAdapter(array.dtype), array
     if isinstance(tensor, TensorSpec):

@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import math
+import operator
 import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.autograd import forward_ad
+from torch.utils.dlpack import to_dlpack
 
 from ... import _tilefill_native as native
 from ..._plan import Shape
-from ..._run.adapter import Adapter, Opener
+from ..._run.adapter import Adapter, Opener, Refusals, Viewer
 from ..._run.job import Job, Target
 from ..._values.casting import bfloat16_bits, cast
 from ..._values.quantization import Quantization, quantize
@@ -95,37 +97,42 @@ class TorchAdapter(Adapter):
 
     def opener(self, sample: Any) -> Opener | None:
         try:
-            read = self._opening()
+            view = self._viewer()
         except (RuntimeError, BufferError):
             return None  # DLPack has no such dtype, which `view` will say
+        refusals: Refusals = ((torch.Tensor.is_neg, None),)
+        if self._may_have_lazy_sign:  # only these can need a gradient
+            refusals += ((operator.attrgetter("requires_grad"), _is_grad_off),)
+        if self.torch_dtype.is_complex:
+            refusals += ((torch.Tensor.is_conj, None),)
+        return Opener(
+            read=view,
+            write=view,
+            refusals=refusals,
+            write_refusals=(
+                *refusals,
+                (torch.Tensor.is_inference, torch.is_inference_mode_enabled),
+            ),
+            is_shut=is_watched,
+            mark_written=_increment_version,
+            allocate=self.allocate,
+        )
 
-        def write(tensor: torch.Tensor) -> Any:
-            return None if tensor.is_inference() and _is_frozen(tensor) else read(tensor)
-
-        return Opener(read, write, is_watched, self.mark_written, self.allocate)
-
-    def _opening(self) -> Callable[[torch.Tensor], Any]:
-        dtype, view, is_complex = self.dtype, reader.view_of_kind, self.torch_dtype.is_complex
-        kind = reader.kind(torch.empty(0, dtype=self.torch_dtype, device=CPU))
-
-        def read(tensor: torch.Tensor) -> Any:
-            if tensor.is_neg() or (is_complex and tensor.is_conj()):
-                return None
-            if tensor.requires_grad and torch.is_grad_enabled():
-                return None
-            return view(tensor, dtype, kind)
-
-        return read
+    def _viewer(self) -> Viewer:
+        return reader, reader.kind(torch.empty(0, dtype=self.torch_dtype, device=CPU))
 
     def watches(self, tensor: torch.Tensor) -> list[Any]:
         # A storage can be resized behind its tensors' backs, and even get its old address again.
-        place = [(reader, tensor)] if self.device_type == "cpu" else super().watches(tensor)
-        return [*place, tensor.untyped_storage().nbytes]
+        size = tensor.untyped_storage().nbytes
+        if self.device_type != "cpu":
+            return [*super().watches(tensor), size]
+        # While C++ holds a reference, as this capsule does, each look takes half the time.
+        return [(reader, tensor, to_dlpack(tensor)), size]
 
     def check_writable(self, tensor: torch.Tensor) -> None:
         if tensor.is_neg() or tensor.is_conj():
             raise ValueError("out is a lazily conjugated or negated view; pass a plain tensor")
-        if _is_frozen(tensor):
+        if tensor.is_inference() and not torch.is_inference_mode_enabled():
             raise ValueError(
                 "out is an inference tensor; write it inside torch.inference_mode(), or clone it"
             )
@@ -267,7 +274,7 @@ class QuantizedTorchAdapter(TorchAdapter):
         storage, offset = tensor.untyped_storage(), tensor.storage_offset()
         return super().view(stored.set_(storage, offset, tensor.shape, tensor.stride()))
 
-    def _opening(self) -> Callable[[torch.Tensor], Any]:
+    def _viewer(self) -> Viewer:
         dtype, own = self._quantized_dtype, (self.quantization.scale, self.quantization.zero_point)
 
         def read(tensor: torch.Tensor) -> Any:
@@ -312,8 +319,8 @@ class QuantizedTorchAdapter(TorchAdapter):
 plain_adapter = functools.cache(TorchAdapter)
 
 
-def _is_frozen(tensor: torch.Tensor) -> bool:
-    return tensor.is_inference() and not torch.is_inference_mode_enabled()
+def _is_grad_off() -> bool:
+    return not torch.is_grad_enabled()
 
 
 def adapter_on(dtype: torch.dtype, device: torch.device) -> TorchAdapter:
