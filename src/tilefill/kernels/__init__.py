@@ -1,10 +1,11 @@
 """Kernels for authors of runtimes: a registry, configure then run, and windows."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from .._errors import ERRORS, add_name, named
-from .._libraries import never_traced
+from .._libraries import COMPILER, is_compiling, never_traced
 from .._libraries.devices import DeviceAdapter
 from .._libraries.lookup import register_device
 from .._plan import Axis, Map, Plan
@@ -20,7 +21,7 @@ from .._run.registry import (
 )
 from .._values.views import DeviceArray
 from . import _pickling as _pickling
-from ._builtin import PlanKernel, definition_of, is_built_in
+from ._builtin import PlanKernel, built_in
 from ._custom import CustomKernel
 from ._kernel import Kernel
 from ._quick import run_once
@@ -73,12 +74,17 @@ def configure(
     >>> kernel.output.shape, kernel.run(input=np.array([3, 4])).tolist()
     ((4,), [3, 4, 3, 4])
     """
-    inputs, attrs = _arguments(name, inputs, attrs)
-    kind = PlanKernel if is_built_in(name, backend) else CustomKernel
+    inputs, attrs = {} if inputs is None else inputs, {} if attrs is None else attrs
+    if not (isinstance(name, str) and isinstance(inputs, Mapping) and isinstance(attrs, Mapping)):
+        raise TypeError(
+            "configure: pass a kernel's name, then its inputs and attrs as dictionaries"
+        )
+    if name == "PadBatch":
+        raise ValueError("PadBatch: this kernel has no configured form; call tilefill.pad_batch")
+    kind = PlanKernel if built_in(name, inputs, backend) else CustomKernel
     return named(name, kind, name, inputs, attrs, backend)
 
 
-@never_traced
 def run(
     name: str,
     inputs: Mapping[str, Any] | None,
@@ -86,30 +92,19 @@ def run(
     backend: str | None = None,
 ) -> Any:
     """Runs a kernel once, into a new tensor. The arguments and errors are those of `configure`."""
-    inputs, attrs = _arguments(name, inputs, attrs)
-    if is_built_in(name, backend):
-        definition = definition_of(name, inputs)
+    inputs, attrs = {} if inputs is None else inputs, {} if attrs is None else attrs
+    is_usual = type(name) is str and type(inputs) is type(attrs) is dict
+    if is_usual and not (COMPILER in sys.modules and is_compiling()):
         try:
-            inputs = definition.read(inputs, attrs)
-            if (result := run_once(definition.rule(inputs, attrs), backend)) is not None:
+            definition = built_in(name, inputs, backend)
+            draft = definition and definition.rule(definition.read(inputs, attrs), attrs)
+            if draft and (result := run_once(draft, backend)) is not None:
                 return result
         except ERRORS as error:
             add_name(error, name)
             raise
     # Not on kernel.backend: another thread may remove the one that priority has just chosen.
     return named(name, configure(name, inputs, attrs, backend)._run, None, None, {}, backend)
-
-
-def _arguments(name: str, inputs: Any, attrs: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-    inputs, attrs = {} if inputs is None else inputs, {} if attrs is None else attrs
-    mappings = dict, Mapping  # the first is far quicker to test for
-    if not (isinstance(name, str) and isinstance(inputs, mappings) and isinstance(attrs, mappings)):
-        raise TypeError(
-            "configure: pass a kernel's name, then its inputs and attrs as dictionaries"
-        )
-    if name == "PadBatch":
-        raise ValueError("PadBatch: this kernel has no configured form; call tilefill.pad_batch")
-    return inputs, attrs
 
 
 for _name in __all__:  # so that pickles name no private module

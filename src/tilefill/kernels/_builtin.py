@@ -21,22 +21,19 @@ from ._onnx import ONNX_OPERATIONS
 from ._operations import FILL_FROM_ATTRS, OPERATIONS
 from ._spec import spec_of
 
-_DEFINITIONS = OPERATIONS | ONNX_OPERATIONS
 
-
-def definition_of(name: str, inputs: Inputs) -> Definition:
-    return FILL_FROM_ATTRS if name == "Fill" and not inputs else _DEFINITIONS[name]
-
-
-def is_built_in(name: str, backend: str | None) -> bool:
+def built_in(name: str, inputs: Inputs, backend: str | None) -> Definition | None:
     """An operation that someone registered under one of ONNX's names stays theirs."""
-    return name in OPERATIONS or (name in ONNX_OPERATIONS and not registry.offers(name, backend))
+    if name in ONNX_OPERATIONS:
+        return None if registry.offers(name, backend) else ONNX_OPERATIONS[name]
+    return FILL_FROM_ATTRS if not inputs and name == "Fill" else OPERATIONS.get(name)
 
 
 class PlanKernel(Kernel):
     @making_room
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
-        self._definition = definition = definition_of(name, inputs)
+        definition = built_in(name, inputs, backend) or ONNX_OPERATIONS[name]
+        self._definition = definition
         given, inputs = inputs, definition.read(inputs, attrs)
         self._draft = draft = definition.rule(inputs, attrs)
         self._plan = plan = draft.plan
@@ -104,7 +101,8 @@ class PlanKernel(Kernel):
 
     def _job(self, run: Run, views: Views) -> Job:
         draft = self._draft
-        source, constant = (x and views.get(x[0], x[2]) for x in (draft.source, draft.constant))
+        source: Any = views.get(draft.source[0], draft.source[2])
+        constant: Any = draft.constant and views.get(draft.constant[0], draft.constant[2])
         plan = self._plan if run.window is None else self._plan.window(run.window.bounds)
         recipe = rules.given, (plan,)
         return Job(recipe, run.target, source, constant, draft.counts, backend=run.backend)

@@ -43,12 +43,12 @@ class CustomKernel(Kernel):
         self.output = spec_of(self._adapter, spec.shape)
         super().__init__(name, inputs, attrs, backend)
 
-    def run(self, /, *placed: Any, **inputs: Any) -> Any:  # type: ignore[override]
+    def run(self, /, *placed: Any, **inputs: Any) -> Any:
         """As `Kernel.run`. After a positional `out` or `window`, that keyword names an input."""
         out, window = _placed(placed, inputs)
         return named(self.name, self._run, out, window, inputs, self.backend)
 
-    def bind(self, /, *placed: Any, **inputs: Any) -> Callable[[], Any]:  # type: ignore[override]
+    def bind(self, /, *placed: Any, **inputs: Any) -> Callable[[], Any]:
         """As `Kernel.bind`, with the arguments of `run`."""
         out, window = _placed(placed, inputs)
         return named(self.name, self._bind, out, window, inputs)

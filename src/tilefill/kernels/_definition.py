@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._api.arguments import MOST_NUMBERS, refuse_many
-from .._libraries.numpy import NumpyAdapter
 from .._plan import Plan, Shape
 from .._plan.rules import Recipe
 from .._run.adapter import Adapter
@@ -25,7 +24,8 @@ TENSOR, VECTOR, PAIRS, COUNTS = (), (1,), (2,), (0, 1)
 _INDEX_TYPES = np.dtype(np.int64), np.dtype(np.int32)
 
 
-# An input's key, or "" for a stored value that the kernel keeps, with its adapter and its tensor.
+# An input's key, adapter and tensor. A value that the kernel keeps has the key "", and is stored
+# in a NumPy array whatever its adapter.
 Operand = tuple[str, Adapter, Any]
 
 
@@ -98,9 +98,9 @@ def index_tensor(given: Any, name: str, ranks: Ranks) -> NDArray[Any]:
     # Most are small arrays of NumPy's or lists of Python's integers, which need no more reading.
     is_short = type(given) in (list, tuple) and len(given) <= MOST_NUMBERS
     values = np.asarray(given) if is_short and is_plain(given) else given
-    if type(values) is np.ndarray and values.dtype in _INDEX_TYPES:
-        if values.ndim in ranks and 0 < values.size <= MOST_NUMBERS:
-            return values
+    is_usual = type(values) is np.ndarray and values.dtype in _INDEX_TYPES
+    if is_usual and values.ndim in ranks and 0 < values.size <= MOST_NUMBERS:
+        return values
     if isinstance(given, TensorSpec):
         raise TypeError(f"{name} decides the output's shape; pass its values, not a TensorSpec")
     if ranks != COUNTS:
@@ -131,5 +131,5 @@ def data(inputs: Inputs, key: str = "input") -> Operand:
     return key, adapter, tensor
 
 
-def kept(stored: NDArray[Any]) -> Operand:
-    return "", NumpyAdapter(stored.dtype), stored
+def kept(adapter: Adapter, stored: NDArray[Any]) -> Operand:
+    return "", adapter, stored

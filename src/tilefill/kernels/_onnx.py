@@ -5,15 +5,17 @@ import math
 
 import numpy as np
 
+from .._libraries.numpy import NumpyAdapter
 from .._plan import Shape, rules
 from .._run.adapter import Adapter
-from ._definition import TENSOR, VECTOR, Definition, Inputs, Operand, Draft, data, kept, operand
+from ._definition import TENSOR, VECTOR, Definition, Draft, Inputs, Operand, data, kept, operand
 from ._operations import padding, tile
 from ._spec import TensorSpec
 from ._window import Bounds
 
 _MODES = ("constant", "reflect", "edge", "wrap")
-_DEFAULT_VALUE = kept(np.zeros((), np.float32))
+_FLOAT32 = NumpyAdapter(np.dtype(np.float32))
+_ZERO = kept(_FLOAT32, _FLOAT32.zero())
 
 
 def _require_one_element(given: Operand) -> None:
@@ -63,12 +65,12 @@ def _cropping_first(shape: Shape, widths: rules.Widths) -> tuple[tuple[Bounds, .
 def _padding(inputs: Inputs, adapter: Adapter) -> Operand:
     if adapter.dtype.kind in "OSUT":  # to ONNX these are one type
         if "constant_value" not in inputs:
-            return kept(adapter.cast(""))
+            return kept(adapter, adapter.cast(""))
         _, own, text = constant = operand(inputs, "constant_value")
         is_text = own.dtype.kind in "OSUT" and not isinstance(text, TensorSpec)
         if is_text and own.dtype != adapter.dtype:
             _require_one_element(constant)
-            return kept(adapter.cast(text.item()))
+            return kept(adapter, adapter.cast(text.item()))
     constant = padding(inputs, adapter)
     _require_one_element(constant)
     return constant
@@ -97,17 +99,16 @@ def _expand(inputs: Inputs, attrs: Inputs) -> Draft:
 def _constant_of_shape(inputs: Inputs, attrs: Inputs) -> Draft:
     recipe = rules.fill, (tuple(inputs["input"].tolist()),)
     if attrs.get("value") is None:
-        return Draft(recipe, _DEFAULT_VALUE[1], _DEFAULT_VALUE)
+        return Draft(recipe, _FLOAT32, _ZERO)
     _, adapter, tensor = value = operand(attrs, "value")
-    if isinstance(tensor, TensorSpec) or adapter.dtype.kind == "O":
+    if adapter.dtype.kind == "O" or isinstance(tensor, TensorSpec):
         given = type(attrs["value"]).__name__
-        raise TypeError(
-            f"value must be an array that holds one number, got a {given} that does not"
-        )
+        raise TypeError(f"value must be an array of one number, got this {given}; convert it")
     _require_one_element(value)
-    view = adapter.view(tensor)
-    stored = view if isinstance(view, np.ndarray) else adapter.cast(adapter.to_numpy(tensor))
-    return Draft(recipe, adapter, kept(stored.reshape(()).copy()))
+    stored = tensor if type(tensor) is np.ndarray else adapter.view(tensor)
+    if not isinstance(stored, np.ndarray):
+        stored = adapter.cast(adapter.to_numpy(tensor))
+    return Draft(recipe, adapter, kept(adapter, stored.squeeze().copy()))
 
 
 ONNX_OPERATIONS = {

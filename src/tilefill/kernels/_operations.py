@@ -16,14 +16,15 @@ from ._definition import (
     TENSOR,
     VECTOR,
     Definition,
+    Draft,
     Inputs,
     Operand,
-    Draft,
     data,
     kept,
     operand,
 )
 
+_VALUES = int, float, str, np.generic, numbers.Number  # the last is slow to test for
 _copied = making_room(np.ndarray.astype)
 
 
@@ -43,8 +44,7 @@ def _fill(inputs: Inputs, attrs: Inputs) -> Draft:
             f"the output's scale and zero point, {declared}, differ from the value's, {own}; "
             "Fill copies the stored value, so make them equal"
         )
-    if own:
-        _check_int16(adapter)
+    _check_int16(adapter)
     return Draft((rules.fill, (tuple(inputs["dims"].tolist()),)), adapter, value)
 
 
@@ -56,7 +56,7 @@ def _check_int16(adapter: Adapter) -> None:
 
 def _fill_from_attrs(inputs: Inputs, attrs: Inputs) -> Draft:
     value, dtype = attrs["value"], attrs.get("dtype")
-    if isinstance(value, bytes) or not isinstance(value, (str, numbers.Number, np.generic)):
+    if isinstance(value, bytes) or not isinstance(value, _VALUES):
         raise TypeError(f"value must be a number, a bool or a string, got {value!r}")
     if dtype is None:
         is_bool = isinstance(value, (bool, np.bool_))
@@ -67,21 +67,24 @@ def _fill_from_attrs(inputs: Inputs, attrs: Inputs) -> Draft:
     if adapter.dtype.shape:
         raise TypeError(f"dtype {adapter.dtype} has axes of its own; put them in shape")
     _check_int16(adapter)
-    shape = integers(attrs["shape"], "sizes")
-    return Draft((rules.fill, (shape,)), adapter, kept(adapter.cast(value)))
+    shape = attrs["shape"]
+    shape = integers(tuple(shape) if type(shape) is list else shape, "sizes")
+    return Draft((rules.fill, (shape,)), adapter, kept(adapter, adapter.cast(value)))
 
 
 def _zeros_like(inputs: Inputs, attrs: Inputs) -> Draft:
     _, adapter, model = data(inputs)
     recipe = rules.fill, (tuple(model.shape), "ZerosLike")
-    return Draft(recipe, adapter, kept(adapter.zero()))
+    return Draft(recipe, adapter, kept(adapter, adapter.zero()))
 
 
 def _ones_like(inputs: Inputs, attrs: Inputs) -> Draft:
     _, adapter, model = data(inputs)
     if adapter.dtype.kind in "SUT":
         raise TypeError("strings have no one; use Fill with the string that you want")
-    return Draft((rules.fill, (tuple(model.shape), "OnesLike")), adapter, kept(adapter.one()))
+    return Draft(
+        (rules.fill, (tuple(model.shape), "OnesLike")), adapter, kept(adapter, adapter.one())
+    )
 
 
 def tile(inputs: Inputs, attrs: Inputs, key: str = "multiples") -> Draft:
@@ -111,9 +114,9 @@ def _paddings(inputs: Inputs, rank: int) -> rules.Widths:
 def padding(inputs: Inputs, adapter: Adapter) -> Operand:
     """`constant_value`, whose shape is not looked at, for a source with that adapter."""
     if "constant_value" not in inputs:
-        return kept(adapter.zero())
+        return kept(adapter, adapter.zero())
     if type(inputs["constant_value"]) in (bool, int, float, complex, str):  # a real value
-        return kept(adapter.cast(inputs["constant_value"]))
+        return kept(adapter, adapter.cast(inputs["constant_value"]))
     _, own, _ = constant = operand(inputs, "constant_value")
     if not own.holds_same_elements(adapter):
         raise (ValueError if own.element == adapter.element else TypeError)(

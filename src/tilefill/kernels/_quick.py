@@ -83,9 +83,11 @@ def learn(setup: Setup, adapter: Adapter, tensor: Any) -> None:
 
 def run_once(draft: Draft, backend: str | None) -> Any:
     """The new output, or None. It needs no plan and no spec, which configuring is mostly about."""
-    adapter, padding = draft.adapter, draft.constant
-    source, constant = _opened(draft.source), padding and _opened(padding)
-    if source is None or (padding and constant is None):
+    adapter, source = draft.adapter, draft.source[2]
+    constant = None
+    if type(source) is not np.ndarray and (source := _opened(draft.source)) is None:
+        return None
+    if draft.constant and (constant := _opened(draft.constant)) is None:
         return None
     if draft.flattens or draft.crop:
         source = _reshaped(draft, source)

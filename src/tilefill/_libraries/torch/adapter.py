@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.autograd import forward_ad
-from torch.utils.dlpack import to_dlpack
 
 from ... import _tilefill_native as native
 from ..._plan import Shape
@@ -127,7 +126,7 @@ class TorchAdapter(Adapter):
         if self.device_type != "cpu":
             return [*super().watches(tensor), size]
         # While C++ holds a reference, as this capsule does, each look takes half the time.
-        return [(reader, tensor, to_dlpack(tensor)), size]
+        return [(reader, tensor, torch._C._to_dlpack(tensor)), size]
 
     def check_writable(self, tensor: torch.Tensor) -> None:
         if tensor.is_neg() or tensor.is_conj():
