@@ -11,7 +11,7 @@ demo: .venv/installed-demo
 	$(BIN)/python examples/demo.py
 
 # The tests that need no other array library, with fewer draws for each property.
-QUICK := batches conformance fast_path kernels lists placement planner properties quantized ragged registry structure values
+QUICK := back_ends batches bind conformance fast_path kernels lists placement planner properties quantized ragged registry structure values
 
 quick: .venv/tools-quick .venv/built
 	TILEFILL_TEST_EFFORT=0.25 $(BIN)/python -m pytest --quiet -m 'not (cuda or sycl or simulated)' $(QUICK:%=tests/test_%.py)

@@ -15,7 +15,6 @@ import numpy as np
 import tilefill
 from benchmarks.timing import Contender, Table, check_bytes, geometric_mean, race
 from benchmarks.workloads import noise
-from tilefill import kernels
 
 # Each takes a module, an array and its shape.
 Calls = Mapping[str, Callable[[Any, Any, tuple[int, ...]], Any]]
@@ -84,23 +83,16 @@ def _tensors() -> None:
     _table("torch", ours, theirs, torch, torch.from_numpy)
 
 
-def _others() -> None:
-    x, out = noise((8, 8), np.float32), np.empty((8, 8), np.float32)
-    tile = kernels.configure("Tile", {"input": x, "multiples": np.array([2, 2])})
-    fill = kernels.configure("Fill", {"dims": np.array([8, 8]), "value": np.float32(1.5)})
+def _zeros() -> None:
     table = Table("other small calls (µs)", "call", "tilefill", "NumPy", "x NumPy")
-    for name, (ours, theirs) in {
-        "zeros": (lambda: tilefill.zeros((8, 8)), lambda: np.zeros((8, 8))),
-        "configured Tile, run()": (tile.run, lambda: np.tile(x, (2, 2))),
-        "Fill run(out), to ndarray.fill": (lambda: fill.run(out), lambda: out.fill(1.5)),
-    }.items():
-        mine, other = race({"tilefill": ours, "NumPy": theirs}).values()
-        table.row(name, mine, other, other / mine)
+    calls = {"tilefill": lambda: tilefill.zeros((8, 8)), "NumPy": lambda: np.zeros((8, 8))}
+    mine, other = race(calls).values()
+    table.row("zeros", mine, other, other / mine)
 
 
 def run() -> None:
     _table("NumPy", ARRAY_CALLS, ARRAY_CALLS, np, np.asarray)
-    _others()
+    _zeros()
     _tensors()
     # An install compiles the bytecode, so compiling must not count towards the import's time.
     compileall.compile_dir(os.path.dirname(tilefill.__file__), quiet=1)

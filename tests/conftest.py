@@ -4,6 +4,7 @@ pytest.register_assert_rewrite("support")
 
 from support import engines  # noqa: E402
 
+from tilefill._libraries import lookup  # noqa: E402
 from tilefill._run import registry  # noqa: E402
 
 
@@ -29,5 +30,9 @@ def device(request):
 def restored_registry(monkeypatch):
     for name in ("_backends", "_kernels", "_set_up"):
         monkeypatch.setattr(registry, name, dict(getattr(registry, name)))
+    monkeypatch.setattr(registry, "DEVICE_TYPES", list(registry.DEVICE_TYPES))
     yield
+    for kind in lookup.registered:
+        lookup.by_type.pop(kind, None)
+    lookup.registered.clear()
     registry._changed()

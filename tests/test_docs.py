@@ -63,6 +63,7 @@ def test_examples_that_download(command, model, file, words):
     [
         ("demo.py", [], "demo.png"),
         ("runtime.py", [], "match NumPy"),
+        ("onnx_reference.py", [], "match the reference"),
         ("data_loader.py", ["--epochs", "1"], "images, 2 workers"),
     ],
 )

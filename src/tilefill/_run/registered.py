@@ -14,6 +14,7 @@ from .._plan.lowering import Strides
 from .._plan.maps import RAGGED, Plan
 from .._values.batch import Batch
 from .._values.counts import AnyCounts
+from .._values.views import stretched
 from .calls import BUILT_IN, VALUE_KERNELS, Call, built_in_for, call_kernel
 from .converting import converted_source
 from .job import Job
@@ -41,7 +42,9 @@ def as_launch(func: Callable[[Call], object], job: Job, strides: Strides, contex
             )
         inputs = {source_name: converted_source(source, conversion) if conversion else source}
         if constant is not None:
-            inputs["constant_value"] = constant
+            inputs["constant_value"] = (
+                stretched(constant, (len(shape), 2)) if plan.sided else constant
+            )
         if counts is not None:
             inputs["repeats"] = counts.values
         if plan.flat and isinstance(out, np.ndarray):

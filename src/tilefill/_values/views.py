@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
 from .._plan import Shape
-from .._plan.layout import extent
+from .._plan.layout import broadcast_strides, extent
 
 
 class DeviceArray(NamedTuple):
@@ -43,6 +43,12 @@ def window_of(view: View, bounds: tuple[tuple[int, int, int], ...]) -> View:
 def as_scalar(view: View) -> View:
     """For a view of one element."""
     return view.reshape(()) if isinstance(view, np.ndarray) else view._replace(shape=(), strides=())
+
+
+def stretched(view: View, shape: Shape) -> View:
+    if isinstance(view, np.ndarray):
+        return np.broadcast_to(view, shape)
+    return view._replace(shape=shape, strides=broadcast_strides(view.shape, view.strides, shape))
 
 
 def permuted(view: View, axes: Shape) -> View:
