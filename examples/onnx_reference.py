@@ -1,4 +1,4 @@
-"""Gives ONNX's reference evaluator our kernels, and runs a graph whose shapes change with each call.
+"""Gives ONNX's reference evaluator our kernels, and runs a graph on ever new shapes.
 
 With --piper, it also times those nodes in a real speech model, which it downloads (64 MB).
 """
@@ -7,6 +7,8 @@ import argparse
 import statistics
 import time
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import onnx
@@ -15,25 +17,34 @@ from onnx.reference.op_run import OpRun
 
 from tilefill import kernels
 
+Array = np.ndarray
+
 
 class Pad(OpRun):
-    def _run(self, data, pads, constant_value=None, axes=None, mode=None):
+    def _run(
+        self,
+        data: Array,
+        pads: Array,
+        constant_value: Any = None,
+        axes: Any = None,
+        mode: Any = None,
+    ) -> tuple[Array]:
         inputs = {"data": data, "pads": pads, "constant_value": constant_value, "axes": axes}
         return (kernels.run("onnx.Pad", inputs, {"mode": mode}),)
 
 
 class Expand(OpRun):
-    def _run(self, data, shape):
+    def _run(self, data: Array, shape: Array) -> tuple[Array]:
         return (kernels.run("onnx.Expand", {"input": data, "shape": shape}),)
 
 
 class Tile(OpRun):
-    def _run(self, data, repeats):
+    def _run(self, data: Array, repeats: Array) -> tuple[Array]:
         return (kernels.run("onnx.Tile", {"input": data, "repeats": repeats}),)
 
 
 class ConstantOfShape(OpRun):
-    def _run(self, shape, value=None):
+    def _run(self, shape: Array, value: Any = None) -> tuple[Array]:
         return (kernels.run("onnx.ConstantOfShape", {"input": shape}, {"value": value}),)
 
 
@@ -68,8 +79,8 @@ def time_nodes(evaluator: ReferenceEvaluator) -> Counter[str]:
     """Returns the seconds that runs go on to spend in each of our kinds of node."""
     spent: Counter[str] = Counter()
 
-    def timed(step, kind):
-        def run(*inputs, **attrs):
+    def timed(step: Callable[..., Any], kind: str) -> Callable[..., Any]:
+        def run(*inputs: Array, **attrs: Any) -> Any:
             start = time.perf_counter()
             outputs = step(*inputs, **attrs)
             spent[kind] += time.perf_counter() - start

@@ -67,7 +67,7 @@ def test_a_device_has_windows_specs_and_the_other_functions(toy):
     assert_same(filled.memory, np.full(2, 3, np.float32))
     assert_same(tilefill.full((2, 2), [1, 2], "u1", like=x).memory, np.uint8([[1, 2]] * 2))
     assert_same(tilefill.repeat(x, toy.put(np.array([2, 0])), 0).memory, X[[0, 0]])
-    assert_same(tilefill.pad_to(x, (1, 4)).memory, np.int16([[0, 1, 2, 0]]))
+    assert_same(tilefill.pad_to(x, (1, 4), truncate=True).memory, np.int16([[0, 1, 2, 0]]))
     assert_same(tilefill.tile(x, 1, out=x).memory, X)
     quantized = tilefill.pad(QuantizedArray(x, Quantization(1, 9)), 1)
     assert_same(quantized.data.memory, np.pad(X, 1, constant_values=9))

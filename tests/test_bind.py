@@ -217,7 +217,7 @@ def test_own_tensors_are_inputs_and_outs(own):
         lambda: tilefill.pad_batch(list(np.tile(x, (2, 2))), out=out),
         lambda: tilefill.fill(out, np.tile(x, (2, 2))),
     ]:
-        x += 1
+        x[...] += 1
         assert step() is out
         assert_same(memory, np.tile(x, (2, 2)))
     assert_same(kernel.run(), np.tile(x, (2, 2)))

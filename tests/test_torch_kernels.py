@@ -64,6 +64,8 @@ def test_lazy_signs_are_resolved():
 
 
 def test_refusals():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
     kernel = warmed(torch.ones(2))
     with torch.inference_mode():
         frozen = kernel.run(torch.zeros(4))
@@ -83,8 +85,8 @@ def test_refusals():
             kernel.run(**arguments)
     with torch.no_grad():
         assert kernel.run(input=torch.ones(2, requires_grad=True)).tolist() == [1] * 4
-    with torch.autograd.forward_ad.dual_level(), pytest.raises((TypeError, ValueError)):
-        kernel.run(input=torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
+    with pytest.raises(TypeError, match="outside any tracer"):
+        make_fx(lambda x: kernel.run(input=x))(torch.ones(2))
     with pytest.raises(TypeError, match="out holds"):
         warmed(quantized(torch.ones(2))).run(quantized(torch.ones(4), zero_point=4))
     with pytest.raises(TypeError, match="out holds"):

@@ -12,6 +12,7 @@ from .._plan import Plan, Shape, rules
 from .._plan.lowering import Strides, strides_of
 from .._values.batch import Batch
 from .._values.conversion import Conversion
+from .._values.views import stretched
 from . import Launch, Prepare, numpy
 
 
@@ -31,11 +32,11 @@ def prepare(plan: Plan, strides: Strides, prepare_copy: Prepare) -> Launch:
         return out
 
     def write(out: NDArray[Any], batch: Batch, constant: Any, conversion: Conversion) -> None:
-        padding = numpy.stretched(constant, out.shape)
+        padding = stretched(constant, out.shape)
         for first, some in zip(range(0, count, group), batch.groups(group), strict=True):
             is_real = copied(some.marks(np.array(True), tuple(range(len(slot)))))
-            stretched = numpy.stretched_factors(conversion, is_real.shape)
-            converted = conversion.apply(copied(some)[is_real], [f[is_real] for f in stretched])
+            factors = numpy.stretched_factors(conversion, is_real.shape)
+            converted = conversion.apply(copied(some)[is_real], [f[is_real] for f in factors])
             slots = numpy.as_bytes(out[first : first + group])
             slots[...] = numpy.as_bytes(padding[first : first + group])
             slots[is_real] = numpy.as_bytes(converted)

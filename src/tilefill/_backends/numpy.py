@@ -16,7 +16,7 @@ from .._tilefill_native import Counts
 from .._values.batch import Batch
 from .._values.conversion import Conversion
 from .._values.memory import making_room
-from .._values.views import sliced
+from .._values.views import sliced, stretched
 from . import Launch
 
 _MOST_RUNS = 8
@@ -76,9 +76,7 @@ def _write_borders(
 ) -> tuple[NDArray[Any], tuple[Axis, ...]]:
     """Peels the constant borders off, last axis first, and returns the interior."""
     axes = list(plan.axes)
-    values = (
-        np.broadcast_to(constant, (len(axes), 2)) if plan.sided else stretched(constant, out.shape)
-    )
+    values = stretched(constant, (len(axes), 2) if plan.sided else out.shape)
     for i in reversed(range(len(axes))):
         if axes[i].map is not CONSTANT:
             continue
@@ -89,11 +87,6 @@ def _write_borders(
         out, values = out[inside], values if plan.sided else values[inside]
         axes[i] = axes[i].window(first, end)
     return out, tuple(axes)
-
-
-def stretched(constant: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    trailing = constant.shape[max(constant.ndim - len(shape), 0) :]
-    return np.broadcast_to(constant.reshape(trailing), shape)
 
 
 def stretched_factors(conversion: Conversion, shape: tuple[int, ...]) -> list[NDArray[Any]]:

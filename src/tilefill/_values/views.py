@@ -45,9 +45,10 @@ def as_scalar(view: View) -> View:
     return view.reshape(()) if isinstance(view, np.ndarray) else view._replace(shape=(), strides=())
 
 
-def stretched(view: View, shape: Shape) -> View:
+def stretched(view: View, shape: Shape) -> Any:
+    """A value, broadcast over the trailing axes of `shape`."""
     if isinstance(view, np.ndarray):
-        return np.broadcast_to(view, shape)
+        return np.broadcast_to(view.reshape(view.shape[max(view.ndim - len(shape), 0) :]), shape)
     return view._replace(shape=shape, strides=broadcast_strides(view.shape, view.strides, shape))
 
 

@@ -21,13 +21,16 @@ from ._operations import OPERATIONS
 _KEPT = ("_configuration", "_device", "_runs_on")
 
 
+def _kept(state: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in state.items() if key[0] != "_" or key in _KEPT}
+
+
 def _reduce(kernel: Kernel) -> tuple[Any, ...]:
-    kept = [key for key in vars(kernel) if key[0] != "_" or key in _KEPT]
-    return object.__new__, (Kernel,), {key: vars(kernel)[key] for key in kept}
+    return object.__new__, (Kernel,), _kept(vars(kernel))
 
 
 def _restore(kernel: Kernel, state: dict[str, Any]) -> None:
-    vars(kernel).update(state)
+    vars(kernel).update(_kept(state))
     # A user's own operation may have one of ONNX's names, but runs on no other kernel.
     kind: Any = PlanKernel if kernel.name in OPERATIONS or "_runs_on" in state else CustomKernel
     kernel.__class__ = kind if type(kernel) is Kernel else type(kernel)
