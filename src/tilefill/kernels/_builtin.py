@@ -35,11 +35,14 @@ class PlanKernel(Kernel):
         definition = built_in(name, inputs, backend) or ONNX_OPERATIONS[name]
         self._definition = definition
         given, inputs = inputs, definition.read(inputs, attrs)
+        # The caller's arrays may change later, and a rule keeps those that it is given.
+        self._sizes = {key: inputs[key].copy() for key in definition.sizes if key in inputs}
+        attrs = {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in attrs.items()}
+        inputs |= self._sizes
         self._draft = draft = definition.rule(inputs, attrs)
         self._plan = plan = draft.plan
         self._adapter, self._runs_on = draft.adapter, plan.kernel
         self.output = spec_of(draft.adapter, plan.shape)
-        self._sizes = {key: inputs[key].copy() for key in definition.sizes if key in inputs}
         tensors = {key: inputs[key] for key in definition.tensors if key in inputs}
         if draft.constant and not draft.constant[0]:
             tensors.pop("constant_value", None)  # it was cast, once and for all
@@ -47,11 +50,9 @@ class PlanKernel(Kernel):
         super().__init__(name, tensors, attrs, backend)
         if not is_unpickled:
             self._consult_infer(given, attrs)
-        # As with the sizes, the caller's arrays and lists may change later.
-        attrs = {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in attrs.items()}
-        if "shape" in attrs:
+        if "shape" in attrs:  # which may be a list
             attrs["shape"] = self.output.shape
-        self._configuration = {**inputs, **self._sizes}, attrs
+        self._configuration = inputs, attrs
 
     def _consult_infer(self, inputs: Inputs, attrs: Inputs) -> None:
         kernel = registry.get(self.name, self.backend)

@@ -2,8 +2,10 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._libraries.numpy import NumpyAdapter
 from .._plan import Shape, rules
@@ -96,19 +98,27 @@ def _expand(inputs: Inputs, attrs: Inputs) -> Draft:
     return Draft((rules.expand, (tuple(sizes),)), adapter, source)
 
 
+def _stored(value: Operand) -> tuple[Adapter, NDArray[Any]]:
+    """A copy on the host of the one element."""
+    _, adapter, tensor = value
+    _require_one_element(value)
+    if isinstance(tensor, TensorSpec) or adapter.dtype.kind == "O":
+        given = type(tensor if isinstance(tensor, TensorSpec) else tensor.item()).__name__
+        raise TypeError(f"value must be an array of one number, not of a {given}; convert it")
+    view = adapter.view(tensor)
+    is_on_host = isinstance(view, np.ndarray)
+    return adapter, np.array(view if is_on_host else adapter.cast(adapter.to_numpy(tensor)))
+
+
 def _constant_of_shape(inputs: Inputs, attrs: Inputs) -> Draft:
     recipe = rules.fill, (tuple(inputs["input"].tolist()),)
-    if attrs.get("value") is None:
+    if (value := attrs.get("value")) is None:
         return Draft(recipe, _FLOAT32, _ZERO)
-    _, adapter, tensor = value = operand(attrs, "value")
-    if adapter.dtype.kind == "O" or isinstance(tensor, TensorSpec):
-        given = type(attrs["value"]).__name__
-        raise TypeError(f"value must be an array of one number, got this {given}; convert it")
-    _require_one_element(value)
-    stored = tensor if type(tensor) is np.ndarray else adapter.view(tensor)
-    if not isinstance(stored, np.ndarray):
-        stored = adapter.cast(adapter.to_numpy(tensor))
-    return Draft(recipe, adapter, kept(adapter, stored.squeeze().copy()))
+    if type(value) is np.ndarray and value.size == 1 and not value.dtype.hasobject:
+        adapter: Adapter = NumpyAdapter(value.dtype)
+    else:
+        adapter, value = _stored(operand(attrs, "value"))
+    return Draft(recipe, adapter, kept(adapter, value.squeeze()))
 
 
 ONNX_OPERATIONS = {

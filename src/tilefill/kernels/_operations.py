@@ -24,8 +24,8 @@ from ._definition import (
     operand,
 )
 
+_INT64 = np.dtype(np.int64)
 _VALUES = int, float, str, np.generic, numbers.Number  # the last is slow to test for
-_copied = making_room(np.ndarray.astype)
 
 
 def _require_scalar(given: Operand) -> None:
@@ -158,7 +158,8 @@ def _repeat(inputs: Inputs, attrs: Inputs) -> Draft:
     if repeats.size == 1:
         recipe, counts = (rules.repeat, ((repeats.item(),), (axis,))), None
     else:
-        counts = Counts(_copied(repeats, np.int64))
+        is_ready = repeats.dtype == _INT64 and repeats.flags.carray
+        counts = Counts(repeats if is_ready else making_room(repeats.astype)(_INT64, "C"))
         recipe = rules.repeat_by_counts, (axis, len(repeats), counts.total)
     return Draft(recipe, adapter, source, None, counts, flattens)
 

@@ -75,6 +75,9 @@ def set_up(
 
 def learn(setup: Setup, adapter: Adapter, tensor: Any) -> None:
     """From a tensor that has passed the checks."""
+    known = setup.openers.get(type(tensor))
+    if known and not known.unwrap:  # a wrapper may hold another library's array this time
+        return
     has_room = len(setup.openers) < 16  # a program may make classes without end
     is_alike = _is_on_host(adapter) and adapter.holds_same_elements(setup.adapter)
     if has_room and is_alike and (opener := adapter.opener(tensor)):
