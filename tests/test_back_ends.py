@@ -1,6 +1,7 @@
 """What the author of a back end can do: leave kernels out, bring a device, follow the manual."""
 
 import re
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -73,11 +74,31 @@ def test_a_device_has_windows_specs_and_the_other_functions(toy):
     assert_same(quantized.data.memory, np.pad(X, 1, constant_values=9))
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"side": "left", "value": 7}, {"shape": (2, 2), "truncate": True}]
+)
+def test_the_manuals_device_pads_batches(toy, options):
+    items = [X, X.T, X[:0], X[:1, :2]]
+    expected = tilefill.pad_batch(items, return_mask=True, **options)
+    results = tilefill.pad_batch(list(map(toy.put, items)), return_mask=True, **options)
+    for result, wanted in zip(results, expected, strict=True):
+        assert_same(result.memory, wanted)
+    out = toy.put(expected[0] * 0)
+    assert_same(tilefill.pad_batch(items, out=out, **options).memory, expected[0])
+
+
+def test_an_onnx_name_on_another_device_or_a_dead_back_end_leaves_ours(toy):
+    kernels.register_backend("dead", lambda: 1 / 0, priority=30)
+    for backend in ("toy", "dead", "by name"):
+        kernels.register("onnx.Tile", backend, lambda call: None)
+    assert_same(kernels.run("onnx.Tile", {"input": X, "repeats": [2, 1]}), np.tile(X, (2, 1)))
+
+
 def test_what_a_device_cannot_do_raises(toy):
     x = toy.put(X)
     for call, message in [
         (lambda: tilefill.copy(x, np.float32), "make it on the host"),
-        (lambda: tilefill.pad_batch([x, x]), "no kernel 'PadBatch'"),
+        (lambda: tilefill.pack([x, x]), "make it on the host"),
         (lambda: tilefill.tile(x, 1, out=X.copy()), "move one of them"),
         (lambda: kernels.run("ZerosLike", {"input": X}, backend="toy"), "serves toy arrays"),
     ]:
@@ -166,7 +187,9 @@ def test_infer_on_a_built_in_name_may_refuse_but_not_disagree(call):
             call("ZerosLike", {"input": x})
 
 
-@pytest.mark.parametrize("given", [[X[0], X[1]], (X[0], X[1]), [[0, 1, 2], X[1]], [[X[0, 0, ...]]]])
+@pytest.mark.parametrize(
+    "given", [[X[0], X[1]], (X[0], X[1]), [[0, 1, 2], X[1]], [[X[0, 0, ...]]], deque(X)]
+)
 def test_a_list_of_tensors_is_not_stacked(given):
     kernels.register("Seven", "cpu", sevens)
     kernel = kernels.configure("Seven", {"x": X})

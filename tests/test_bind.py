@@ -99,13 +99,10 @@ def test_an_input_may_overlap_out():
 
 
 def test_it_keeps_its_tensors_alive_and_no_longer():
-    class Holder(bytearray):
-        pass
-
-    x, out = np.ones(2, np.uint8), Holder(4)
-    out.step = kernels.configure("Tile", {"input": x, "multiples": [2]}).bind(out)
-    step, alive = out.step, [weakref.ref(x), weakref.ref(out)]
-    del x, out.step, out
+    x, out = np.ones(2, np.uint8), np.zeros(4, np.uint8)
+    step = kernels.configure("Tile", {"input": x, "multiples": [2]}).bind(out)
+    alive = [weakref.ref(x), weakref.ref(out)]
+    del x, out
     gc.collect()
     assert list(step()) == [1] * 4
     del step
@@ -237,12 +234,17 @@ def test_memory_that_is_not_lent_for_writing_is_refused():
         kernel.run(Copied())
 
 
-def test_a_bound_buffer_cannot_be_resized():
-    out = array.array("f", [0, 0])
-    step = kernels.configure("Fill", {}, {"shape": [2], "value": 1}).bind(out)
-    with pytest.raises(BufferError):
-        out.extend([0] * 100)
+def test_a_bound_kernel_follows_memory_that_is_only_lent():
+    x, out = Exported(X.copy()), Exported(TILED.copy())
+    step = tile_kernel(x).bind(out)
+    x.memory, out.memory = X + 1, np.zeros_like(TILED)
+    assert_same(step().memory, TILED + 1)
+    buffer = array.array("f", [0, 0])
+    step = kernels.configure("Fill", {}, {"shape": [2], "value": 1}).bind(buffer)
     assert list(step()) == [1, 1]
+    buffer.extend([0] * 100)
+    with pytest.raises(ValueError, match=r"^Fill: out has shape"):
+        step()
 
 
 def test_the_values_of_onnxruntime():

@@ -174,8 +174,16 @@ def test_none_leaves_an_input_out_and_a_quantized_tensor_pads_with_its_zero():
         assert kernel.run(**inputs).data.tolist() == [3, 5]
 
 
-def test_a_configured_value_is_kept():
-    value = np.ones(1)
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_an_empty_output_may_extend_an_empty_axis(mode):
+    for x, pads in [(X[:, :0], [3, 0, -3, 0]), (X[:0], [1, -3, 1, 0])]:
+        for result in every_way("Pad", {"data": x, "pads": pads}, {"mode": mode}):
+            assert result.shape == (2, 0)
+
+
+@pytest.mark.parametrize("kind", [np.array, list])
+def test_a_configured_value_is_kept(kind):
+    value = kind([1.0])
     kernel = kernels.configure("onnx.ConstantOfShape", {"input": [2]}, {"value": value})
     value[0] = 5
     assert kernel.run().tolist() == pickle.loads(pickle.dumps(kernel)).run().tolist() == [1, 1]

@@ -1,5 +1,6 @@
 """Configured kernels on tensors, whose fast path must refuse what the general one does."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -89,8 +90,25 @@ def test_refusals():
         make_fx(lambda x: kernel.run(input=x))(torch.ones(2))
     with pytest.raises(TypeError, match="out holds"):
         warmed(quantized(torch.ones(2))).run(quantized(torch.ones(4), zero_point=4))
+
+
+def test_the_bits_of_a_type_that_numpy_lacks_are_not_that_type():
+    kernel = warmed(torch.ones(2).bfloat16())
+    for _ in range(2):
+        assert kernel.run(np.zeros(4, ml_dtypes.bfloat16)).tolist() == [1] * 4
     with pytest.raises(TypeError, match="out holds"):
-        warmed(torch.ones(2).bfloat16()).run(np.zeros(4, np.uint16))
+        kernel.run(np.zeros(4, np.uint16))
+
+
+@pytest.mark.parametrize(
+    "change", [torch.Tensor.t_, lambda x: x.copy_(quantized(torch.ones(2, 2), 4))]
+)
+def test_a_bound_quantized_tensor_is_watched_for_its_strides_and_zero_point(change):
+    x = quantized(torch.ones(2, 2))
+    step = kernels.configure("Tile", {"input": x, "multiples": [1, 1]}).bind(x.clone())
+    change(x)
+    with pytest.raises(ValueError, match="bind again"):
+        step()
 
 
 @pytest.mark.parametrize("wrap", [torch.clone, quantized])

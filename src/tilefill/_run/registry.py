@@ -120,14 +120,11 @@ def get(name: str, backend: str) -> Registration | None:
     return _kernels.get((name, backend))
 
 
-def offers(name: str, backend: str | None) -> bool:
-    """Whether a call that asks for `backend`, or for none, could find a kernel of this name."""
-    if backend := backend or selected.get():
-        return (name, backend) in _kernels
+def is_registered(name: str) -> bool:
+    """Whether any back end has a kernel of this name."""
     cell: list[bool] = cell_for(name)
     if not cell:
-        ranked = [each for each in list(_backends.values()) if each.priority != BY_NAME_ONLY]
-        cell.append(any(get(name, each.name) for each in ranked))
+        cell.append(any(get(name, backend) for backend in list(_backends)))
     return cell[0]
 
 

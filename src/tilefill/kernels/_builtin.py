@@ -15,6 +15,7 @@ from .._tilefill_native import Program
 from .._values.memory import making_room
 from .._values.views import View, as_scalar, window_of
 from . import _quick
+from ._custom import can_be_found
 from ._definition import Definition, Inputs, index_tensor
 from ._kernel import Kernel, Run, Tensors, Views
 from ._onnx import ONNX_OPERATIONS
@@ -25,14 +26,19 @@ from ._spec import spec_of
 def built_in(name: str, inputs: Inputs, backend: str | None) -> Definition | None:
     """An operation that someone registered under one of ONNX's names stays theirs."""
     if name in ONNX_OPERATIONS:
-        return None if registry.offers(name, backend) else ONNX_OPERATIONS[name]
-    return FILL_FROM_ATTRS if not inputs and name == "Fill" else OPERATIONS.get(name)
+        is_theirs = registry.is_registered(name) and can_be_found(name, inputs, backend)
+        return None if is_theirs else ONNX_OPERATIONS[name]
+    return _strict(name, inputs) if name in OPERATIONS else None
+
+
+def _strict(name: str, inputs: Inputs) -> Definition:
+    return FILL_FROM_ATTRS if not inputs and name == "Fill" else OPERATIONS[name]
 
 
 class PlanKernel(Kernel):
     @making_room
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
-        definition = built_in(name, inputs, backend) or ONNX_OPERATIONS[name]
+        definition = ONNX_OPERATIONS.get(name) or _strict(name, inputs)
         self._definition = definition
         given, inputs = inputs, definition.read(inputs, attrs)
         # The caller's arrays may change later, and a rule keeps those that it is given.

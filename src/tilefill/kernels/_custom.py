@@ -1,6 +1,6 @@
 """Operations that users register, as configured kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,21 +21,18 @@ from ._spec import TensorSpec, adapt_input, spec_of
 
 class CustomKernel(Kernel):
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
-        backend, spec, like, device = backend or registry.selected.get(), None, None, None
+        backend, spec, like = backend or registry.selected.get(), None, None
         is_unpickled = hasattr(self, "output")
         if not is_unpickled:
             _refuse_lists_of_tensors(inputs)
         if inputs:
             first, tensor = adapt_input(next(iter(inputs.values())))
             spec = spec_of(first, tensor.shape)
-            if not isinstance(tensor, TensorSpec):
-                like, device = tensor, first.device_type
+            like = None if isinstance(tensor, TensorSpec) else tensor
         if is_unpickled:
             spec = self.output
-        else:
-            device = device or registry.started(backend or "cpu").device
-            _, kernel = registry.find(name, backend, device)
-            spec = kernel.infer(inputs, attrs) if kernel.infer else spec
+        elif infer := _find(name, inputs, backend).infer:
+            spec = infer(inputs, attrs)
         if not isinstance(spec, TensorSpec):
             advice = "register the kernel with an infer= that returns a TensorSpec"
             raise TypeError(f"the output's spec is unknown; {advice}")
@@ -71,6 +68,26 @@ class CustomKernel(Kernel):
         call_kernel(kernel.func, call)
 
 
+def can_be_found(name: str, inputs: Inputs, backend: str | None) -> bool:
+    """Whether a back end that would serve this call has a kernel of this name."""
+    try:
+        _find(name, inputs, backend or registry.selected.get())
+    except ValueError:
+        return False
+    return True
+
+
+def _find(name: str, inputs: Inputs, backend: str | None) -> registry.Registration:
+    first = next(iter(inputs.values()), None)
+    is_placed = bool(inputs) and not isinstance(first, TensorSpec)
+    device = (
+        adapt_input(first)[0].device_type
+        if is_placed
+        else registry.started(backend or "cpu").device
+    )
+    return registry.find(name, backend, device)[1]
+
+
 def _placed(placed: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
     """`out` and `window`. Those that were not placed are taken out of the keywords."""
     if len(placed) > 2:
@@ -89,7 +106,8 @@ def _refuse_lists_of_tensors(inputs: Inputs) -> None:
 
 
 def _holds_tensors(row: Any, depth: int = 0) -> bool:
-    if not (isinstance(row, (list, tuple)) and row and depth < MAX_AXES):
+    is_row = isinstance(row, Sequence) and not (isinstance(row, (str, bytes)) or is_array(row))
+    if not (is_row and row and depth < MAX_AXES):
         return False
     samples = {type(entry): entry for entry in row if not isinstance(entry, np.generic)}.values()
     is_tensor = (isinstance(x, TensorSpec) or is_library_array(x) or is_array(x) for x in samples)

@@ -22,7 +22,8 @@ from ._window import Window
 
 Tensors = Mapping[str, tuple[Adapter, Any]]
 Views = Mapping[str, View]
-_IMMUTABLE = (int, float, complex, str, bytes, np.number, np.bool_)
+# These are read through a new array, but cannot change behind it.
+_STEADY = (int, float, complex, str, bytes, np.number, np.bool_, np.ndarray)
 
 
 class Run(NamedTuple):
@@ -85,7 +86,7 @@ class Kernel:
         """Makes the checks of `run` now, and returns a function of no arguments that does the rest.
 
         Each call reads what the inputs hold then, writes `out` and returns it. The function keeps
-        its tensors alive, and raises ValueError if one of them has been resized.
+        its tensors alive, and raises ValueError if one of them no longer fits.
 
         >>> out = np.zeros(3, np.float32)
         >>> step = configure("Fill", {}, {"shape": [3], "value": 7}).bind(out, Window([(1, 3)]))
@@ -124,16 +125,19 @@ class Kernel:
         views = self._views(run)
         if window is not None and 0 in window.shape:
             return lambda: out
+        # Nothing would tell us if memory that an object only lent has moved, and a copy goes stale.
+        given, again = {**self._inputs, **inputs}, self._views(run)
+        is_steady = array is out and all(
+            (tensors[key][1] is given[key] or isinstance(given[key], _STEADY))
+            and address_of(view) == address_of(again[key])
+            for key, view in views.items()
+        )
+        if not is_steady:
+            return partial(self.run, out, window, **inputs)
         prepare = partial(named, self.name, self._writer, run, views, part)
         bound = Bound(out, never_traced(prepare), target.marker(array))
-        # What is read as a copy, as a list is, lies elsewhere the second time.
-        again = self._views(run._replace(tensors=self._tensors(inputs)))
-        for key, view in views.items():
-            is_steady = isinstance(inputs.get(key, self._inputs[key]), _IMMUTABLE)
-            if not is_steady and address_of(view) != address_of(again[key]):
-                return self._guarded(partial(self._run, out, window, inputs, self.backend))
         for key, (adapter, tensor) in [("out", (target, array)), *((k, tensors[k]) for k in views)]:
-            problem = f"{self.name}: {key} was resized or moved after bind; bind again"
+            problem = f"{self.name}: {key} was resized or otherwise changed after bind; bind again"
             for watched in adapter.watches(tensor):
                 bound.watch(watched, problem)
         return bound.run

@@ -81,6 +81,8 @@ def _padding(inputs: Inputs, adapter: Adapter) -> Operand:
 def _pad(inputs: Inputs, attrs: Inputs) -> Draft:
     _, adapter, x = source = data(inputs, "data")
     mode, crop, widths = _mode(attrs), None, _widths(inputs, len(x.shape))
+    if 0 in [n + before + after for n, (before, after) in zip(x.shape, widths, strict=True)]:
+        mode = "constant"  # with nothing to write, even an empty axis can be extended
     if widths and min(map(min, widths)) < 0:
         crop, widths = _cropping_first(x.shape, widths)
     constant = _padding(inputs, adapter) if mode == "constant" else None

@@ -26,7 +26,12 @@ def _kept(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _reduce(kernel: Kernel) -> tuple[Any, ...]:
-    return object.__new__, (Kernel,), _kept(vars(kernel))
+    state = _kept(vars(kernel))
+    if isinstance(kernel, PlanKernel) and kernel.name == "onnx.ConstantOfShape":
+        _, adapter, stored = kernel._draft.source  # the caller's value may have changed since
+        value = create(copy_job(stored, adapter))
+        state["_configuration"] = kernel._configuration[0], {"value": value}
+    return object.__new__, (Kernel,), state
 
 
 def _restore(kernel: Kernel, state: dict[str, Any]) -> None:

@@ -42,7 +42,7 @@ class Setup(NamedTuple):
     reshape: Callable[[NDArray[Any]], NDArray[Any] | None] | None
     openers: dict[type, Opener]  # for the types that the general path has accepted
     home: Opener | None  # for a new output otherwise
-    programs: dict[bytes, Program]  # those of the latest layouts and windows
+    programs: dict[bytes, Program]  # for some of the layouts and windows that runs have had
     adapter: Adapter  # of the output
 
 
@@ -80,6 +80,7 @@ def learn(setup: Setup, adapter: Adapter, tensor: Any) -> None:
         return
     has_room = len(setup.openers) < 16  # a program may make classes without end
     is_alike = _is_on_host(adapter) and adapter.holds_same_elements(setup.adapter)
+    is_alike = is_alike and adapter.dtype == setup.dtype  # two libraries may store them differently
     if has_room and is_alike and (opener := adapter.opener(tensor)):
         setup.openers[type(tensor)] = opener
 

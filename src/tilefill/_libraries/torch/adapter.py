@@ -289,7 +289,8 @@ class QuantizedTorchAdapter(TorchAdapter):
         return read
 
     def watches(self, tensor: torch.Tensor) -> list[Any]:
-        return [tensor.data_ptr, tensor.numel, tensor.untyped_storage().nbytes]
+        place = [tensor.data_ptr, tensor.size, tensor.stride, tensor.untyped_storage().nbytes]
+        return [*place, tensor.q_scale, tensor.q_zero_point]  # which copy_ replaces
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         tensor = torch._empty_affine_quantized(
