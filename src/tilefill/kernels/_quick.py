@@ -79,14 +79,14 @@ def learn(setup: Setup, adapter: Adapter, tensor: Any) -> None:
     if known and not known.unwrap:  # a wrapper may hold another library's array this time
         return
     has_room = len(setup.openers) < 16  # a program may make classes without end
-    is_alike = _is_on_host(adapter) and adapter.holds_same_elements(setup.adapter)
-    is_alike = is_alike and adapter.dtype == setup.dtype  # two libraries may store them differently
-    if has_room and is_alike and (opener := adapter.opener(tensor)):
+    # Two libraries may store the same elements in different dtypes.
+    is_alike = adapter.holds_same_elements(setup.adapter) and adapter.dtype == setup.dtype
+    if has_room and is_alike and _is_on_host(adapter) and (opener := adapter.opener(tensor)):
         setup.openers[type(tensor)] = opener
 
 
 def run_once(draft: Draft, backend: str | None) -> Any:
-    """The new output, or None. It needs no plan and no spec, which configuring is mostly about."""
+    """The new output, or None. It makes no plan and no spec, as configuring must."""
     adapter, source = draft.adapter, draft.source[2]
     constant = None
     if type(source) is not np.ndarray and (source := _opened(draft.source)) is None:

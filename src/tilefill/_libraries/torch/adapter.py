@@ -289,7 +289,7 @@ class QuantizedTorchAdapter(TorchAdapter):
         return read
 
     def watches(self, tensor: torch.Tensor) -> list[Any]:
-        place = [tensor.data_ptr, tensor.size, tensor.stride, tensor.untyped_storage().nbytes]
+        place = [tensor.data_ptr, tensor.numel, tensor.stride, tensor.untyped_storage().nbytes]
         return [*place, tensor.q_scale, tensor.q_zero_point]  # which copy_ replaces
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
