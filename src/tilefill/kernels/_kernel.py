@@ -87,11 +87,6 @@ class Kernel:
 
         Each call reads what the inputs hold then, writes `out` and returns it. The function keeps
         its tensors alive, and raises ValueError if one of them no longer fits.
-
-        >>> out = np.zeros(3, np.float32)
-        >>> step = configure("Fill", {}, {"shape": [3], "value": 7}).bind(out, Window([(1, 3)]))
-        >>> step().tolist()
-        [0.0, 7.0, 7.0]
         """
         return named(self.name, self._bind, out, window, inputs)
 
