@@ -1,14 +1,13 @@
 """What each way to run a kernel costs, on tensors so small that this is all there is."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from benchmarks.small import COUNTS, NEW_SHAPES
-from benchmarks.timing import Contender, Table, check_bytes, race
+from benchmarks.small import COUNTS, NEW_SHAPES, in_turn
+from benchmarks.timing import Table, check_bytes, race
 from benchmarks.workloads import noise
 from tilefill import Quantization, QuantizedArray, kernels
 
@@ -43,19 +42,14 @@ SINGLE_RUNS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
 }
 
 
-def _in_turn(calls: list[Contender]) -> Contender:
-    turns = itertools.cycle(calls)
-    return lambda: next(turns)()
-
-
 def _single_runs() -> None:
     table = Table("kernels.run on ever new shapes (µs)", "kernel", "tilefill", "NumPy", "more")
     arrays = [noise(shape, np.float32) for shape in NEW_SHAPES]
     for name, arguments in SINGLE_RUNS.items():
         pairs = list(map(arguments, arrays))
         contenders = {
-            "tilefill": _in_turn([functools.partial(kernels.run, name, *x) for x, _ in pairs]),
-            "NumPy": _in_turn([functools.partial(*call) for _, call in pairs]),
+            "tilefill": in_turn([functools.partial(kernels.run, name, *x) for x, _ in pairs]),
+            "NumPy": in_turn([functools.partial(*call) for _, call in pairs]),
         }
         check_bytes(contenders)
         mine, other = race(contenders, rounds=15, seconds=0.04).values()

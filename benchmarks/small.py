@@ -7,7 +7,7 @@ import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,14 @@ ARRAY_CALLS: Calls = {
 }
 
 
+def in_turn(calls: Iterable[Contender]) -> Contender:
+    turns = itertools.cycle(calls)
+    return lambda: next(turns)()
+
+
 def _contender(call: Callable[..., Any], module: Any, arrays: list[Any]) -> Contender:
     calls = [functools.partial(call, module, x, tuple(x.shape)) for x in arrays]
-    return calls[0] if len(calls) == 1 else lambda turns=itertools.cycle(calls): next(turns)()  # noqa: B008
+    return calls[0] if len(calls) == 1 else in_turn(calls)
 
 
 def _table(peer: str, ours: Calls, theirs: Calls, module: Any, wrap: Callable[[Any], Any]) -> None:

@@ -25,9 +25,6 @@ class NumpyAdapter(Adapter):
             return None  # the NULs that end a string would be dropped
         return Opener(np.asarray if isinstance(sample, np.generic) else as_array, lent_memory)
 
-    def watches(self, array: Any) -> list[Any]:
-        return [array]
-
     def check_writable(self, array: NDArray[Any]) -> None:
         if not array.flags.writeable:
             raise ValueError("out is read-only; pass a writable array")

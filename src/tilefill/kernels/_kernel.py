@@ -129,8 +129,8 @@ class Kernel:
         )
         if not is_steady:
             return partial(self.run, out, window, **inputs)
-        prepare = partial(named, self.name, self._writer, run, views, part)
-        bound = Bound(out, never_traced(prepare), target.marker(array))
+        prepare = self._guarded(partial(self._writer, run, views, part))
+        bound = Bound(out, prepare, target.marker(array))
         for key, (adapter, tensor) in [("out", (target, array)), *((k, tensors[k]) for k in views)]:
             problem = f"{self.name}: {key} was resized or otherwise changed after bind; bind again"
             for watched in adapter.watches(tensor):
