@@ -92,6 +92,32 @@ def test_refusals():
         warmed(quantized(torch.ones(2))).run(quantized(torch.ones(4), zero_point=4))
 
 
+def test_a_tangent_is_never_dropped():
+    from torch.autograd import forward_ad
+
+    x = torch.ones(2)
+    kernel = warmed(x)
+
+    class Tiled(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: kernel.run(input=x))
+        jvp = staticmethod(lambda _, tangent: kernel.run(input=tangent))
+
+    with forward_ad.dual_level():
+        dual, out = forward_ad.make_dual(x, x * 2), torch.zeros(4)
+        for call in [
+            lambda: kernel.run(input=dual),
+            lambda: kernel.run(dual.repeat(2)),
+            lambda: kernel.bind(out, input=dual),
+            lambda: kernels.run("onnx.Tile", {"input": dual, "repeats": [2]}),
+            lambda: kernels.run("Fill", {"dims": [2], "value": dual[0]}),
+            lambda: kernels.run("Repeat", {"input": dual, "repeats": 2}, {"axis": None}),
+        ]:
+            with pytest.raises(ValueError, match="forward-mode gradient"):
+                call()
+        assert kernel.run().tolist() == kernel.run(out, input=dual.detach()).tolist() == [1] * 4
+        assert forward_ad.unpack_dual(Tiled.apply(dual)).tangent.tolist() == [2] * 4
+
+
 def test_the_bits_of_a_type_that_numpy_lacks_are_not_that_type():
     kernel = warmed(torch.ones(2).bfloat16())
     for _ in range(2):

@@ -127,6 +127,10 @@ class Adapter:
     def needs_gradient(self, array: Any) -> bool:
         return False
 
+    def has_tangent(self, array: Any) -> bool:
+        """Of forward-mode differentiation, under which every array is opaque."""
+        return False
+
     def record(self, job: Job, out: Target | None) -> Any:
         """Takes the place of `execute` for arrays that are lazy or opaque, or need a gradient."""
         raise NotImplementedError

@@ -153,8 +153,7 @@ class Kernel:
         target, array = adapt_target(out)
         check_target(target, self._adapter, any_device=True)
         check_out_shape(tuple(array.shape), self.output.shape)
-        _refuse_gradient(target, array, "out")
-        view = target.view(array)
+        view = _view_without_gradient(target, array, "out")
         if not self._may_overlap_itself():
             check_out_strides(view)
         return target, array, view if window is None else window_of(view, window.bounds)
@@ -193,12 +192,12 @@ class Kernel:
         adapter, tensor = run.tensors[key]
         if isinstance(tensor, TensorSpec):
             raise ValueError(f"{key} was configured from a TensorSpec; pass it as run({key}=...)")
-        _refuse_gradient(adapter, tensor, key)
         is_host_scalar = adapter.device_type == "cpu" and (is_scalar or not len(tensor.shape))
         if adapter.device != run.target.device and not is_host_scalar:
             problem = f"{key} is on {adapter.device} but the output is on {run.target.device}"
             raise ValueError(f"{problem}; move one of them")
-        return adapter.view(adapter.flatten(tensor) if flattened else tensor)
+        tensor = adapter.flatten(tensor) if flattened else tensor
+        return _view_without_gradient(adapter, tensor, key)
 
     def _device_for(self, backend: str | None, tensors: Iterable[Any]) -> str:
         """If all `tensors` are specs, nothing says where the output lives, so `backend` may."""
@@ -237,9 +236,16 @@ def _adapted(inputs: Inputs) -> dict[str, tuple[Adapter, Any]]:
     return {key: adapt_input(tensor) for key, tensor in inputs.items()}
 
 
-def _refuse_gradient(adapter: Adapter, tensor: Any, key: str) -> None:
+def _view_without_gradient(adapter: Adapter, tensor: Any, key: str) -> View:
     if adapter.needs_gradient(tensor):
         raise ValueError(
             f"{key} requires a gradient, which kernels do not record; "
             "use the array functions, or turn gradients off"
         )
+    view = adapter.view(tensor)  # first, as only a tensor with memory can be asked for its tangent
+    if adapter.has_tangent(tensor):
+        raise ValueError(
+            f"{key} has a forward-mode gradient, which kernels do not carry; "
+            "use the array functions, or detach it"
+        )
+    return view

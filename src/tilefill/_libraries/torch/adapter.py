@@ -112,7 +112,7 @@ class TorchAdapter(Adapter):
                 *refusals,
                 (torch.Tensor.is_inference, torch.is_inference_mode_enabled),
             ),
-            is_shut=is_traced,
+            is_shut=is_watched,
             mark_written=_increment_version,
             allocate=self.allocate,
         )

@@ -60,6 +60,9 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
             )
         return super().view(tensor)
 
+    def has_tangent(self, tensor: Tensor) -> bool:
+        return forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
+
     def strides(self, tensor: Tensor) -> Shape:
         return tensor.stride()
 
@@ -175,7 +178,7 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
             return result
         target, array = out
         if not isinstance(array, Tensor):
-            if result.requires_grad or forward_ad.unpack_dual(result).tangent is not None:  # type: ignore[no-untyped-call]
+            if result.requires_grad or self.has_tangent(result):
                 raise TypeError("a gradient cannot flow into a NumPy out; pass a tensor")
             return execute(copy_job(self.view(result), target), out)
         check_out_shape(tuple(array.shape), tuple(result.shape))
