@@ -1,6 +1,8 @@
 // Also uses F16C, which every processor with AVX2 has.
 #include <immintrin.h>
 
+#include <cfloat>
+
 #include "convert/row_kernels.h"
 
 namespace tilefill {
@@ -124,7 +126,12 @@ struct Avx2Floats {
     const __m256i bits = _mm256_castps_si256(reals);
     const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), all(1));
     __m256i rounded = _mm256_add_epi32(_mm256_add_epi32(bits, all(0x7fff)), odd);
-    if (_mm256_movemask_ps(nans(reals))) {
+    const Reals sizes = _mm256_and_ps(reals, _mm256_castsi256_ps(all(INT32_MAX)));
+    const Reals unusual = _mm256_cmp_ps(sizes, splat(kBeyondBfloat), _CMP_NLT_UQ);
+    if (_mm256_movemask_ps(unusual)) {
+      const Reals finite = _mm256_cmp_ps(sizes, splat(FLT_MAX), _CMP_LE_OQ);
+      // Not `flag_overflow`: for the sake of a call, the loop would keep its vectors in memory.
+      if (!_mm256_testz_ps(unusual, finite)) _mm_setcsr(_mm_getcsr() | _MM_EXCEPT_OVERFLOW);
       const __m256i nan = _mm256_or_si256(_mm256_and_si256(bits, all(INT32_MIN)), all(0x7fc00000));
       rounded = _mm256_blendv_epi8(rounded, nan, _mm256_castps_si256(nans(reals)));
     }

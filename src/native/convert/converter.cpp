@@ -60,10 +60,9 @@ void Converter::write(const Block& b, const Factors& factors) {
         {b.out, b.source, 1, b.columns, 0, 0, 0, stream_, nullptr, 0, 0, false, false});
   }
   const Staged staged = stages_for(b, factors);
-  if (b.rows * b.columns <= kStageBytes / 8) return write_tile(b, factors, staged);  // of any type
   const Size widest = std::max({staged.source * source_size_, staged.out * b.unit,
                                 (staged.factors || pass_count_ > 1) * factor_size_});
-  if (widest == 0) return write_tile(b, factors, staged);
+  if (b.rows * b.columns * widest <= kStageBytes) return write_tile(b, factors, staged);
 
   // A tile is as wide as a stage allows, unless the source runs down the columns: then it has rows
   // enough to use the source's cache lines whole.
@@ -82,7 +81,7 @@ void Converter::write(const Block& b, const Factors& factors) {
       tile.columns = std::min(columns, b.columns - left);
       Factors own = factors;
       own.first += top * factors.pitch + left * factors.step;
-      write_tile(tile, own, stages_for(tile, own));
+      write(tile, own);  // a narrow tile may need more stages than its block, and so be cut again
     }
   }
 }
@@ -99,23 +98,23 @@ void Converter::write_tile(const Block& tile, const Factors& factors, Staged sta
   strip.source_pitch = tile.source_pitch;
   strip.source_step = tile.source_step;
   if (staged.source) {
-    std::memset(stages_[0], 0, kShortestStrip * sizeof(double));  // a tile may not fill a strip
-    strip.source = stages_[0];
+    std::memset(scratch_.numbers[0], 0, kShortestStrip * sizeof(double));  // a tile may not fill a strip
+    strip.source = scratch_.numbers[0];
     strip.source_pitch = columns * source_size_;
-    kernels_.write_block({stages_[0], tile.source, rows, strip.source_pitch, tile.source_pitch,
+    kernels_.write_block({scratch_.numbers[0], tile.source, rows, strip.source_pitch, tile.source_pitch,
                           columns, source_size_, tile.source_step, source_size_},
                          false);
   }
 
   if (staged.factors) stage_factors(tile, factors);
-  strip.factors = staged.factors ? factor_stage_[0] : factors.first;
+  strip.factors = staged.factors ? scratch_.factors[0] : factors.first;
   strip.factor_pitch = staged.factors ? columns * factor_size_ : factors.pitch;
   strip.factor_plane = staged.factors ? kStageBytes : conversion_.factor_plane;
   strip.factors_vary = staged.factors || factors.step != 0 || (flat && factors.pitch != 0);
 
   for (int i = 0; i < pass_count_; ++i) {
     const bool is_result = i == pass_count_ - 1 && !staged.out;
-    strip.out = is_result ? tile.out : stages_[(i + 1) % 2];
+    strip.out = is_result ? tile.out : scratch_.numbers[(i + 1) % 2];
     strip.out_pitch = is_result ? tile.out_pitch : columns * passes_[i].itemsize;
     strip.stream = is_result && stream_;
     (staged.is_spaced ? spaced_ : passes_[i].kernel)(strip);
@@ -139,7 +138,7 @@ void Converter::stage_factors(const Block& tile, const Factors& factors) {
           factor_size_};
   for (Size plane = 0; plane < 3; ++plane) {
     Block block = held;
-    block.out = factor_stage_[plane];
+    block.out = scratch_.factors[plane];
     block.source += plane * conversion_.factor_plane;
     std::memset(block.out, 0, kShortestStrip * sizeof(double));
     kernels_.write_block(block, false);

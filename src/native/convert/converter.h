@@ -3,6 +3,7 @@
 #pragma once
 
 #include "convert/kernels.h"
+#include "core/scratch.h"
 
 namespace tilefill {
 
@@ -32,7 +33,7 @@ class Converter {
   void write(const Block& block, const Factors& factors);
 
  private:
-  static constexpr Size kStageBytes = 8192;
+  static constexpr Size kStageBytes = Scratch::kStageBytes;
 
   struct Pass {
     ConvertRows kernel;
@@ -56,9 +57,8 @@ class Converter {
   Pass passes_[3];
   int pass_count_ = 0;
   ConvertRows spaced_ = nullptr;  // can take the place of the only pass, and of gathering for it
-  Block staged_factors_{};        // what factor_stage_ holds
-  alignas(kCacheLine) Byte stages_[2][kStageBytes];
-  alignas(kCacheLine) Byte factor_stage_[3][kStageBytes];
+  Block staged_factors_{};        // what scratch_.factors holds
+  Scratch& scratch_ = thread_scratch();
 };
 
 }  // namespace tilefill

@@ -1,5 +1,7 @@
 #include <arm_neon.h>
 
+#include <cfloat>
+
 #include "convert/row_kernels.h"
 
 namespace tilefill {
@@ -62,6 +64,8 @@ struct NeonFloats {
     const uint32x4_t odd = vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1));
     const uint32x4_t rounded = vaddq_u32(vaddq_u32(bits, vdupq_n_u32(0x7fff)), odd);
     const uint32x4_t nan = vbslq_u32(vdupq_n_u32(1u << 31), bits, vdupq_n_u32(0x7fc00000));
+    const uint32x4_t is_finite = vcaleq_f32(reals, splat(FLT_MAX));
+    if (vmaxvq_u32(vandq_u32(is_finite, vcageq_f32(reals, splat(kBeyondBfloat))))) flag_overflow();
     return vshrn_n_u32(vbslq_u32(vceqq_f32(reals, reals), rounded, nan), 16);
   }
 };

@@ -2,6 +2,7 @@
 // Everything has internal linkage, for the reason given in isa/row_kernels.h.
 #pragma once
 
+#include <cfenv>
 #include <cstring>
 #include <type_traits>
 
@@ -121,6 +122,24 @@ inline auto value_of(Stored<S> stored) {
     return same_bits<float>(uint32_t(stored) << 16);
   else
     return stored;
+}
+
+// The least number that rounds to infinity as a bfloat16.
+constexpr float kBeyondBfloat = 0x1.ffp127f;
+
+// We round to the 16-bit floats in software, so the processor does not notice their overflow.
+inline void flag_overflow() { std::feraiseexcept(FE_OVERFLOW); }
+
+// Whether the rounding to `result` made a finite element infinite.
+template <Type S, Type D>
+inline bool has_overflowed(Stored<S> stored, Stored<D> result) {
+  if constexpr (D != Type::F16 && D != Type::BF16) {
+    return false;
+  } else {
+    const bool is_infinite = (result & 0x7fff) == (D == Type::F16 ? 0x7c00 : 0x7f80);
+    const auto value = value_of<S>(stored);
+    return is_infinite & (value - value == 0);
+  }
 }
 
 template <Type S, Type D>

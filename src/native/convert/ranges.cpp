@@ -30,9 +30,7 @@ const Byte* simplify(const Items& items, Size item, std::vector<Axis>& axes) {
 
 }  // namespace
 
-bool surely_fit(const Items& items, Type source, Type result, const Converters& converters) {
-  const bool is_signed = int(result) % 2;
-  const Range range{8 * int(kSizeOf[int(result)]) - is_signed, is_signed};
+bool surely_fit(const Items& items, Type source, Range range, const Converters& converters) {
   const auto check = converters.fits[int(source)];
   std::vector<Axis> axes;
   const auto fits = [&](auto& fits, const Byte* at, size_t level) -> bool {

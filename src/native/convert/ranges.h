@@ -6,8 +6,7 @@
 
 namespace tilefill {
 
-// True if every element of the items fits `result`. It may be false for a float that only just
-// does.
-bool surely_fit(const Items& items, Type source, Type result, const Converters& converters);
+// True if every element of the items is in `range`. It may be false for a float that only just is.
+bool surely_fit(const Items& items, Type source, Range range, const Converters& converters);
 
 }  // namespace tilefill

@@ -13,14 +13,18 @@ namespace {
 template <Type S, Type D>
 void cast_rows(const Strip& strip) {
   const Size count = strip.count;
+  unsigned overflows = 0;
   for (Size row = 0; row < strip.rows; ++row) {
     Byte* __restrict out = strip.out + row * strip.out_pitch;
     const Byte* __restrict source = strip.source + row * strip.source_pitch;
     for (Size i = 0; i < count; ++i) {
-      const auto number = converted<S, D>(load_number<Stored<S>>(source + i * kSize<S>));
+      const auto stored = load_number<Stored<S>>(source + i * kSize<S>);
+      const auto number = converted<S, D>(stored);
+      overflows |= has_overflowed<S, D>(stored, number);
       std::memcpy(out + i * kSize<D>, &number, kSize<D>);
     }
   }
+  if (overflows) flag_overflow();
 }
 
 template <Type S>

@@ -62,6 +62,20 @@ void* map_pages(size_t bytes) {
 void unmap_pages(void* address, size_t bytes) { munmap(address, bytes); }
 #endif
 
+#if defined(_WIN32)
+static thread_local void* own_pointer;
+void* thread_pointer() { return own_pointer; }
+void set_thread_pointer(void* pointer) { own_pointer = pointer; }
+#else
+static const pthread_key_t pointer_key = [] {
+  pthread_key_t key;
+  if (pthread_key_create(&key, nullptr)) std::abort();  // the process has used up a thousand
+  return key;
+}();
+void* thread_pointer() { return pthread_getspecific(pointer_key); }
+void set_thread_pointer(void* pointer) { pthread_setspecific(pointer_key, pointer); }
+#endif
+
 void trim_heap() {
 #if defined(__GLIBC__)
   malloc_trim(0);

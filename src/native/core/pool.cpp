@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "core/platform.h"
+#include "core/scratch.h"
 
 namespace tilefill {
 namespace {
@@ -84,6 +85,8 @@ class Pool {
   }
 
   void serve(int thread) {
+    Scratch scratch;
+    use_as_thread_scratch(scratch);
     for (;;) {
       workers_[thread - 1]->wait_for_call();
       ++inside_;

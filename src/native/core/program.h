@@ -1,6 +1,7 @@
 // A lowered plan, checked and ready to run on any memory of the right extent.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -30,6 +31,7 @@ struct Operands {
   const Counts* counts;
   const Items* items;
   const Byte* factors = nullptr;
+  std::atomic<bool>* overflowed = nullptr;  // is set if a conversion makes a finite number infinite
 
   void move_by(const Offsets& offsets) {
     out += offsets.out;
@@ -55,6 +57,7 @@ struct Program : Nest {
 
   // Throws std::invalid_argument unless the tables are the ones that the loops expect.
   void check_tables(const Counts* counts, const Items* items) const;
+  // Call `thread_scratch` first, where its failure can still be reported.
   void run(const Operands& operands, const Schedule& schedule) const noexcept;
   // As `run`, but straight from the source.
   void write(const Operands& operands, const Schedule& schedule) const noexcept;

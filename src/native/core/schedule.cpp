@@ -1,4 +1,5 @@
 // Cuts a program into tasks for the pool, and decides how each reaches memory.
+#include <cfenv>
 #include <cstring>
 #include <new>
 
@@ -11,7 +12,7 @@ namespace {
 // Several, so that a thread that is late or shares its core holds nobody up.
 constexpr Size kTasksPerThread = 8;
 constexpr Size kLongestTask = 2 << 20;
-constexpr Size kStageBytes = 8192;
+constexpr Size kStageBytes = Scratch::kStageBytes;
 // A conversion streams far shorter rows itself, since its arithmetic then overlaps the writing.
 constexpr Size kLongConvertedRow = 1024;
 
@@ -46,7 +47,7 @@ class Stage {
   const Kernels& kernels_;
   Size begin_, end_;
   Byte* line_;  // where buffer_[0] belongs
-  alignas(kCacheLine) Byte buffer_[kStageBytes + 2 * kCacheLine];
+  Byte* const buffer_ = thread_scratch().lines;
 };
 
 template <class Body>
@@ -54,8 +55,11 @@ void with_writer(const Program& program, const Operands& operands, const Kernels
                  const Shuffle* shuffle, bool stream, Body body) {
   if (!program.conversion)
     return body(Writer(program, operands, kernels, shuffle, nullptr, stream));
+  // The processor's flag belongs to this thread, and may be left from other work.
+  if (std::fetestexcept(FE_OVERFLOW)) std::feclearexcept(FE_OVERFLOW);
   Converter converter(*program.conversion, kernels, stream);
   body(Writer(program, operands, kernels, shuffle, &converter, stream));
+  if (operands.overflowed && std::fetestexcept(FE_OVERFLOW)) *operands.overflowed = true;
 }
 
 // The output as a sequence of slices, each one index of loop `level`.
@@ -146,9 +150,8 @@ void Program::write(const Operands& given, const Schedule& schedule) const noexc
     // The row kernels need no table.
   }
   const std::optional<ShuffleTable>& table = counted ? counted : shuffle;
-  alignas(kCacheLine) Byte constants[ShuffleTable::kMaxConstants];
   Shuffle bound;
-  if (table && can_shuffle) bound = table->bind(operands.constant, constants);
+  if (table && can_shuffle) bound = table->bind(operands.constant, thread_scratch().constants);
   const Shuffle* shuffle_or_null = table && can_shuffle ? &bound : nullptr;
 
   const int threads = schedule.threads_for(bytes);

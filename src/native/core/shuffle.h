@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "core/loops.h"
+#include "core/scratch.h"
 
 namespace tilefill {
 
 struct Program;
 
 struct ShuffleTable {
-  static constexpr Size kMaxConstants = 4096;
+  static constexpr Size kMaxConstants = sizeof(Scratch::constants);
 
   // The table for the loop that suits it best, if one is worth building. Only with `counts` can it
   // take in a loop that has them.

@@ -1,6 +1,7 @@
 // Transpositions. The rules in row_kernels.h hold here too.
 #pragma once
 
+#include "core/scratch.h"
 #include "isa/copies.h"
 
 namespace tilefill {
@@ -106,7 +107,8 @@ struct TurnKernels {
   static void transpose(const Block& block) {
     constexpr Size kSide = 16 / N, kRows = 64, kPitch = 256, kColumns = kPitch / N;
     const Block b = copy_of(block);
-    alignas(kCacheLine) Byte tile[kRows * kPitch];
+    static_assert(kRows * kPitch <= sizeof(Scratch::turned));
+    Byte* const tile = thread_scratch().turned;
     // The last square of a row or column steps back to fit, as does a last tile smaller than one.
     for (Size next_top = 0; next_top < b.rows; next_top += kRows) {
       const Size top = least(next_top, b.rows - kSide), rows = least(kRows, b.rows - top);

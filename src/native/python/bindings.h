@@ -30,6 +30,10 @@ inline PyArray_Descr* as_dtype(nb::handle object) {
   return reinterpret_cast<PyArray_Descr*>(object.ptr());
 }
 
+inline bool is_row(PyObject* object) {
+  return PyList_CheckExact(object) || PyTuple_CheckExact(object);
+}
+
 inline nb::object checked(PyObject* object) {
   if (!object) throw nb::python_error();
   return nb::steal(object);
@@ -89,27 +93,18 @@ struct Layout {
 // Reads tensors of one type through its DLPack exchange table.
 class TensorReader {
  public:
-  explicit TensorReader(nb::handle type);
-  // Returns a number that two tensors share if their dtype and device are the same.
-  uint64_t read(nb::handle tensor, Size itemsize, Layout& layout) const;
-  // As `read`, but the address may be that of memory which has been freed.
+  TensorReader(nb::handle type, nb::handle storage_type);
+  // Returns a number that two tensors share if their dtype and device are the same. The address may
+  // be that of memory which has been freed.
   uint64_t describe(nb::handle tensor, Size itemsize, Layout& layout) const;
+  // Of a tensor that has this layout. Nothing has been checked yet.
+  class Anchor anchor(nb::handle tensor, Size itemsize, const Layout& layout) const;
+  // Its base is the tensor's storage, which is known to hold it.
+  nb::object view(nb::handle tensor, PyArray_Descr* dtype, const Layout& layout) const;
 
  private:
   const struct ExchangeTable* table_;
-};
-
-// Counts or items, with whatever keeps their memory alive.
-struct OwnedCounts {
-  nb::object owner;
-  Counts counts;
-};
-
-struct OwnedItems {
-  nb::object owner;
-  nb::object dtype;
-  Items items;
-  bool on_host = true;
+  nb::handle storage_of_;  // never freed
 };
 
 bool overlaps(nb::handle first, nb::handle second);
@@ -118,17 +113,25 @@ nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool
 nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool zeroed);
 nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner);
 nb::object plain_scalar(nb::handle value, PyArray_Descr* dtype);
-OwnedCounts read_counts(nb::handle values);
 const Kernels& chosen_kernels();
 // For work on `bytes` bytes. It does not stream.
 Schedule schedule_for(Size bytes);
-void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
+// Returns whether a conversion made a finite number infinite.
+bool run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
                  nb::handle counts, nb::handle factors);
+// Nearly every call comes by here. While Python exits, it holds the other threads back.
+void pause_if_exiting();
+// A range, or a list that holds one row many times, stands for more entries than it stores.
+constexpr Size kMostUnstored = Size(1) << 27;
+// Raises ValueError for rows that pass that limit.
+void refuse_vast(nb::handle rows);
 
 void bind_arrays(nb::module_& module);
+void bind_anchors(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_items(nb::module_& module);
 void bind_lists(nb::module_& module);
+void bind_nesting(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_cache_key(nb::module_& module);
 void bind_rules(nb::module_& module);

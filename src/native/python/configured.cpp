@@ -183,8 +183,8 @@ class KernelRun {
       if (open.is_row()) {
         Layout layout;
         const auto& reader = nb::cast<const TensorReader&>(nb::handle(open[0].object));
-        const Size kind = reader.read(array, PyDataType_ELSIZE(dtype), layout);
-        return kind == open[1].integer() ? view_of(layout, dtype, array) : nb::object();
+        const Size kind = reader.describe(array, PyDataType_ELSIZE(dtype), layout);
+        return kind == open[1].integer() ? reader.view(array, dtype, layout) : nb::object();
       }
       if (open.is_given()) array = call(open.object, array);
     } catch (nb::python_error& error) {

@@ -137,9 +137,11 @@ bool are_plain(nb::handle source, nb::handle constant, nb::handle counts, nb::ha
 
 nb::object run_plain(NativePlan& plan, const PlainCall& given) {
   const auto& [source, constant, counts, out, backend, allocate, window, kept] = given;
-  PyArrayObject* array = as_array(source);
-  const Size itemsize = PyArray_ITEMSIZE(array);
-  if (!are_plain(source, constant, counts, out) ||
+  pause_if_exiting();
+  // Python code runs further down, and may set the source's dtype. Its strides are copied before.
+  const nb::object dtype = nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(source))));
+  const Size itemsize = PyDataType_ELSIZE(as_dtype(dtype));
+  if (!plan.is_for(source) || !are_plain(source, constant, counts, out) ||
       !stretch(plan.axes, &Loop::source_stride, &Loop::length, source) ||
       !(constant.is_none() || stretch(plan.axes, &Loop::constant_stride, &Loop::size, constant))) {
     return nb::none();
@@ -158,7 +160,7 @@ nb::object run_plain(NativePlan& plan, const PlainCall& given) {
   nb::object handle = out, memory = handle;
   if (out.is_none()) {
     if (allocate.is_none()) {
-      handle = memory = new_array(result.rank, result.shape, PyArray_DESCR(array), plan.is_zero);
+      handle = memory = new_array(result.rank, result.shape, as_dtype(dtype), plan.is_zero);
     } else {
       const nb::object made =
           call(allocate, to_tuple(result.shape, result.rank), nb::bool_(plan.is_zero));

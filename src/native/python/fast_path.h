@@ -2,6 +2,7 @@
 // shape would cost many times a small call's writing.
 #pragma once
 
+#include "python/items.h"
 #include "python/rules.h"
 
 namespace tilefill {

@@ -1,8 +1,9 @@
 // The table of a batch's items, read from arrays, buffers or tensors.
+#include "python/items.h"
+
 #include <cstring>
 
 #include "convert/ranges.h"
-#include "python/bindings.h"
 
 namespace tilefill {
 namespace {
@@ -10,10 +11,16 @@ namespace {
 constexpr Size kFurthest = Size(1) << 62;  // for a start, so that adding an index cannot overflow
 
 OwnedItems start_table(nb::handle owner, nb::handle dtype, Size count, Size rank) {
-  OwnedItems owned{
-      nb::borrow(owner), nb::borrow(dtype), {count, rank, PyDataType_ELSIZE(as_dtype(dtype)), {}}};
+  OwnedItems owned{nb::borrow(owner),
+                   nb::borrow(dtype),
+                   {count, rank, PyDataType_ELSIZE(as_dtype(dtype)), {}},
+                   std::make_shared<std::vector<ItemAnchor>>()};
   owned.items.table.reserve(count * owned.items.width());
   return owned;
+}
+
+void add_anchor(OwnedItems& owned, Anchor anchor, Size item = -1) {
+  if (anchor) owned.anchors->push_back({std::move(anchor), item});
 }
 
 template <class Length>
@@ -31,12 +38,14 @@ nb::object read_arrays(const nb::tuple& arrays) {
   PyArray_Descr* dtype = PyArray_DESCR(first);
   OwnedItems owned =
       start_table(arrays, reinterpret_cast<PyObject*>(dtype), arrays.size(), PyArray_NDIM(first));
+  owned.anchors->reserve(arrays.size());
   for (nb::handle item : arrays) {
     PyArrayObject* array = as_array(item);
     const bool same_dtype =
         PyArray_DESCR(array) == dtype || PyArray_EquivTypes(PyArray_DESCR(array), dtype);
     if (!same_dtype || PyArray_NDIM(array) != owned.items.rank) return nb::none();
     add_row(owned.items, PyArray_DATA(array), PyArray_DIMS(array), PyArray_STRIDES(array));
+    add_anchor(owned, Anchor(item));
   }
   return nb::cast(std::move(owned));
 }
@@ -65,13 +74,16 @@ nb::object read_tensors(const TensorReader& reader, const nb::tuple& tensors, nb
   if (tensors.size() == 0) return nb::none();
   Layout layout;
   const Size itemsize = PyDataType_ELSIZE(as_dtype(dtype));
-  const uint64_t kind = reader.read(tensors[0], itemsize, layout);
+  const uint64_t kind = reader.describe(tensors[0], itemsize, layout);
   OwnedItems owned = start_table(tensors, dtype, tensors.size(), layout.rank);
   owned.on_host = on_host;
-  for (nb::handle tensor : tensors) {
-    if (reader.read(tensor, itemsize, layout) != kind || layout.rank != owned.items.rank)
+  owned.anchors->reserve(tensors.size());
+  for (Size item = 0; item < owned.items.count; ++item) {
+    const nb::handle tensor = PyTuple_GET_ITEM(tensors.ptr(), item);
+    if (reader.describe(tensor, itemsize, layout) != kind || layout.rank != owned.items.rank)
       return nb::none();
     add_row(owned.items, reinterpret_cast<void*>(layout.address), layout.shape, layout.strides);
+    add_anchor(owned, reader.anchor(tensor, itemsize, layout), item);
   }
   return nb::cast(std::move(owned));
 }
@@ -107,7 +119,8 @@ OwnedItems read_blocks(nb::handle vector, nb::handle shapes) {
   return owned;
 }
 
-// `owner` must keep alive all the memory that the rows describe.
+// `owner` must keep alive all the memory that the rows describe. It is another table, or a list of
+// things, which may be what anchors are made from.
 OwnedItems read_table(nb::handle table, nb::handle dtype, nb::handle owner, bool on_host) {
   PyArrayObject* array = as_array(table);
   const Size* values = int64_data(array, 2);
@@ -117,6 +130,11 @@ OwnedItems read_table(nb::handle table, nb::handle dtype, nb::handle owner, bool
   for (Size item = 0; item < owned.items.count; ++item, values += PyArray_DIM(array, 1)) {
     const Size* lengths = values + 1;
     add_row(owned.items, reinterpret_cast<void*>(*values), lengths, lengths + owned.items.rank);
+  }
+  if (nb::isinstance<OwnedItems>(owner)) {
+    owned.anchors = nb::cast<const OwnedItems&>(owner).anchors;
+  } else {
+    for (nb::handle each : nb::cast<nb::list>(owner)) add_anchor(owned, Anchor(each));
   }
   owned.on_host = on_host;
   return owned;
@@ -155,6 +173,24 @@ OwnedItems aligned(const OwnedItems& owned, const nb::tuple& slot, const nb::tup
   return result;
 }
 
+// Of each item, just the part that lies in its slot. No start is then above zero.
+OwnedItems cut(const OwnedItems& owned, const nb::tuple& slot) {
+  OwnedItems result = owned;
+  Items& items = result.items;
+  for (Size axis = 0; axis < items.rank; ++axis) {
+    const Size size = std::clamp<Size>(nb::cast<Size>(slot[axis]), 0, kFurthest);
+    for (Size item = 0; item < items.count; ++item) {
+      Size* const row = items.table.data() + item * items.width();
+      Size &address = row[0], &length = row[1 + axis], &start = items.starts(item)[axis];
+      const Size first = std::clamp<Size>(-start, 0, size);
+      length = std::clamp(length - start, first, size) - first;
+      if (length && address) address += (first + start) * items.strides(item)[axis];
+      start = -first;
+    }
+  }
+  return result;
+}
+
 // The same items, one after another along their first axis.
 OwnedItems packed(const OwnedItems& owned) {
   OwnedItems result = owned;
@@ -179,7 +215,9 @@ Size packed_length(const OwnedItems& owned) {
 OwnedItems slices(nb::pointer_and_handle<OwnedItems> self, nb::handle starts, nb::handle ends) {
   const auto copy_of = [](nb::handle given) {
     constexpr int kFlags = NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSURECOPY;
-    return checked(PyArray_FROM_OTF(given.ptr(), NPY_INT64, kFlags));
+    PyObject* copy;  // a long one gives up the GIL
+    park_if_python_exits([&] { copy = PyArray_FROM_OTF(given.ptr(), NPY_INT64, kFlags); });
+    return checked(copy);
   };
   const nb::object copies[] = {copy_of(starts), copy_of(ends)};
   const Size* bounds[] = {int64_data(as_array(copies[0]), 1), int64_data(as_array(copies[1]), 1)};
@@ -191,6 +229,7 @@ OwnedItems slices(nb::pointer_and_handle<OwnedItems> self, nb::handle starts, nb
   chunks.find_packed(bounds[0], found.data(), count);
   OwnedItems owned = start_table(self.h, self.p->dtype, count, chunks.rank);
   owned.on_host = self.p->on_host;
+  owned.anchors = self.p->anchors;
   std::vector<Size>& table = owned.items.table;
   const Size width = chunks.width();
   table.resize(count * width);
@@ -290,6 +329,7 @@ nb::object columns(const OwnedItems& owned, Size first, Size count) {
   return result;
 }
 
+// A read-only view, since the memory may be that of a constant, a file or an Arrow column.
 nb::object item_at(nb::pointer_and_handle<OwnedItems> self, Size index) {
   const Items& items = self.p->items;
   if (index < 0 || index >= items.count) throw nb::index_error("no such item");
@@ -297,11 +337,15 @@ nb::object item_at(nb::pointer_and_handle<OwnedItems> self, Size index) {
     throw nb::type_error("the items are on a device; read them through table()");
   // Each array of strings has its own allocator, so it cannot be viewed through another's dtype.
   const nb::handle owner = self.p->owner;
-  if (nb::isinstance<nb::tuple>(owner) && PyArray_Check(owner[index].ptr())) return owner[index];
+  const bool is_array = nb::isinstance<nb::tuple>(owner) && PyArray_Check(owner[index].ptr());
+  PyArray_Descr* dtype = as_dtype(self.p->dtype);
+  if (is_array && PyDataType_REFCHK(dtype)) dtype = PyArray_DESCR(as_array(owner[index]));
   Layout layout{items.address(index), int(items.rank), {}, {}};
   std::copy_n(items.lengths(index), items.rank, layout.shape);
   std::copy_n(items.strides(index), items.rank, layout.strides);
-  return view_of(layout, as_dtype(self.p->dtype), self.h);
+  const nb::object view = view_of(layout, dtype, self.h);
+  PyArray_CLEARFLAGS(as_array(view), NPY_ARRAY_WRITEABLE);
+  return view;
 }
 
 // Whether any item may have a byte from address `low` up to `high`.
@@ -316,21 +360,24 @@ bool touches(const OwnedItems& owned, Size low, Size high) {
   return false;
 }
 
-bool fit(const OwnedItems& owned, int source, int result) {
-  const bool is_integer = result >= int(Type::I8) && result <= int(Type::U64);
-  if (!owned.on_host || !is_integer || source < 0 || source >= kTypes ||
+// Whether every element is below 2^bits, and not below 0 or, if `is_signed`, -2^bits.
+bool fit(const OwnedItems& owned, int source, int bits, bool is_signed) {
+  if (!owned.on_host || bits < 1 || bits > 64 - is_signed || source < 0 || source >= kTypes ||
       kSizeOf[source] != owned.items.itemsize) {
-    throw nb::value_error("expected the type of host items, and an integer type");
+    throw nb::value_error("expected the type of host items, and a range of integers");
   }
-  return surely_fit(owned.items, Type(source), Type(result), *chosen_kernels().converters);
+  owned.check_in_place();
+  return surely_fit(owned.items, Type(source), {bits, is_signed}, *chosen_kernels().converters);
 }
 
 }  // namespace
 
 OwnedCounts read_counts(nb::handle values) {
-  PyArrayObject* array = as_array(values);
-  const Size *data = int64_data(array, 1), length = PyArray_SIZE(array);
-  return {nb::borrow(values), Counts(data, length, schedule_for(length * sizeof(Size)))};
+  const Schedule schedule = schedule_for(PyArray_NBYTES(as_array(values)));  // it may run Python
+  Anchor anchor(values);
+  anchor.check();
+  const Size *data = int64_data(as_array(values), 1), length = PyArray_SIZE(as_array(values));
+  return {nb::borrow(values), std::move(anchor), Counts(data, length, schedule)};
 }
 
 void bind_items(nb::module_& module) {
@@ -347,6 +394,7 @@ void bind_items(nb::module_& module) {
       .def("survey", survey)
       .def("placed", placed)
       .def("aligned", aligned)
+      .def("cut", cut)
       .def("packed", packed)
       .def("packed_length", packed_length)
       .def("slices", slices)

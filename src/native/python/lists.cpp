@@ -25,10 +25,6 @@ inline bool read_integer(PyObject* object, int64_t& value) {
   return !overflow;
 }
 
-inline bool is_row(PyObject* object) {
-  return PyList_CheckExact(object) || PyTuple_CheckExact(object);
-}
-
 // Items that are lists, perhaps of lists, with the shapes that their first entries suggest. Their
 // innermost entries are the leaves.
 struct Lists {
@@ -272,8 +268,10 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype) {
   }
   if (!first) rank = 1;
   const npy_intp size[] = {npy_intp(items.size()), rank};
-  const nb::object shapes = checked(PyArray_ZEROS(2, size, NPY_INT64, false));
+  // Not PyArray_ZEROS, which gives up the GIL.
+  const nb::object shapes = checked(PyArray_SimpleNew(2, size, NPY_INT64));
   auto* shape = static_cast<int64_t*>(PyArray_DATA(as_array(shapes)));
+  std::fill_n(shape, items.size() * rank, 0);
   Lists lists{items, shape, rank, 0};
   for (size_t i = 0; i < items.size(); ++i, shape += rank) {
     PyObject* item = PyTuple_GET_ITEM(items.ptr(), i);
@@ -286,32 +284,17 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype) {
     }
     if (__builtin_add_overflow(lists.total, leaves, &lists.total)) return nb::none();
   }
+  if (lists.total > kMostUnstored) refuse_vast(items);
   const nb::object vector =
       lists.total ? read_leaves(lists, first.ptr(), dtype) : lists.vector_of(NPY_DOUBLE);
   if (!vector) return nb::none();
   return nb::make_tuple(vector, shapes);
 }
 
-// Whether `object` is a built-in or NumPy scalar, a plain array, or lists and tuples of only those,
-// nested no deeper than an array can be. In Python this look would cost as much as np.asarray.
-bool is_plain(PyObject* object, int depth) {
-  if (is_row(object)) {
-    PyObject** entries = PySequence_Fast_ITEMS(object);
-    return depth < NPY_MAXDIMS &&
-           std::all_of(
-               entries, entries + PySequence_Fast_GET_SIZE(object),
-               [depth](PyObject* entry) { return is_plain(entry, depth + 1); });
-  }
-  return PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyArray_CheckExact(object) ||
-         PyArray_IsAnyScalar(object) || object == Py_None;
-}
-
 }  // namespace
 
 void bind_lists(nb::module_& module) {
   module.def("read_lists", read_lists, nb::arg(), nb::arg().none() = nb::none());
-  module.def(
-      "is_plain", [](nb::handle object) { return is_plain(object.ptr(), 0); }, nb::arg().none());
 }
 
 }  // namespace tilefill

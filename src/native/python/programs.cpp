@@ -4,7 +4,7 @@
 #include "core/buffers.h"
 #include "core/lowering.h"
 #include "core/pool.h"
-#include "python/bindings.h"
+#include "python/items.h"
 
 namespace tilefill {
 namespace {
@@ -18,8 +18,12 @@ struct Settings {
   PyObject* thread_count = nullptr;
 } settings;
 
+PyObject* exit_pause = nullptr;  // a Python function, once the interpreter is about to end
+
 // Less than this is over before another thread could make use of the GIL.
 constexpr Size kReleaseGilBytes = 128 << 10;
+// Without the GIL each item must be pinned, which is lost in the time that writing this much takes.
+constexpr Size kBytesForEachPin = 32 << 10;
 
 // Waking a thread costs this many times more than calling one that still spins.
 constexpr Size kWakingCost = 16;
@@ -90,6 +94,7 @@ nb::tuple lower_axes(const nb::tuple& axes, Size itemsize, Size constant_offset,
 
 Byte* memory_within(nb::handle object, const Extent& needed) {
   PyArrayObject* array = as_array(object);
+  check_in_place(object);
   if (!extent_of(array).contains(needed))
     throw nb::value_error("tilefill made a plan that reaches outside an array");
   return static_cast<Byte*>(PyArray_DATA(array));
@@ -133,12 +138,26 @@ void run_on_objects(const Program& program, nb::handle out, const OwnedItems& so
   }
   if (!PyArray_ISWRITEABLE(as_array(out)))
     throw nb::value_error("out is read-only; pass a writable array");
+  source.check_in_place();
   program.check_tables(nullptr, &source.items);
+  thread_scratch();
   Kernels kernels{};
   kernels.write_block = write_references;
   program.run({memory_within(out, program.out_extent), nullptr,
                memory_within(constant, program.constant_extent), nullptr, &source.items},
               {&kernels, 1, settings.thread_bytes, false});
+}
+
+// While the result lives, no other thread can resize NumPy's arrays among the operands.
+std::vector<nb::object> pin(std::initializer_list<nb::handle> arrays, const OwnedItems* items,
+                            const OwnedCounts* counts) {
+  std::vector<nb::object> pins;
+  for (nb::handle array : arrays) pins.push_back(Anchor(array).pin());
+  if (counts) pins.push_back(counts->anchor.pin());
+  if (items) {
+    for (const ItemAnchor& each : *items->anchors) pins.push_back(each.anchor.pin());
+  }
+  return pins;
 }
 
 nb::list instruction_sets() {
@@ -157,6 +176,10 @@ void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
 
 }  // namespace
 
+void pause_if_exiting() {
+  if (exit_pause) call(exit_pause);
+}
+
 const Kernels& chosen_kernels() { return *settings.kernels; }
 
 Schedule schedule_for(Size bytes) {
@@ -170,37 +193,51 @@ Schedule schedule_for(Size bytes) {
   return schedule;
 }
 
-void run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
-                 nb::handle counts, nb::handle factors) {
+bool run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
+                 nb::handle given_counts, nb::handle factors) {
+  const auto* items = PyArray_Check(source.ptr()) ? nullptr : &nb::cast<const OwnedItems&>(source);
+  const auto* counts = given_counts.is_none() ? nullptr : &nb::cast<const OwnedCounts&>(given_counts);
+  const Size item_pins = items ? items->anchors->size() : 0;
+  const bool releases_gil = program.bytes >= kReleaseGilBytes + item_pins * kBytesForEachPin;
+
+  // These steps may run Python code, so they come before any address is taken or checked.
+  pause_if_exiting();
+  Schedule schedule = schedule_for(program.bytes);
+  std::vector<nb::object> pins;
+  if (releases_gil) pins = pin({out, source, constant, factors}, items, counts);
+
   Operands operands{bytes_within(out, program.out_extent), nullptr, nullptr, nullptr, nullptr};
   if (!PyArray_ISWRITEABLE(as_array(out)))
     throw nb::value_error("out is read-only; pass a writable array");
-  if (PyArray_Check(source.ptr())) {
-    operands.source = bytes_within(source, program.source_extent);
-  } else {
-    const auto& owned = nb::cast<const OwnedItems&>(source);
-    if (!owned.on_host || PyDataType_REFCHK(as_dtype(owned.dtype)))
+  if (items) {
+    if (!items->on_host || PyDataType_REFCHK(as_dtype(items->dtype)))
       throw nb::type_error("the items are not host bytes");
-    operands.items = &owned.items;
+    items->check_in_place();
+    operands.items = &items->items;
+  } else {
+    operands.source = bytes_within(source, program.source_extent);
   }
   if (program.constant_size) operands.constant = bytes_within(constant, program.constant_extent);
-  if (!counts.is_none()) operands.counts = &nb::cast<const OwnedCounts&>(counts).counts;
+  if (counts) counts->anchor.check(), operands.counts = &counts->counts;
   if (program.conversion && program.conversion->computes)
     operands.factors = bytes_within(factors, program.factor_extent);
   program.check_tables(operands.counts, operands.items);
+  std::atomic<bool> overflowed{false};
+  operands.overflowed = &overflowed;
+  thread_scratch();
 
-  Schedule schedule = schedule_for(program.bytes);
   // The source takes room in the cache too, but a result well below its size survives there.
   const Size source_bytes = program.source_extent.high - program.source_extent.low;
   const Size footprint = program.bytes + std::min(source_bytes, program.bytes / 2);
   // The system has just zeroed fresh pages through the cache, where plain stores find them.
   schedule.stream = footprint >= settings.stream_bytes && !buffers::take_if_fresh(operands.out);
-  if (program.bytes < kReleaseGilBytes) return program.run(operands, schedule);
+  if (program.bytes < kReleaseGilBytes) return program.run(operands, schedule), overflowed;
   const Size earlier = burst.bytes();
-  PyThreadState* const state = PyEval_SaveThread();
+  PyThreadState* const state = releases_gil ? PyEval_SaveThread() : nullptr;
   program.run(operands, schedule);
-  park_if_python_exits([state] { PyEval_RestoreThread(state); });
+  if (state) park_if_python_exits([state] { PyEval_RestoreThread(state); });
   burst.ends_now(earlier + program.bytes);
+  return overflowed;
 }
 
 void bind_programs(nb::module_& module) {
@@ -216,6 +253,7 @@ void bind_programs(nb::module_& module) {
   module.def("tuning", [] {
     return nb::make_tuple(settings.kernels->name, settings.thread_bytes, settings.stream_bytes);
   });
+  module.def("pause_calls_with", [](nb::handle function) { exit_pause = function.inc_ref().ptr(); });
   module.def("count_threads_with",
              [](nb::handle function) { settings.thread_count = function.inc_ref().ptr(); });
 }

@@ -42,9 +42,14 @@ Size Argument::integer() const {
   return overflows ? kRefused : value;
 }
 
-NativePlan::NativePlan(nb::handle source)
-    : rank_(PyArray_NDIM(as_array(source))), shape_(PyArray_DIMS(as_array(source))) {
+NativePlan::NativePlan(nb::handle source) : rank_(PyArray_NDIM(as_array(source))) {
+  std::copy_n(PyArray_DIMS(as_array(source)), rank_, shape_);
   axes.reserve(6);
+}
+
+bool NativePlan::is_for(nb::handle source) const {
+  PyArrayObject* array = as_array(source);
+  return PyArray_NDIM(array) == rank_ && PyArray_CompareLists(shape_, PyArray_DIMS(array), rank_);
 }
 
 // Once the source has gained leading axes of length 1, so as to have `rank` of them.

@@ -36,6 +36,8 @@ class NativePlan {
   bool pad(Argument widths, Argument mode);
   // Also false for a rule that has no twin here.
   bool follow(Argument recipe);
+  // Whether the source still has the shape that was planned for.
+  bool is_for(nb::handle source) const;
 
   nb::handle kernel;       // its name
   std::vector<Loop> axes;  // with no strides yet, and perhaps with a negative size
@@ -50,7 +52,7 @@ class NativePlan {
   Loop* axis_at(Size axis);
 
   const Size rank_;
-  const npy_intp* const shape_;
+  npy_intp shape_[NPY_MAXDIMS];  // a copy, since another thread may reshape the array
 };
 
 // Made once, and never freed.

@@ -1,6 +1,6 @@
 // Reads tensors through the C exchange table of DLPack 1.3, which is far cheaper than their
 // attributes and, unlike Tensor.numpy(), leaves their storage resizable.
-#include "python/bindings.h"
+#include "python/anchors.h"
 
 namespace tilefill {
 
@@ -17,28 +17,36 @@ struct DlTensor {
 
 struct ExchangeTable {
   uint32_t major_version, minor_version;
-  void* unused[4];
+  const ExchangeTable* earlier;  // for an older version, or null. Only up to here do versions agree.
+  void* unused[3];
   int (*describe)(void* object, DlTensor* tensor);
 };
 
-TensorReader::TensorReader(nb::handle type) {
+TensorReader::TensorReader(nb::handle type, nb::handle storage_type)
+    : storage_of_(nb::getattr(type, "untyped_storage").release()) {
   const nb::object capsule = type.attr("__dlpack_c_exchange_api__");
   table_ =
       static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   if (!table_) throw nb::python_error();
-  if (table_->major_version != 1 || !table_->describe)
-    throw nb::type_error("unsupported DLPack exchange table");
+  while (table_ && table_->major_version != 1) table_ = table_->earlier;
+  if (!table_ || !table_->describe)
+    throw nb::type_error("these tensors do not offer version 1 of DLPack; upgrade tilefill");
+  anchor_storages_of(storage_type);
 }
 
-uint64_t TensorReader::read(nb::handle object, Size itemsize, Layout& layout) const {
-  const uint64_t kind = describe(object, itemsize, layout);
-  const bool is_empty = std::count(layout.shape, layout.shape + layout.rank, 0);
-  // A view of freed storage has its bare offset for an address. Only a low one can be that.
-  if (!is_empty && uint64_t(layout.address) >> 40 == 0 &&
-      (!layout.address || !nb::cast<Size>(object.attr("untyped_storage")().attr("data_ptr")()))) {
-    throw nb::value_error("the tensor has no memory behind it; pass a materialised one");
+Anchor TensorReader::anchor(nb::handle tensor, Size itemsize, const Layout& layout) const {
+  Extent addresses{layout.address, layout.address + itemsize};
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    if (layout.shape[axis] == 0) return {};
+    addresses.add_axis(layout.shape[axis], layout.strides[axis]);
   }
-  return kind;
+  return {call(storage_of_, tensor), addresses};
+}
+
+nb::object TensorReader::view(nb::handle tensor, PyArray_Descr* dtype, const Layout& layout) const {
+  const Anchor held = anchor(tensor, PyDataType_ELSIZE(dtype), layout);
+  held.check();
+  return view_of(layout, dtype, held ? held.owner() : tensor);
 }
 
 uint64_t TensorReader::describe(nb::handle object, Size itemsize, Layout& layout) const {
@@ -59,8 +67,8 @@ uint64_t TensorReader::describe(nb::handle object, Size itemsize, Layout& layout
 }
 
 // For a tensor that DLPack cannot describe. The strides are in elements.
-static nb::object view_at(Size address, const nb::tuple& shape, const nb::tuple& strides,
-                          nb::handle dtype, nb::handle owner) {
+static nb::object view_at(const TensorReader& reader, nb::handle tensor, nb::handle dtype,
+                          Size address, const nb::tuple& shape, const nb::tuple& strides) {
   if (shape.size() > NPY_MAXDIMS) throw nb::value_error("a tensor can have 64 axes at most");
   Layout layout;
   layout.address = address, layout.rank = int(shape.size());
@@ -68,22 +76,29 @@ static nb::object view_at(Size address, const nb::tuple& shape, const nb::tuple&
     layout.shape[axis] = nb::cast<Size>(shape[axis]);
     layout.strides[axis] = nb::cast<Size>(strides[axis]) * PyDataType_ELSIZE(as_dtype(dtype));
   }
-  return view_of(layout, as_dtype(dtype), owner);
+  return reader.view(tensor, as_dtype(dtype), layout);
 }
 
 void bind_tensors(nb::module_& module) {
-  module.def("view_at", view_at);
   module.def("has_dlpack_version", [](nb::handle capsule) {
     return PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0;
   });
   nb::class_<TensorReader>(module, "TensorReader")
-      .def(nb::init<nb::handle>())
+      .def(nb::init<nb::handle, nb::handle>())
       .def("view",
            [](const TensorReader& reader, nb::handle tensor, nb::handle dtype) {
              Layout layout;
-             reader.read(tensor, PyDataType_ELSIZE(as_dtype(dtype)), layout);
+             reader.describe(tensor, PyDataType_ELSIZE(as_dtype(dtype)), layout);
+             return reader.view(tensor, as_dtype(dtype), layout);
+           })
+      // Nobody else has a new tensor, so it needs no anchor.
+      .def("view_new",
+           [](const TensorReader& reader, nb::handle tensor, nb::handle dtype) {
+             Layout layout;
+             reader.describe(tensor, PyDataType_ELSIZE(as_dtype(dtype)), layout);
              return view_of(layout, as_dtype(dtype), tensor);
            })
+      .def("view_at", view_at)
       .def("kind", [](const TensorReader& reader, nb::handle tensor) {
         Layout layout;
         return reader.describe(tensor, 1, layout);
