@@ -42,7 +42,7 @@ else:
         raise AttributeError(f"module 'tilefill' has no attribute {name!r}")
 
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Collate",

@@ -25,6 +25,8 @@ def add_name(error: Exception, name: str) -> None:
     if len(error.args) == 1 and isinstance(error.args[0], str):
         if not error.args[0].startswith(f"{name}()"):  # as Python's own about arguments do
             error.args = (f"{name}: {error.args[0]}",)
+    elif isinstance(error, MemoryError) and not error.args:
+        error.args = (f"{name}: out of memory; pass less at a time",)
     else:
         error.add_note(f"in {name}")
 

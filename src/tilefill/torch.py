@@ -13,8 +13,13 @@ import torch
 from torch import Tensor
 
 from . import _api
+from ._libraries.torch import version_problem
+
+if _problem := version_problem():
+    raise ImportError(f"tilefill.torch: {_problem}")
+
 from ._libraries.torch import operators as _operators  # noqa: F401
-from ._libraries.torch.adapter import BACKED_DEVICES, PLAIN_TYPES, is_watched
+from ._libraries.torch.adapter import BACKED_DEVICES, PLAIN_TYPES, is_watched, must_be_resizable
 from ._libraries.torch.padding import OWN_MODES, conditions_of_own_pad
 
 __all__ = ["pad", "pad_sequence"]
@@ -56,10 +61,13 @@ def pad_sequence(
 
 
 def _tried(step: Callable[..., Tensor | None], *arguments: Any) -> Tensor | None:
+    token = must_be_resizable.set(True)  # as PyTorch's own results are
     try:
         return step(*arguments)
     except _REFUSALS:
         return None
+    finally:
+        must_be_resizable.reset(token)
 
 
 def _is_plain(x: Any) -> bool:

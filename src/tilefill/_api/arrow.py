@@ -1,4 +1,4 @@
-"""Reads an Arrow list column as rows, through pyarrow, which is imported on use."""
+"""Reads an Arrow list column as rows, with no Python for each."""
 
 import itertools
 from typing import Any
@@ -6,114 +6,72 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._values.reading import is_table, offers_arrow
+from .._values import arrow
+from .._values.columns import is_table
 from .rows import Rows, Values, check_bounds
 
 Bounds = tuple[NDArray[Any], NDArray[Any]]  # where each row starts, and where it ends
+Chunk = tuple[NDArray[Any], Bounds, int]  # values, their rows, and the bound at which values begin
 
 
-def is_column(x: Any) -> bool:
-    """A series with a NumPy dtype has the interface too, but its data is not in Arrow."""
-    return offers_arrow(x) and not is_table(x) and not isinstance(getattr(x, "dtype", 0), np.dtype)
-
-
-def yields_lists(series: Any) -> bool:
-    """Whether its rows are Python lists, as in pandas, and not arrays that know their dtype."""
-    return hasattr(getattr(series, "dtype", None), "pyarrow_dtype")
-
-
-def innermost_dtype(column: Any) -> np.dtype[Any]:
-    """That of the numbers in a column, however deep in lists they lie."""
-    leaf = whole = _imported(column).type
-    while hasattr(leaf, "value_type"):
-        leaf = leaf.value_type
-    return _dtype(leaf, whole)
+class UnevenColumnError(ValueError):
+    """Each row is an array, but they differ after their first axis. Only a batch can take them."""
 
 
 def rows_of_column(given: Any) -> Rows:
-    column = _imported(given)
-    leaf, element_shape = _elements(column.type)
-    dtype = _dtype(leaf, column.type)
-    arrays, parts, row = [], [], 0
-    for chunk in filter(len, column.chunks):
-        values = chunk.values
-        starts, ends = _bounds(chunk)
-        check_bounds(starts, ends, len(values), row)
-        low = int(starts.min())  # a slice of a column still has all of the column's values
-        array, is_null = _as_numpy(values[low : int(ends.max())], element_shape, dtype)
-        if is_null is not None:
-            _refuse_nulls(is_null, (starts - low, ends - low), row)
-        arrays.append(array)
-        parts.append((starts, ends, low))
-        row += len(chunk)
-
-    firsts = [0, *itertools.accumulate(map(len, arrays))]
-    # Side by side, so that a row chosen at random costs one cache line.
-    bounds = np.empty((row, 2), np.int32 if firsts.pop() < 2**31 else np.int64)
-    row = 0
-    for (*own, low), first in zip(parts, firsts, strict=True):
-        for side, out in zip(own, bounds[row : row + len(own[0])].T, strict=True):
-            np.add(side, np.int64(first - low), out=out, casting="unsafe")
-        row += len(own[0])
-    return Rows(Values(*arrays or [np.empty((0, *element_shape), dtype)]), *bounds.T)
-
-
-def _pyarrow() -> Any:
-    try:
-        import pyarrow
-    except ImportError as error:
-        raise ImportError(f"{error}; install tilefill with its 'arrow' extra") from error
-    return pyarrow
-
-
-def _imported(column: Any) -> Any:
-    name = type(column).__name__
-    if is_table(column):
+    name = type(given).__name__
+    if is_table(given):
         raise TypeError(f"got a {name}, which is a table; pass one of its columns")
-    if not offers_arrow(column):
+    if not arrow.offers_arrow(given):
         raise TypeError(
             f"a {name} has no Arrow PyCapsule interface; pass a column of pyarrow, Polars or "
             "pandas, or for a Hugging Face dataset, dataset.with_format('arrow')[name]"
         )
-    pa = _pyarrow()
-    if isinstance(column, pa.ChunkedArray):
-        return column
-    try:
-        is_stream = hasattr(column, "__arrow_c_stream__")
-        return pa.chunked_array(column if is_stream else [pa.array(column)])
-    except pa.ArrowException as error:
-        raise TypeError(f"Arrow cannot read this {name} ({error}); pass its rows") from None
+    column = arrow.imported(given)
+    if (entry := arrow.entry_type(column.type)) is None:
+        raise TypeError(f"the Arrow column holds {column.type}, not lists; pass a list column")
+    if arrow.number_dtype(arrow.element_type(entry)) is None:
+        raise TypeError(
+            f"the Arrow column holds {column.type}, but a row must hold numbers or bools; "
+            "cast it, or pass it to pad_batch"
+        )
+    is_nested = arrow.is_tensor(column.type) or arrow.entry_type(entry) is not None
+    return _joined(_nested_chunks(column) if is_nested else _flat_chunks(column))
 
 
-def _elements(kind: Any) -> tuple[Any, tuple[int, ...]]:
-    """The type of the innermost values, and the sizes of the fixed-size lists around them."""
-    pa = _pyarrow()
-    lists = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType
-    if not isinstance(kind, (*lists, pa.FixedSizeListType)):
-        raise TypeError(f"the Arrow column holds {kind}, not lists; pass a list column")
-    leaf, sizes = kind.value_type, []
-    while isinstance(leaf, pa.FixedSizeListType):
-        sizes.append(leaf.list_size)
-        leaf = leaf.value_type
-    return leaf, tuple(sizes)
+def _joined(chunks: list[Chunk]) -> Rows:
+    chunks = [chunk for chunk in chunks if len(chunk[1][0])] or chunks[:1]
+    firsts = [0, *itertools.accumulate([len(values) for values, _, _ in chunks])]
+    count = sum([len(starts) for _, (starts, _), _ in chunks])
+    # Side by side, so that a row chosen at random costs one cache line.
+    bounds, row = np.empty((count, 2), np.int32 if firsts.pop() < 2**31 else np.int64), 0
+    for (_, own, low), first in zip(chunks, firsts, strict=True):
+        for side, out in zip(own, bounds[row : row + len(own[0])].T, strict=True):
+            np.add(side, np.int64(first - low), out=out, casting="unsafe")
+        row += len(own[0])
+    return Rows(Values(*[values for values, _, _ in chunks]), *bounds.T)
 
 
-def _dtype(leaf: Any, whole: Any) -> np.dtype[Any]:
-    types = _pyarrow().types
-    if types.is_null(leaf):  # what Arrow makes of rows that are all `[]`, as NumPy makes float64
-        return np.dtype(np.float64)
-    if types.is_boolean(leaf):
-        return np.dtype(bool)
-    if types.is_integer(leaf) or types.is_floating(leaf):
-        kind = "f" if types.is_floating(leaf) else "i" if types.is_signed_integer(leaf) else "u"
-        return np.dtype(f"{kind}{leaf.bit_width // 8}")
-    raise TypeError(
-        f"the Arrow column holds {whole}, but a row must hold numbers, bools or fixed-size lists "
-        "of them; cast it, or pass column.to_pylist() to pad_batch"
-    )
+def _flat_chunks(column: Any) -> list[Chunk]:
+    """Rows of numbers are found in place, in whatever order they lie."""
+    chunks, row = [], 0
+    for chunk in column.chunks:
+        chunk = getattr(chunk, "storage", chunk)
+        starts, ends = _bounds(chunk)
+        check_bounds(starts, ends, len(chunk.values), row)
+        high = int(ends.max(initial=0))
+        low = int(starts.min(initial=high))  # a slice of a column still has all of its values
+        values = chunk.values[low:high]
+        if values.null_count:
+            _refuse_nulls(arrow.nulls(values), (starts - low, ends - low), row)
+        chunks.append((arrow.as_vector(values), (starts, ends), low))
+        row += len(chunk)
+    return chunks
 
 
 def _bounds(chunk: Any) -> Bounds:
+    if not len(chunk):  # which may have no offsets at all
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
     if (size := getattr(chunk.type, "list_size", None)) is not None:
         starts = size * np.arange(chunk.offset, chunk.offset + len(chunk))
         ends = starts + size
@@ -123,39 +81,38 @@ def _bounds(chunk: Any) -> Bounds:
     else:
         offsets = chunk.offsets.to_numpy()
         starts, ends = offsets[:-1], offsets[1:]
-    return starts, np.where(_nulls(chunk), starts, ends) if chunk.null_count else ends
-
-
-def _nulls(array: Any) -> NDArray[np.bool]:
-    return array.is_null().to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
-
-
-def _as_numpy(
-    values: Any, element_shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> tuple[NDArray[Any], NDArray[np.bool] | None]:
-    """A read-only view, except of bools, which Arrow keeps as bits. Also, if there are any nulls,
-    which entries have one at some depth."""
-    count, levels = len(values), [values]
-    for size in element_shape:
-        values = values.values.slice(values.offset * size, len(values) * size)
-        levels.append(values)
-    nulls = [_nulls(level).reshape(count, -1).any(axis=1) for level in levels if level.null_count]
-    if values.null_count == len(values):  # then there may be no buffer
-        flat = np.zeros(len(values), dtype)
-    elif dtype.kind == "b":
-        skipped, bit = divmod(values.offset, 8)
-        packed = np.frombuffer(values.buffers()[1], np.uint8, offset=skipped)
-        flat = np.unpackbits(packed, count=bit + len(values), bitorder="little")[bit:].view(bool)
-    else:
-        flat = np.frombuffer(
-            values.buffers()[1], dtype, len(values), values.offset * dtype.itemsize
-        )
-    flat.flags.writeable = False
-    return flat.reshape(count, *element_shape), np.any(nulls, axis=0) if nulls else None
+    return starts, np.where(arrow.nulls(chunk), starts, ends) if chunk.null_count else ends
 
 
 def _refuse_nulls(is_null: NDArray[np.bool], bounds: Bounds, first_row: int) -> None:
     """A null that no row reaches does no harm, such as one under a null row."""
     before_start, before_end = np.searchsorted(np.flatnonzero(is_null), bounds)
     if len(rows := np.flatnonzero(before_start < before_end)):
-        raise ValueError(f"row {first_row + rows[0]} has a null inside it; fill or drop the nulls")
+        raise arrow.null_inside(first_row + rows[0])
+
+
+def _nested_chunks(column: Any) -> list[Chunk]:
+    blocks = arrow.chunk_blocks(column)
+    element_shape = _element_shape(np.concatenate([shapes for _, shapes in blocks]), column.type)
+    chunks: list[Chunk] = []
+    for elements, shapes in blocks:
+        lengths = shapes[:, 0]
+        values = elements.reshape(int(lengths.sum()), *element_shape)
+        values.flags.writeable = False
+        chunks.append((values, (lengths.cumsum() - lengths, lengths.cumsum()), 0))
+    return chunks
+
+
+def _element_shape(shapes: arrow.Lengths, kind: Any) -> list[int]:
+    """That of every row after its first axis. An empty row suits any."""
+    if not len(filled := np.flatnonzero(shapes[:, 0])):
+        return arrow.fixed_sizes(kind)[1:]
+    first = filled[0]
+    if (differs := (shapes[filled, 1:] != shapes[first, 1:]).any(axis=1)).any():
+        row = filled[differs.argmax()]
+        raise UnevenColumnError(
+            f"row {row} has shape {tuple(shapes[row].tolist())} but row {first} has "
+            f"{tuple(shapes[first].tolist())}, and only the first axis may differ; "
+            "pass the column to pad_batch"
+        )
+    return shapes[first, 1:].tolist()  # type: ignore[no-any-return]

@@ -1,7 +1,7 @@
 """pad_batch."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .._plan.layout import check_size, memory_order
 from .._run.adapter import Adapter
 from .._run.checks import check_out_shape, check_target
 from .._run.execute import copy_job, create, execute
-from .._run.job import Job
+from .._run.job import Job, Target
 from .._values.batch import Batch
 from .._values.casting import holds_numbers
 from .._values.memory import making_room
@@ -24,11 +24,10 @@ from .converting import Asked
 from .items import AS_THEY_ARE, Reading, Wanted, read_items
 from .loose import LooseBatch
 from .public import traceable
-from .slots import Placing, Slots
+from .slots import USUAL, Placing, Slots, placing_from
 
-# The defaults. An equal value that is another object only takes the longer way.
-_ONE, _RIGHT = 1, "right"
-LIKE_INTEGERS = object()  # as mask_dtype: that of a batch of integers, and otherwise bool
+Layout = Slots | LooseBatch  # where each item lies
+LIKE_INTEGERS = object()  # as a mask's dtype: that of a batch of integers, and otherwise bool
 
 
 @traceable
@@ -69,7 +68,7 @@ def pad_batch(
         at: Instead of `side` and `truncate`: for each item and named axis, the index in its slot
             of its first element. What falls outside the slot is cut. It needs `shape`.
         return_mask: Returns (batch, mask). The mask is True where an item lies, and has the batch
-            axis and the named axes, or without `axis` the items' first.
+            axis and the named axes, or without `axis` the items' first. Padding on another raises.
         mask_dtype: That of the mask.
         order: As in `copy`. Under "K" the batch axis stays outermost.
         out: An array of the batch's shape and dtype, to write into and return.
@@ -88,56 +87,79 @@ def pad_batch(
     [[2.0, 3.0, 0.0], [0.0, 4.0, 0.0]]
     """
     return_mask, asked = flag(return_mask, "return_mask"), Asked(dtype, scale, mean, std)
-    target, written = (None, None) if out is None else adapt_target(out)
-    is_usual = (
-        axis is shape is at is None and multiple_of is _ONE and side is _RIGHT and truncate is False
+    target = None if out is None else adapt_target(out)
+    placing = placing_from(axis, shape, multiple_of, side, truncate, at)
+    reading, layout = laid_out(items, asked, placing, target)
+    # The mask comes first, so that its errors do too.
+    mask = (
+        mask_of(layout, mask_dtype, target[0] if target else reading.result)
+        if return_mask
+        else None
     )
-    placing = None if is_usual else Placing(axis, shape, multiple_of, side, truncate, at)
-    wanted = Wanted(asked, target, placing.rank() if placing else None)
-    reading = read_items(items, wanted)
-    adapter, source, table, tracked, origins, *_ = reading
-    if isinstance(adapter, OpaqueAdapter) and reading.loose:
-        loose = LooseBatch.of(reading, Placing(axis, shape, multiple_of, side, truncate, at))
-        if target is not None:
-            check_target(target, adapter, any_device=True)
-        padded = loose.padded(value, asked, order)
-        slot = padded.shape[1:]
-        mask = loose.mask(_mask_adapter(mask_dtype, adapter, slot)) if return_mask else None
-        result = adapter.deliver(padded, None if target is None else (target, written))
-        result = result if out is None else out
-        return (result, mask) if return_mask else result
-    batch = reading.batch()
-    out_shape = None if written is None else tuple(written.shape)
-    slots = placing.slots(batch, out_shape) if placing else Slots(batch, batch.shape[1:])
-    batch, size = slots.batch, (len(table), *slots.shape)
-    check_size(size, adapter.dtype.itemsize)
-    if target is not None and out_shape is not None:
-        check_target(target, adapter, any_device=table.on_host)
-        check_out_shape(out_shape, size)
+    result = padded(reading, layout, value, asked, order, target)
+    result = result if out is None else out
+    return (result, mask) if return_mask else result
 
-    home = target or adapter
+
+def laid_out(
+    items: Any, asked: Asked, placing: Placing, out: Target | None = None
+) -> tuple[Reading, Layout]:
+    target = out and out[0]
+    if placing is USUAL:
+        wanted = Wanted(asked, target)
+    else:
+        wanted = Wanted(asked, target, placing.rank(), placing if placing.cuts else None)
+    reading = read_items(items, wanted)
+    return reading, layout_of(reading, placing, out)
+
+
+def layout_of(reading: Reading, placing: Placing, out: Target | None = None) -> Layout:
+    if reading.loose:
+        loose = LooseBatch.of(reading, placing)
+        if out is not None:
+            check_target(out[0], reading.result, any_device=True)
+        return loose
+    out_shape = None if out is None else tuple(out[1].shape)
+    slots = placing.slots(reading.batch(), out_shape)
+    size = (len(reading.table), *slots.shape)
+    check_size(size, reading.result.dtype.itemsize)
+    if out is not None and out_shape is not None:
+        check_target(out[0], reading.result, any_device=reading.table.on_host)
+        check_out_shape(out_shape, size)
+    return slots
+
+
+def padded(
+    reading: Reading,
+    layout: Layout,
+    value: Any,
+    asked: Asked,
+    order: Any,
+    out: Target | None = None,
+) -> Any:
+    adapter, source, _, tracked, origins, _, _, _ = reading
+    if isinstance(layout, LooseBatch):
+        return cast(OpaqueAdapter, adapter).deliver(layout.padded(value, asked, order), out)
+    batch, home = layout.batch, out[0] if out else adapter
     job = Job(
-        (rules.pad_batch, (size, batch.ragged_axes)),
+        (rules.pad_batch, ((batch.shape[0], *layout.shape), batch.ragged_axes)),
         adapter if tracked or home.is_opaque else home,
         batch,
         operand(value, adapter),
         tracked=tracked,
         origins=origins,
-        conversion=asked.conversion(source, adapter, batch.shape[1:], slots.is_kept),
+        conversion=asked.conversion(source, adapter, batch.shape[1:], layout.is_kept),
         order=_axis_order(order, batch, adapter),
     )
-    mask = _mask(slots, mask_dtype, home) if return_mask else None
-    result = execute(_on_its_device(job), None if out is None else (home, written))
-    result = result if out is None else out
-    return (result, mask) if return_mask else result
+    return execute(_on_its_device(job), out)
 
 
 def without_padding(reading: Reading, batch: Batch, recipe: rules.Recipe) -> Any:
     """A new array, for a recipe whose items cover all of it."""
     result, source, _, tracked, origins, *_ = reading
-    cast = AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], is_kept=lambda _: True)
+    casting = AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], is_kept=lambda _: True)
     unused = np.zeros((), result.dtype)
-    job = Job(recipe, result, batch, unused, tracked=tracked, origins=origins, conversion=cast)
+    job = Job(recipe, result, batch, unused, tracked=tracked, origins=origins, conversion=casting)
     return execute(_on_its_device(job))
 
 
@@ -168,9 +190,7 @@ def _on_its_device(job: Job) -> Job:
     return replace(copy_job(staged, job.result), order=job.order)
 
 
-def _mask_adapter(dtype: Any, home: Adapter, slot: Shape) -> Adapter:
-    if not slot:
-        raise ValueError("scalar items have no axis to mask; leave return_mask away")
+def mask_adapter(dtype: Any, home: Adapter) -> Adapter:
     if dtype is LIKE_INTEGERS:
         holds_integers = home.element is home.dtype and home.dtype.kind in "iu"
         dtype = None if holds_integers and not home.quantization else bool
@@ -184,12 +204,23 @@ def _mask_adapter(dtype: Any, home: Adapter, slot: Shape) -> Adapter:
     return adapter
 
 
+def mask_axes(layout: Layout) -> Shape:
+    """The axes of an item that its mask has. They must show all the padding."""
+    if not layout.shape:
+        raise ValueError("scalar items have no axis to mask; leave return_mask away")
+    axes = (0,) if layout.axes is None else tuple(sorted(layout.axes))
+    if len(axes) < len(layout.shape):
+        layout.check_mask(axes)
+    return axes
+
+
 @making_room
-def _mask(slots: Slots, dtype: Any, home: Adapter) -> Any:
+def mask_of(layout: Layout, dtype: Any, home: Adapter) -> Any:
     """The mask is itself a padded batch, whose items are all ones."""
-    adapter = _mask_adapter(dtype, home, slots.shape)
-    axes = (0,) if slots.axes is None else tuple(sorted(slots.axes))
-    marks = slots.batch.marks(adapter.cast(1), axes)
-    size = (marks.shape[0], *[slots.shape[axis] for axis in axes])
+    if isinstance(layout, LooseBatch):
+        return layout.mask(mask_adapter(dtype, layout.reading.result), mask_axes(layout))
+    adapter, axes = mask_adapter(dtype, home), mask_axes(layout)
+    marks = layout.batch.marks(adapter.cast(1), axes)
+    size = (marks.shape[0], *[layout.shape[axis] for axis in axes])
     job = Job((rules.pad_batch, (size, marks.ragged_axes)), adapter, marks, adapter.zero())
     return execute(_on_its_device(job))

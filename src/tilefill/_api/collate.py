@@ -1,25 +1,19 @@
 """Collate."""
 
-import contextlib
 import functools
 import inspect
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from .._errors import ERRORS, add_name, named
-from .._libraries.creation import beside, moved
-from .._libraries.lookup import adapt, is_library_array
-from .._plan import rules
-from .._run.adapter import Adapter
-from .._values.casting import holds_numbers
-from .._values.reading import is_array, is_table
-from . import arrow
-from .batch import LIKE_INTEGERS, pad_batch, without_padding
-from .items import AS_THEY_ARE, cast_to, read_items
+from .._libraries.lookup import adapt
+from .._values.columns import columns_of, is_table
+from .._values.reading import listed
+from .batch import pad_batch
+from .fields import Field
 from .public import public
+from .stacking import stacked
 
 # A shared `out` would be overwritten by the next field, and by the next batch.
 _ARGUMENTS = [
@@ -27,8 +21,6 @@ _ARGUMENTS = [
     for name in inspect.signature(pad_batch).parameters
     if name not in ("items", "return_mask", "out")
 ]
-_NOT_NUMBERS = TypeError, ValueError, OverflowError  # as reading text, None or objects raises
-_pad_batch = inspect.unwrap(pad_batch)  # errors name Collate and the key instead
 
 
 class Collate:
@@ -39,9 +31,10 @@ class Collate:
 
     Args:
         fields: For each key to pad, its pad value, or a dictionary of `pad_batch` arguments.
-        mask: The key for the first field's mask, in place of any that the samples have. It has that
-            field's dtype if that is an integer, and is otherwise bool.
-        options: Arguments of `pad_batch` for every field that does not have its own.
+        mask: The key for the first field's mask. If the samples have that key, theirs is padded
+            with 0. It has that field's dtype if that is an integer, and is otherwise bool.
+        options: Arguments of `pad_batch` for every field that does not have its own. A `dtype` here
+            refuses a field whose values it would change, as an integer one does those of floats.
 
     Raises:
         TypeError: An argument is not one of `pad_batch`, or a sample is no dictionary.
@@ -54,7 +47,7 @@ class Collate:
     {'ids': [[5, 6], [7, 0]], 'labels': [[6], [-100]], 'n': [1, 2], 'mask': [[1, 1], [1, 0]]}
     """
 
-    __slots__ = ("_fields", "_mask")
+    __slots__ = ("_fields", "_given", "_mask", "_options")
 
     @public
     def __init__(self, fields: Mapping[Any, Any], *, mask: Any = None, **options: Any) -> None:
@@ -65,59 +58,55 @@ class Collate:
             raise ValueError("fields is empty; name a key to pad, such as {'input_ids': 0}")
         if isinstance(mask, bool) or mask in fields:
             raise ValueError(f"mask={mask!r} must name a key to add, such as 'attention_mask'")
-        self._mask = mask
-        self._fields = {
-            key: {**options, **(given if isinstance(given, Mapping) else {"value": given})}
+        self._mask, self._options = mask, options
+        self._given = {
+            key: dict(given) if isinstance(given, Mapping) else {"value": given}
             for key, given in fields.items()
         }
-        for name in itertools.chain(*self._fields.values()):
+        for name in itertools.chain(options, *self._given.values()):
             if name not in _ARGUMENTS:
                 raise TypeError(f"{name!r} is not an option; use {', '.join(_ARGUMENTS)}")
+        self._fields = {key: Field(own, options) for key, own in self._given.items()}
 
     @public
     def __call__(self, samples: Any) -> dict[Any, Any]:
-        batch = _columns(samples, self._fields, self._mask)
-        others = [key for key in batch if key not in self._fields]
-        masking = self._mask is not None
-        for key, arguments in self._fields.items():
+        batch, mask = _columns(samples, self._fields), self._mask
+        others = [key for key in batch if key not in self._fields and (mask is None or key != mask)]
+        for key, field in self._fields.items():
             try:
-                if masking:
-                    arguments = {"return_mask": True, "mask_dtype": LIKE_INTEGERS, **arguments}
-                    batch[key], batch[self._mask] = _pad_batch(batch[key], **arguments)
-                else:
-                    batch[key] = _pad_batch(batch[key], **arguments)
+                batch[key], layout, home = field.padded(batch[key])
+                if mask is not None and mask not in batch:
+                    batch[mask] = field.mask(layout, home)
+                elif mask is not None:
+                    batch[mask] = named(f"key {mask!r}", field.own_mask, batch[mask], layout, home)
             except ERRORS as error:
                 add_name(error, f"key {key!r}")
                 raise
-            masking = False
+            mask = None  # it is the first field's
         if others:
             home, _ = adapt(batch[next(iter(self._fields))])
-            batch |= {key: named(f"key {key!r}", _stacked, batch[key], home) for key in others}
+            batch |= {key: named(f"key {key!r}", stacked, batch[key], home) for key in others}
         return batch
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Collate, mask=self._mask), (self._fields,)
+        return functools.partial(Collate, mask=self._mask, **self._options), (self._given,)
 
     def __repr__(self) -> str:
-        return f"Collate({self._fields!r}, mask={self._mask!r})"
+        options = "".join([f", {name}={value!r}" for name, value in self._options.items()])
+        return f"Collate({self._given!r}, mask={self._mask!r}{options})"
 
 
-def _columns(samples: Any, needed: Iterable[Any], replaced: Any) -> dict[Any, Any]:
-    """With every key of the samples but the one that is `replaced`."""
-    if is_table(samples):
-        names = getattr(samples, "column_names", samples.columns)
-        samples = {name: samples[name] for name in names}
-    if isinstance(samples, Mapping):
-        columns = {key: column for key, column in samples.items() if key != replaced}
+def _columns(samples: Any, needed: Iterable[Any]) -> dict[Any, Any]:
+    if is_table(samples) or isinstance(samples, Mapping):
+        columns = columns_of(samples) if is_table(samples) else dict(samples.items())
         _check_columns(columns, needed)
         return columns
-    samples = list(samples)
+    samples = listed(samples)
     for kind in set(map(type, samples)):
         if not issubclass(kind, Mapping):
             index = list(map(type, samples)).index(kind)
             raise TypeError(f"sample {index} is a {kind.__name__}; pass dictionaries")
     keys = dict.fromkeys(itertools.chain(*samples, needed))
-    keys.pop(replaced, None)
     try:
         return {key: [sample[key] for sample in samples] for key in keys}
     except KeyError:
@@ -150,55 +139,3 @@ def _length(key: Any, column: Any) -> int:
             "pass a list of samples, or a column for each key"
         )
     return int(shape[0])
-
-
-def _stacked(column: Any, home: Adapter) -> Any:
-    """An array in the library of `home`, or else a list."""
-    with contextlib.suppress(*_NOT_NUMBERS):
-        if is_library_array(column):
-            own, array = adapt(column)
-            if holds_numbers(own.dtype):
-                stays = _stays(own, home, own.needs_gradient(array))
-                return array if stays else moved(own.to_numpy(array), home)
-    entries = column.to_pylist() if hasattr(column, "to_pylist") else list(column)
-    with contextlib.suppress(*_NOT_NUMBERS):
-        if entries and (stacked := _stacked_entries(entries, column, home)) is not None:
-            return stacked
-    return entries
-
-
-def _stacked_entries(entries: list[Any], column: Any, home: Adapter) -> Any:
-    first = entries[0]
-    if isinstance(first, (list, tuple)):
-        if len(set(map(len, entries))) > 1:
-            return None
-    elif not isinstance(first, (int, float, complex, np.generic)):
-        return _stacked_arrays(entries, home) if is_array(first) else None
-    numbers = read_items([entries], cast_to(_own_dtype(column))).table[0]
-    return moved(numbers, home) if holds_numbers(numbers.dtype) else None
-
-
-def _own_dtype(column: Any) -> np.dtype[Any] | None:
-    """The dtype that a column's numbers lose as they become Python's."""
-    if hasattr(column, "to_pylist") or arrow.yields_lists(column):
-        return arrow.innermost_dtype(column)
-    dtype = np.asarray(column).dtype if is_array(column) else None
-    return dtype if dtype is not None and holds_numbers(dtype) else None
-
-
-def _stacked_arrays(arrays: list[Any], home: Adapter) -> Any:
-    reading = read_items(arrays, AS_THEY_ARE)
-    if reading.loose:
-        return _pad_batch(arrays, axis=())  # which raises if they differ
-    own, batch = reading.result, reading.batch()
-    if any(map(batch.items.is_uneven, range(batch.ragged_axes))):
-        return None
-    if not _stays(own, home, bool(reading.tracked)):
-        reading = reading._replace(result=beside(home, own.own_dtype))
-    return without_padding(reading, batch, (rules.pad_batch, (batch.shape, batch.ragged_axes)))
-
-
-def _stays(own: Adapter, home: Adapter, has_gradient: bool) -> bool:
-    """Moving an array to `home` must not drop a gradient or a scale, nor wait for a device."""
-    is_there = (own.library, own.device) == (home.library, home.device)
-    return is_there or has_gradient or own.device_type != "cpu" or own.quantization is not None

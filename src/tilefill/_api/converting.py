@@ -14,6 +14,7 @@ from .._libraries.opaque import along
 from .._libraries.operands import NUMBERS, is_opaque_value, operand
 from .._plan import Shape
 from .._run.adapter import Adapter
+from .._tilefill_native import check_in_place
 from .._values.casting import cast
 from .._values.conversion import NATIVE_TYPES, Conversion, Steps, is_float, working_dtype
 
@@ -76,6 +77,7 @@ class Asked:
             factor = _NEUTRAL[name] if given is None else named(name, _numbers, given, result)
             rows.append(_fitted(name, factor, shape, is_kept) if factor.ndim else factor)
         on_host = [row if isinstance(row, np.ndarray) else _NEUTRAL["std"] for row in rows]
+        check_in_place(*on_host)  # reading one may have moved an earlier one
         factors = np.empty((len(rows), *np.broadcast(*on_host).shape), dtype)
         factors[0], factors[1], factors[2] = on_host
         if np.count_nonzero(deviations := factors[2, ...]) < deviations.size:

@@ -91,13 +91,22 @@ def repeat(x: Any, repeats: Any, axis: Any = None, *, out: Any = None) -> Any:
         copies = (repeats,) * (1 if axes is None else len(axes))
         return gather((rules.repeat, (copies, axes)), x, out)
     if axes is None or len(axes) == 1:
-        return _repeat_one_axis(x, repeats, axes, out)
+        has_entries = axes is not None and isinstance(unwrapped(axis, "axes"), (tuple, list))
+        return _repeat_one_axis(x, _only_entry(repeats) if has_entries else repeats, axes, out)
     entries = _entry_for_each(axes, repeats)
     for entry, one_axis in zip(entries, axes, strict=True):
         if type(entry) is not int:  # a plan has one table of counts at most
             x = _repeat_one_axis(x, entry, (one_axis,), None)
     copies = tuple([entry if type(entry) is int else 1 for entry in entries])
     return gather((rules.repeat, (copies, axes)), x, out)
+
+
+def _only_entry(repeats: Any) -> Any:
+    """For a tuple of one axis. Its counts may come as the one entry, or by themselves."""
+    if isinstance(repeats, (tuple, list)):
+        return repeats[0] if len(repeats) == 1 else repeats
+    shape: Shape = getattr(repeats, "shape", ())
+    return repeats[0] if len(shape) == 2 and shape[0] == 1 else repeats
 
 
 def _entry_for_each(axes: Shape, repeats: Any) -> list[Any]:

@@ -89,7 +89,7 @@ def _check_row(index: int, row: Any, adapter: Adapter, may_narrow: bool) -> None
         return
     breadth = _breadth(adapter.element)
     if breadth == len(_NUMBER_KINDS):  # for text, times and records, the casting rule decides
-        return at_item(index, lambda: refuse_unread_collection(read(row)))
+        return at_item(index, lambda: refuse_unread_collection(read(row, adapter.dtype)))
     for dtype in at_item(index, _row_dtypes, row):
         if _is_text(dtype):
             raise TypeError(f"item {index} holds {dtype} but the batch holds numbers; convert it")
@@ -101,7 +101,7 @@ def _check_row(index: int, row: Any, adapter: Adapter, may_narrow: bool) -> None
 
 def _row_dtypes(row: Any) -> Dtypes:
     """Those of the numbers and NumPy scalars in an item, in order. Refuses other elements."""
-    row = read(row)
+    row = read(row, np.dtype(float))  # among numbers, a null has no place
     refuse_unread_collection(row)
     if isinstance(row, (str, bytes)):
         raise TypeError(

@@ -1,40 +1,93 @@
 """The array functions that put one array into a result, and may convert it on the way."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from .._libraries.lookup import adapt, adapt_target
+import numpy as np
+
+from .._libraries.creation import adapter_for
+from .._libraries.lookup import adapt, adapt_target, is_library_array
+from .._libraries.opaque import OpaqueAdapter
 from .._libraries.operands import NUMBERS, operand, traced_with
-from .._plan import rules
+from .._plan import Shape, rules
 from .._plan.layout import check_size
+from .._run.adapter import Adapter
 from .._run.checks import check_target
 from .._run.execute import execute
 from .._run.job import Job, source_of
-from .arguments import axis_order, check_pad_mode, host_values, pad_widths
+from .._tilefill_native import refuse_vast
+from .._values.lists import cast_parts, shape_of
+from .._values.reading import is_array, read, refuse_unread_collection
+from .arguments import axis_order, check_pad_mode, pad_widths
 from .converting import Asked
 from .gather import NO_VALUE, gather
 from .placement import named_axes, on_axes
 from .public import traceable
 
 
-def _converted(recipe: rules.Recipe, x: Any, out: Any, value: Any, asked: Asked, order: Any) -> Any:
-    source, x = adapt(x)
+class _Padding(NamedTuple):
+    """What a call makes of the shape of `x`."""
+
+    recipe: rules.Recipe
+    named: Shape = ()  # the axes that it says may be padded, even if they are not this time
+    limits: dict[int, int] | None = None  # of the axes that may not be cut
+
+    def is_kept(self, axis: int) -> bool:
+        rule, arguments = self.recipe
+        widths = arguments[0] if rule is rules.pad else ()  # one pair, or one for each axis
+        return axis not in self.named and (not widths or widths[axis % len(widths)] == (0, 0))
+
+
+_COPY = _Padding((rules.copy, ()))
+PaddingFor = Callable[[Shape], _Padding]
+
+
+def _converted(
+    padding_for: PaddingFor, x: Any, out: Any, value: Any, asked: Asked, order: Any
+) -> Any:
     values = None if value is NO_VALUE else value, asked.scale, asked.mean, asked.std
-    source = traced_with(source, values)
+    if asked.dtype is None or asked.computes or is_library_array(x):
+        source, x = adapt(x)
+        source = traced_with(source, values)
+        view, tracked = source_of(source, x)
+    else:
+        source, view = _read_for(asked.result_for(adapter_for(float), None), x, padding_for)
+        source, tracked = traced_with(source, values), ()
+    padding = padding_for(view.shape)
+    if padding.limits and tracked and isinstance(source, OpaqueAdapter):
+        tracked = (source.within(x, padding.limits),)
     target = None if out is None else adapt_target(out)
     result = asked.result_for(source, target and target[0])
     if target is not None and not source.is_lazy:  # which refuses any out
         check_target(target[0], result)
-    constant = None if value is NO_VALUE else operand(value, result)
-    view, tracked = source_of(source, x)
-    rule, arguments = recipe
-    widths = arguments[0] if rule is rules.pad else ()  # one pair, or one for each axis
-    conversion = asked.conversion(
-        source, result, view.shape, lambda axis: not widths or widths[axis % len(widths)] == (0, 0)
+    job = Job(
+        padding.recipe,
+        result,
+        view,
+        None if value is NO_VALUE else operand(value, result),
+        tracked=tracked,
+        conversion=asked.conversion(source, result, view.shape, padding.is_kept),
+        order=axis_order(order, result, len(view.shape), view),
     )
-    axes = axis_order(order, result, len(view.shape), view)
-    job = Job(recipe, result, view, constant, tracked=tracked, conversion=conversion, order=axes)
     array = execute(job, target)
     return array if out is None else out
+
+
+def _read_for(result: Adapter, x: Any, padding_for: PaddingFor) -> tuple[Adapter, Any]:
+    """A view of `x`, with its adapter. Rows go straight to the result's dtype, since the one that
+    NumPy would infer for them may not hold every element."""
+    x = read(x, result.dtype)
+    if result.dtype.kind == "O" and is_array(x):
+        x = result.cast(x)
+    refuse_unread_collection(x)
+    if isinstance(x, (np.ndarray, np.generic)):
+        own, array = adapt(x)
+        return own, own.view(array)
+    if result.dtype.kind != "O":  # which holds anything, in rows of any lengths
+        rule, arguments = padding_for(shape := shape_of(x, result.dtype)).recipe
+        if rule is rules.pad and (plan := rule(shape, *arguments)).crops:
+            return result, cast_parts(x, plan.boxes(), result.cast, result.dtype)
+    return result, result.cast(x)
 
 
 @traceable
@@ -71,7 +124,7 @@ def copy(
     """
     if dtype is scale is mean is std is None and type(order) is str and order == "C":
         return gather((rules.copy, ()), x, out)
-    return _converted((rules.copy, ()), x, out, NO_VALUE, Asked(dtype, scale, mean, std), order)
+    return _converted(lambda _: _COPY, x, out, NO_VALUE, Asked(dtype, scale, mean, std), order)
 
 
 @traceable
@@ -111,18 +164,26 @@ def pad(
     >>> tilefill.pad([[1, 2]], ((1, 0), (0, 0)), value=(8, 9)).tolist()
     [[8, 9], [1, 2]]
     """
-    if isinstance(pad_width, dict):
-        x = x if hasattr(x, "shape") else host_values(x)
-    widths = pad_widths(pad_width, len(x.shape) if isinstance(pad_width, dict) else 0)
-    recipe, value = _recipe_and_value(widths, mode, constant_values, value)
-    if dtype is scale is mean is std is None and type(order) is str and order == "C":
-        return gather(recipe, x, out, value)
-    return _converted(recipe, x, out, value, Asked(dtype, scale, mean, std), order)
+    by_axis = isinstance(pad_width, dict)
+    widths = () if by_axis else pad_widths(pad_width, 0)
+    value, is_sided = _pad_value(mode, constant_values, value)
+    if (
+        dtype is scale is mean is std is None
+        and type(order) is str
+        and order == "C"
+        and not by_axis
+    ):
+        return gather((rules.pad, (widths, mode, is_sided)), x, out, value)
+
+    def padding_for(shape: Shape) -> _Padding:
+        own = pad_widths(pad_width, len(shape)) if by_axis else widths
+        return _Padding((rules.pad, (own, mode, is_sided)))
+
+    return _converted(padding_for, x, out, value, Asked(dtype, scale, mean, std), order)
 
 
-def _recipe_and_value(
-    widths: rules.Widths, mode: str, constant_values: Any, value: Any
-) -> tuple[rules.Recipe, Any]:
+def _pad_value(mode: str, constant_values: Any, value: Any) -> tuple[Any, bool]:
+    """The value, and whether it is a table of sides."""
     check_pad_mode(mode)
     is_sided = type(constant_values) not in NUMBERS
     has_constant_values = is_sided or constant_values != 0
@@ -131,12 +192,13 @@ def _recipe_and_value(
             raise ValueError(
                 f"mode {mode!r} takes no constant; leave it away or use mode='constant'"
             )
-        return (rules.pad, (widths, mode, False)), NO_VALUE
-    if value is None:
-        value = _as_lists(constant_values) if is_sided else constant_values
-    elif has_constant_values:
+        return NO_VALUE, False
+    if value is None and is_sided:
+        refuse_vast(constant_values)
+        return _as_lists(constant_values), True
+    if value is not None and has_constant_values:
         raise ValueError("got both value and constant_values; pass one of them")
-    return (rules.pad, (widths, mode, is_sided)), value
+    return constant_values if value is None else value, False
 
 
 def _as_lists(value: Any, depth: int = 2) -> Any:
@@ -182,16 +244,21 @@ def pad_to(
     >>> tilefill.pad_to([1, 2, 3], 2, truncate="left").tolist()
     [2, 3]
     """
-    _, x = adapt(x)
-    lengths = tuple(x.shape)
-    axes = tuple(range(len(lengths))) if axis is None else named_axes(axis, len(lengths))
-    placement = on_axes(axes, len(lengths), shape, multiple_of, side, truncate)
-    slot = placement.slot(lengths)
-    check_size(slot, 1)
-    if not placement.fits(lengths, slot):
-        raise ValueError(
-            f"x has shape {lengths}, which does not fit {slot}; "
-            "pass a larger shape or truncate=True"
-        )
-    recipe, value = _recipe_and_value(placement.widths(lengths, slot), mode, 0, value)
-    return _converted(recipe, x, out, value, Asked(dtype, scale, mean, std), order)
+    value, _ = _pad_value(mode, 0, value)
+
+    def padding_for(lengths: Shape) -> _Padding:
+        rank = len(lengths)
+        named = () if axis is None else named_axes(axis, rank)
+        axes = tuple(range(rank)) if axis is None else named
+        placement = on_axes(axes, rank, shape, multiple_of, side, truncate)
+        slot = placement.slot(lengths)
+        check_size(slot, 1)
+        if not placement.fits(lengths):
+            raise ValueError(
+                f"x has shape {lengths}, which does not fit {slot}; "
+                "pass a larger shape or truncate=True"
+            )
+        recipe = rules.pad, (placement.widths(lengths, slot), mode, False)
+        return _Padding(recipe, named, placement.limits())
+
+    return _converted(padding_for, x, out, value, Asked(dtype, scale, mean, std), order)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._plan import Shape, rules
-from .._plan.layout import MAX_SIZE
 from .arguments import flag, integer, integers, unwrapped
 
 # For each side, how many halves of the padding or of the cut come first.
@@ -24,15 +23,13 @@ class Placement(NamedTuple):
     def slot(self, longest: Shape) -> Shape:
         return rules.slot_shape(longest, self.multiples, self.sizes)
 
-    def limits(self, slot: Shape) -> Shape:
-        """The greatest length that is allowed on each axis."""
-        return tuple(
-            [n if cut is None else MAX_SIZE for n, cut in zip(slot, self.cuts, strict=True)]
-        )
+    def limits(self) -> dict[int, int]:
+        """The greatest length that is allowed, for the axes that have one."""
+        rows = enumerate(zip(self.sizes, self.cuts, strict=True))
+        return {axis: size for axis, (size, cut) in rows if size is not None and cut is None}
 
-    def fits(self, shape: Shape, slot: Shape) -> bool:
-        rows = zip(shape, slot, self.sizes, self.cuts, strict=True)
-        return all(fixed is None or cut is not None or n <= size for n, size, fixed, cut in rows)
+    def fits(self, shape: Shape) -> bool:
+        return all(shape[axis] <= limit for axis, limit in self.limits().items())
 
     @property
     def moves(self) -> bool:

@@ -14,6 +14,7 @@ from .._libraries.opaque import OpaqueAdapter
 from .._plan import rules
 from .._values.batch import table_of_rows
 from .._values.casting import holds_numbers
+from .._values.columns import has_nulls
 from .arguments import host_values
 from .arrow import rows_of_column
 from .batch import without_padding
@@ -27,7 +28,7 @@ _AGREE = "make the items agree, or use pad_batch"
 
 
 class Ragged:
-    """Rows of different lengths: row i is `values[offsets[i]:offsets[i + 1]]`. Nothing is copied.
+    """Rows of different lengths: row i is `values[offsets[i]:offsets[i + 1]]`. No value is copied.
 
     `r[i]` is a row. A slice, a list of indices or a mask gives a Ragged of those rows, which shares
     these values. `pad_batch` and `pack` take it as their items.
@@ -54,15 +55,14 @@ class Ragged:
 
     @public
     def __init__(self, values: Any, offsets: Any) -> None:
-        nulls = getattr(values, "null_count", 0)  # which NumPy would make NaN
-        if nulls() if callable(nulls) else nulls:
+        if has_nulls(values):
             raise ValueError("values has nulls; fill them, or pass a list column to from_arrow")
         adapter, values = adapt(values)
         if not (values if adapter.is_opaque else adapter.view(values)).shape:
             raise ValueError("values has no axis to cut into rows; pass a vector")
         offsets = read_offsets(offsets, values.shape[0])
-        self._rows, self._packed = Rows(Values(values), offsets[:-1], offsets[1:]), None
-        self._offsets = offsets
+        self._rows = Rows(Values(values, offsets=offsets), offsets[:-1], offsets[1:])
+        self._offsets, self._packed = offsets, None
 
     @staticmethod
     @public
@@ -70,12 +70,13 @@ class Ragged:
         """The rows of a list column of pyarrow, Polars, pandas or another Arrow library.
 
         Its chunks stay apart and its values are not copied, except bools, which Arrow keeps as
-        bits. A null row is an empty row.
+        bits, and nested lists or tensors that it stores out of order. A null row is an empty row.
 
         Raises:
             ImportError: pyarrow is not installed.
-            TypeError: It is no column of lists of numbers, bools or fixed-size lists of them.
-            ValueError: A row has a null inside it. The message gives the row.
+            TypeError: It is no column of tensors, or of lists of numbers or bools.
+            ValueError: A row has a null inside it, or its inner lists differ in length from each
+                other or from another row's. The message gives the row.
         """
         return _ragged(rows_of_column(column))
 
@@ -240,7 +241,7 @@ def unpad(batch: Any, mask: Any) -> Ragged:
     items, starts, ends = _runs(marks)
     table = table_of_rows(view).packed().slices(starts, ends)
     tracked = (batch,) if own.needs_gradient(batch) else ()
-    reading = Reading(own, own, table, tracked, starts, view.shape[2:])
+    reading = Reading(own, own, table, tracked, starts, (0, *view.shape[2:]))
     first_runs = np.searchsorted(items, np.arange(len(marks) + 1))
     return _packed_rows(_packed(reading), _cumulative(ends - starts)[first_runs])
 

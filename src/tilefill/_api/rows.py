@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._libraries.lookup import adapt, ragged_parts
+from .._libraries.numpy import NumpyAdapter
 from .._plan import Shape
 from .._run.adapter import Adapter
-from .._tilefill_native import Items, is_plain
+from .._tilefill_native import Items, is_plain, pin
 from .._values.batch import table_of
 from .arguments import host_values
 
@@ -21,10 +22,11 @@ from .arguments import host_values
 class Values:
     """One array of any library, or the chunks of a column, as if joined along their first axis."""
 
-    __slots__ = ("_firsts", "_table", "arrays", "element_shape")
+    __slots__ = ("_firsts", "_pin", "_table", "arrays", "element_shape")
 
-    def __init__(self, *arrays: Any) -> None:
-        self.arrays = arrays
+    def __init__(self, *arrays: Any, offsets: NDArray[Any] | None = None) -> None:
+        """`offsets` are a caller's, which the rows keep views of, and so must not be resized."""
+        self.arrays, self._pin = arrays, None if offsets is None else pin(offsets)
         self.element_shape: Shape = tuple(arrays[0].shape)[1:]
         self._firsts = [0, *itertools.accumulate([array.shape[0] for array in arrays[:-1]])]
         # A column's chunks are many and never move, but its owner may resize a single array.
@@ -108,14 +110,16 @@ def rows_of(items: Any) -> Rows | None:
     if (parts := ragged_parts(items)) is None:
         return None
     values, starts, ends = parts
-    rows = Rows(Values(values), host_values(starts), host_values(ends))
+    rows = Rows(Values(values), host_values(starts).copy(), host_values(ends).copy())
     check_bounds(rows.starts, rows.ends, values.shape[0])
     return rows
 
 
 def read_offsets(given: Any, length: int) -> NDArray[np.integer[Any]]:
-    """For values of that `length`. Offsets on the host are not copied."""
-    offsets = host_values(given)
+    """For values of that `length`. Only NumPy's are not copied: a tensor's memory can move."""
+    adapter, array = adapt(given)
+    offsets = adapter.to_numpy(array)
+    offsets = offsets if isinstance(adapter, NumpyAdapter) else offsets.copy()
     if offsets.ndim != 1 or not offsets.size:
         raise ValueError(
             f"offsets have shape {offsets.shape}; "

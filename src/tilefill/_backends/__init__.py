@@ -9,5 +9,5 @@ from .._values.conversion import Conversion
 
 # launch(out, source, constant, counts, conversion) writes `out`. The source is a view or a Batch.
 # The conversion has the key of the one that was prepared for, but may have other factors.
-Launch = Callable[[Any, Any, Any, Any, Any], None]
+Launch = Callable[[Any, Any, Any, Any, Any], object]
 Prepare = Callable[[Plan, Strides, Conversion | None], Launch]

@@ -6,6 +6,7 @@ from .. import _tilefill_native as native
 from .._plan.lowering import Loops, Strides, lower, with_factors
 from .._plan.maps import Plan
 from .._values.conversion import NATIVE_TYPES, Conversion
+from .._values.ranges import report_overflow
 from . import Launch, grouped, numpy
 
 _CACHE_LINE = 64
@@ -28,7 +29,8 @@ def prepare_objects(plan: Plan, strides: Strides) -> Launch:
 
 def _prepare_converting(plan: Plan, strides: Strides, conversion: Conversion) -> Launch:
     types, factors, is_batch = conversion.native_types, conversion.factors, plan.is_batch
-    if types is None and is_batch and not plan.is_packed:
+    moves_bytes = not (conversion.source.dtype.hasobject or conversion.result.dtype.hasobject)
+    if types is None and is_batch and not plan.is_packed and moves_bytes:
         return grouped.prepare(plan, strides, prepare)
     if types is None:
         return numpy.prepare(plan, strides, conversion)
@@ -38,7 +40,8 @@ def _prepare_converting(plan: Plan, strides: Strides, conversion: Conversion) ->
     run = native.Program(*_for_tiling(plan, lowered, conversion.source.dtype.itemsize), fields)
 
     def launch(out: Any, source: Any, constant: Any, counts: Any, given: Conversion) -> None:
-        run(out, source.items if is_batch else source, constant, None, given.factors)
+        if run(out, source.items if is_batch else source, constant, None, given.factors):
+            report_overflow()
 
     return launch
 

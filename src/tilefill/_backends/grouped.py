@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._errors import ERRORS
 from .._plan import Plan, Shape, rules
 from .._plan.lowering import Strides, strides_of
-from .._values.batch import Batch
+from .._values.batch import Batch, check_in_place
 from .._values.conversion import Conversion
 from .._values.views import stretched
 from . import Launch, Prepare, numpy
@@ -32,6 +32,7 @@ def prepare(plan: Plan, strides: Strides, prepare_copy: Prepare) -> Launch:
         return out
 
     def write(out: NDArray[Any], batch: Batch, constant: Any, conversion: Conversion) -> None:
+        check_in_place(out, constant)
         padding = stretched(constant, out.shape)
         for first, some in zip(range(0, count, group), batch.groups(group), strict=True):
             is_real = copied(some.marks(np.array(True), tuple(range(len(slot)))))

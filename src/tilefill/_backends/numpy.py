@@ -13,7 +13,7 @@ from .._errors import at_item
 from .._plan.lowering import Strides
 from .._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
 from .._tilefill_native import Counts
-from .._values.batch import Batch
+from .._values.batch import Batch, check_in_place
 from .._values.conversion import Conversion
 from .._values.memory import making_room
 from .._values.views import sliced, stretched
@@ -45,6 +45,7 @@ def _write(
     counts: Counts | None,
     conversion: Conversion | None,
 ) -> None:
+    check_in_place(out, source, constant, counts)
     out, source = as_bytes(out), source if conversion else as_bytes(source)
     out, source, axes = out.reshape(plan.shape), source.reshape(plan.source_shape), plan.axes
     if constant is not None:
@@ -174,6 +175,7 @@ def _write_batch(
     counts: None,
     conversion: Conversion | None,
 ) -> None:
+    check_in_place(out, batch, constant)
     out, items = as_bytes(out), batch.items
     if plan.is_packed:  # every item has the same slot
         slots = np.broadcast_to(out, (len(items), *out.shape))

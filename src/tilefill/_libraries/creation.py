@@ -58,7 +58,10 @@ def with_dtype(adapter: Adapter, dtype: Any) -> Adapter:
 
 def beside(model: Adapter, dtype: Any) -> Adapter:
     """For plain numbers in the library and on the device of `model`, narrowed if they must be."""
-    return stored_adapter(model).variant(bool).variant(dtype, inferred=True)
+    adapter = stored_adapter(model).variant(bool)
+    if isinstance(dtype, np.dtype) and not isinstance(adapter, NumpyAdapter):
+        dtype = dtype.newbyteorder("=")  # only NumPy has the other one
+    return adapter.variant(dtype, inferred=True)
 
 
 def moved(host: NDArray[Any], model: Adapter) -> Any:

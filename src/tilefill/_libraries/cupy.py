@@ -16,7 +16,7 @@ from .devices import DeviceAdapter
 class CupyAdapter(DeviceAdapter):
     library = "CuPy"
     device_type = "rocm" if cupy.cuda.runtime.is_hip else "cuda"  # it calls both "cuda"
-    has_strides, flatten = True, Adapter.flatten
+    has_strides = True
 
     def __init__(self, dtype: np.dtype[Any], index: int) -> None:
         # Other libraries work on other streams, so their arrays must not count as on this device.
@@ -30,7 +30,7 @@ class CupyAdapter(DeviceAdapter):
         return array.data.ptr, array.strides
 
     def empty(self, shape: Shape) -> Any:
-        with cupy.cuda.Device(self._index):
+        with self.as_current():
             return cupy.empty(shape, self.dtype)
 
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
@@ -40,14 +40,22 @@ class CupyAdapter(DeviceAdapter):
         return CupyAdapter(self._held(dtype), index)
 
     def to_numpy(self, array: Any) -> NDArray[Any]:
-        return np.asarray(array.get())
+        with self.as_current():
+            return np.asarray(array.get())
+
+    def flatten(self, array: Any) -> Any:
+        with self.as_current():
+            return array.reshape(-1)
+
+    def as_current(self) -> Any:
+        return cupy.cuda.Device(self._index)
 
     def queue(self) -> tuple[int, int]:
         return self._index, cupy.cuda.get_current_stream(self._index).ptr
 
     @contextlib.contextmanager
     def making_tables(self) -> Iterator[None]:
-        with cupy.cuda.Device(self._index):
+        with self.as_current():
             refuse_capture(cupy.cuda.get_current_stream(self._index).is_capturing())
             yield
 

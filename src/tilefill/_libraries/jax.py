@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from .._errors import named
 from .._run.adapter import Adapter
-from .._run.job import Target
+from .._run.calls import VALUE_KERNELS
+from .._run.job import Job, Target
 from .._values.casting import cast
 from .._values.conversion import Conversion
 from .base import no_values, numpy_dtype, require_plain_bytes
@@ -35,7 +36,7 @@ class JaxAdapter(Adapter):
             raise TypeError(
                 f"JAX would narrow {wanted} to {allowed}; ask for that, or set jax_enable_x64"
             )
-        device = jax.devices(device)[0] if isinstance(device, str) else device
+        device = jax.local_devices(backend=device)[0] if isinstance(device, str) else device
         return allowed, device or self._jax_device
 
     def check_writable(self, array: Any) -> NoReturn:
@@ -66,23 +67,25 @@ class OpaqueJaxAdapter(JaxAdapter, OpaqueAdapter):
     steps = _multiply, operator.sub, _divide
 
     def __init__(
-        self, dtype: np.dtype[Any], device: Any, *, is_traced: bool = False, weak: Any = None
+        self, dtype: np.dtype[Any], device: Any, model: Any = None, weak: Any = None
     ) -> None:
-        """`weak` is a weakly typed array or number of this dtype, if results are to be so too."""
+        """A filled array of the shape of `model` is sharded as that is. `weak` is a weakly typed
+        array or number of this dtype, if results are to be so too."""
         super().__init__(dtype, device)
-        self.is_traced, self._weak = is_traced, weak
+        self.is_traced = isinstance(model, jax.core.Tracer)
+        self._model, self._weak = model, weak
 
     def variant(
         self, dtype: Any = None, device: Any = None, *, inferred: bool = False
     ) -> "OpaqueJaxAdapter":
         weak = self._weak if dtype is None else None
         resolved = self._resolved(dtype, device, inferred)
-        return OpaqueJaxAdapter(*resolved, is_traced=self.is_traced, weak=weak)
+        return OpaqueJaxAdapter(*resolved, self._model, weak)
 
     def inferred_from(self, value: Any) -> Adapter:
         is_weak = type(value) in (int, float, complex) or getattr(value, "weak_type", False)
         weak = value if is_weak else None
-        return OpaqueJaxAdapter(self.dtype, self._jax_device, is_traced=self.is_traced, weak=weak)
+        return OpaqueJaxAdapter(self.dtype, self._jax_device, self._model, weak)
 
     def view(self, array: Any) -> NoReturn:
         raise TypeError(
@@ -109,7 +112,19 @@ class OpaqueJaxAdapter(JaxAdapter, OpaqueAdapter):
                 jax.debug.callback(check, extremes)
             else:
                 check(extremes)
-        return self.array(x)
+        return self.array(self.rounded_once(x, source) if self.rounds_twice(source) else x)
+
+    def detached(self, x: Any) -> Any:
+        return jax.lax.stop_gradient(x)
+
+    def record(self, job: Job, out: Target | None) -> Any:
+        model, plan = self._model, job.plan
+        is_like_model = model is not None and self._jax_device is None and plan.shape == model.shape
+        if plan.kernel not in VALUE_KERNELS or not is_like_model:
+            return OpaqueAdapter.record(self, job, out)
+        # A choice between equals stretches the value over each shard where that lies.
+        value = self.array(job.source).reshape(plan.source_shape)
+        return self.deliver(jnp.where(jnp.full_like(model, True, bool), value, value), out)
 
     def arange(self, size: int) -> Any:
         return jnp.arange(size)
@@ -136,7 +151,7 @@ class OpaqueJaxAdapter(JaxAdapter, OpaqueAdapter):
 
 
 def _is_cpu(device: Any) -> bool:
-    return getattr(device or jax.devices()[0], "platform", None) == "cpu"
+    return getattr(device or jax.local_devices()[0], "platform", None) == "cpu"
 
 
 def symbol_type(value: Any) -> type | None:
@@ -150,11 +165,11 @@ def adapt(array: Any) -> tuple[Adapter, Any]:
         )
     weak = array if array.weak_type else None
     if isinstance(array, jax.core.Tracer):
-        return OpaqueJaxAdapter(array.dtype, None, is_traced=True, weak=weak), array
+        return OpaqueJaxAdapter(array.dtype, None, array, weak), array
     if array.is_deleted():
         raise ValueError("the JAX array was deleted or donated; pass a live one")
     device, *others = array.devices()
-    is_placed = not others and (array.committed or device != jax.devices()[0])
+    is_placed = not others and (array.committed or device != jax.local_devices()[0])
     if others or not _is_cpu(device):
-        return OpaqueJaxAdapter(array.dtype, device if is_placed else None, weak=weak), array
+        return OpaqueJaxAdapter(array.dtype, device if is_placed else None, array, weak), array
     return JaxAdapter(array.dtype, device if is_placed else None), array

@@ -12,7 +12,7 @@ from .._run import registry
 from .._run.adapter import Adapter
 from .._run.calls import BUILT_IN
 from .._run.job import Target
-from .._values.reading import lent_memory
+from .._values.reading import array_checks, lent_memory
 from . import numpy
 from .devices import DeviceAdapter
 from .numpy import NumpyAdapter
@@ -32,7 +32,8 @@ class Library(NamedTuple):
     has_tracers: bool = False  # then the module has `symbol_type(value)`
 
     def find(self, class_name: str) -> Any:
-        return getattr(sys.modules.get(self.package), class_name, ())
+        found = getattr(sys.modules.get(self.package), class_name, None)
+        return found if isinstance(found, type) else ()  # a mock has any attribute
 
 
 LIBRARIES = (
@@ -145,6 +146,14 @@ def _find(x: Any) -> Adapt:
     if len(by_type) < 256:  # a program may make classes without end
         by_type[type(x)] = found
     return found
+
+
+def _check_readable(x: Any) -> None:
+    if is_library_array(x):
+        adapt(x)[0].check_readable(x)
+
+
+array_checks.append(_check_readable)
 
 
 def _adapt_registered(adapter: type[DeviceAdapter], x: Any) -> tuple[Adapter, Any]:

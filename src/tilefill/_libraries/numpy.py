@@ -33,7 +33,8 @@ class NumpyAdapter(Adapter):
         return native.permute(array, axes)
 
     def read_items(self, items: tuple[Any, ...]) -> native.Items | None:
-        return native.Items.from_arrays(items) if isinstance(items[0], np.ndarray) else None
+        table = native.Items.from_arrays(items) if isinstance(items[0], np.ndarray) else None
+        return table if table is not None and table.dtype == self.dtype else None
 
 
 def adapt(x: Any) -> tuple[Adapter, NDArray[Any]]:

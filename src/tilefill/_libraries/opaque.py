@@ -15,7 +15,7 @@ from .._plan.lowering import constant_strides
 from .._plan.maps import CONSTANT, COUNTS, EDGE, REPEAT
 from .._run.adapter import Adapter
 from .._run.job import Job, Placeholder, Target
-from .._values.conversion import Conversion, working_dtype
+from .._values.conversion import Conversion, is_float, working_dtype
 from .._values.counts import AnyCounts
 
 Widths = list[tuple[int, int]]  # (before, after) for each axis, and never negative
@@ -41,6 +41,14 @@ class OpaqueAdapter(Adapter):
     def cast_array(self, x: Any, source: Adapter, name: str = "x") -> Any:
         """By the casting rule. Its check waits for the values, and its error names `name`."""
         raise NotImplementedError
+
+    def detached(self, x: Any) -> Any:
+        raise NotImplementedError
+
+    def within(self, x: Any, limits: dict[int, int]) -> Any:
+        """`x`, whose length on some axes is known to be within a limit. If the graph may later run
+        on other lengths, this makes it fail on those that are not."""
+        return x
 
     def arange(self, size: int) -> Any:
         raise NotImplementedError
@@ -78,15 +86,38 @@ class OpaqueAdapter(Adapter):
         plan = job.plan
         check_size(plan.result_shape, self.dtype.itemsize)
         x = job.tracked[0] if job.tracked else self.array(job.source)
-        x = self.converted(x, job.conversion)
-        return self.deliver(self.gathered(plan, x, job.constant, job.counts, job.order), out)
+        if job.conversion is None:
+            return self.deliver(self.gathered(plan, x, job.constant, job.counts, job.order), out)
+        return self.deliver(self.padded(plan, x, job.conversion, job.constant, job.order), out)
+
+    def padded(
+        self,
+        plan: Plan,
+        x: Any,
+        conversion: Conversion | None,
+        constant: Any,
+        order: Shape | None = None,
+        name: str = "x",
+    ) -> Any:
+        """As `gathered`, with a conversion. What is cut away need not fit the result's dtype."""
+        if conversion is None or not conversion.may_fail or all(map(self._is_all_read, plan.axes)):
+            return self.gathered(plan, self.converted(x, conversion, name), constant, None, order)
+        x, own = self._computed(x, conversion)
+        one = None if constant is None else own.one()  # which every dtype holds
+        x = self.cast_array(own.gathered(plan, x, one), own, name)
+        if constant is not None:
+            _check_constant(plan, constant)
+            x = self._coloured(plan, x, self.array(constant))
+        return self.gapless(x, order, copy=False)
 
     def converted(self, x: Any, conversion: Conversion | None, name: str = "x") -> Any:
-        if conversion is None:
-            return x
+        return x if conversion is None else self.cast_array(*self._computed(x, conversion), name)
+
+    def _computed(self, x: Any, conversion: Conversion) -> tuple[Any, "OpaqueAdapter"]:
+        """`x` after any arithmetic, and the adapter of its dtype then."""
         source: Any = conversion.source
         if conversion.factors is None:
-            return self.cast_array(x, source, name)
+            return x, self.variant(source.own_dtype)
         working = self.variant(working_dtype(self))
         x = working.cast_array(x, source)
         rows = zip(conversion.steps, self.steps, conversion.factors, (1, 0, 1), strict=True)
@@ -95,7 +126,28 @@ class OpaqueAdapter(Adapter):
             is_on_host = isinstance(factor, (np.ndarray, np.generic))
             is_idle = is_on_host and (factor == neutral).all() and not np.signbit(factor).any()
             x = step(x, working.array(factor)) if is_taken and not is_idle else x
-        return self.cast_array(x, working, name)
+        return x, working
+
+    def rounds_twice(self, source: Adapter) -> bool:
+        """Libraries go to a narrow float by way of float32, which rounds these elements too."""
+        is_wide = source.dtype.itemsize >= (8 if is_float(source) else 4)
+        return is_wide and is_float(self) and self.dtype.itemsize < 4 and source.dtype.kind != "c"
+
+    def rounded_once(self, x: Any, source: Adapter) -> Any:
+        """float32 numbers that a cast to a narrower float takes to where it would take `x`.
+
+        The first rounding does harm only if it lands on a tie of the second. A tie has few bits, so
+        every number with few is moved a little towards the one that it was rounded from.
+        """
+        where, single = self.functions.where, self.variant(np.float32).array(x)
+        near = self.detached(single)
+        exact, back = self.detached(x), self.variant(source.own_dtype).array(near)
+        if not is_float(source):  # not every integer type can be subtracted
+            exact, back = map(self.variant(int, inferred=True).array, (exact, back))
+        rest, small = exact - back, near * 2**-11
+        has_few_bits = ((near + small) - near == small) & (small * 2**11 == near)
+        step = abs(near) * 2**-15
+        return where(has_few_bits & (rest != 0), single + where(rest > 0, step, -step), single)
 
     def gathered(
         self,
@@ -110,8 +162,8 @@ class OpaqueAdapter(Adapter):
         if plan.kernel not in ("Pad", "MirrorPad"):
             stretched = self.gapless(self._stretched(plan, x, counts), None, copy=True)
             return self.gapless(stretched.reshape(plan.result_shape), order, copy=False)
-        if constant is not None:  # refuses a wrong shape
-            constant_strides(plan, Placeholder(tuple(constant.shape), None, (0,) * constant.ndim))
+        if constant is not None:
+            _check_constant(plan, constant)
         number = self._plain_number(constant)
         x = self._padded(plan.axes, x, 0 if number is None else number)
         if constant is not None and number is None:
@@ -142,6 +194,9 @@ class OpaqueAdapter(Adapter):
 
     def _is_kept(self, axis: Axis) -> bool:
         return self.surely(axis.start == 0) and self.surely(axis.size == axis.length)
+
+    def _is_all_read(self, axis: Axis) -> bool:
+        return self.surely(axis.start <= 0) and self.surely(axis.start + axis.size >= axis.length)
 
     def _stretched(self, plan: Plan, x: Any, counts: AnyCounts | None) -> Any:
         """A view, in which the copies of an element or a tile have an axis of their own."""
@@ -213,6 +268,10 @@ class OpaqueAdapter(Adapter):
         with np.errstate(over="ignore"):
             is_exact = not isinstance(number, complex) and float(np.float32(number)) == number
         return +number if is_exact else None  # a bool as an int, which more tracers take
+
+
+def _check_constant(plan: Plan, constant: Any) -> None:
+    constant_strides(plan, Placeholder(tuple(constant.shape), None, (0,) * constant.ndim))
 
 
 def along(x: Any, i: int, part: Any) -> Any:

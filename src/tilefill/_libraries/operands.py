@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._plan.layout import MAX_AXES
 from .._run.adapter import Adapter
@@ -31,9 +30,13 @@ def _array_operand(value: Any, adapter: Adapter) -> View:
     if not is_library_array(value):
         return adapter.cast(value)
     own, array = _without_gradient(value)
+    if own.is_opaque:
+        own.view(array)  # refuses most of them
+        own.check_readable(array)
     if own.holds_same_elements(adapter) and own.device in ("cpu", adapter.device):
         return own.view(array)
-    return converted(own, array, adapter)
+    check_convertible(own, array, adapter)
+    return adapter.cast(own.to_numpy(array))
 
 
 def _without_gradient(value: Any) -> tuple[Adapter, Any]:
@@ -111,8 +114,8 @@ def traced_with(adapter: Adapter, values: Any) -> Adapter:
     return adapter
 
 
-def converted(own: Adapter, array: Any, adapter: Adapter) -> NDArray[Any]:
-    """An array of other elements than `adapter` stores, cast to those."""
+def check_convertible(own: Adapter, array: Any, adapter: Adapter) -> None:
+    """Whether an array of other elements than `adapter` stores can be cast to those on the host."""
     own.view(array)  # refuses a lazy array, which to_numpy would compute
     if own.device_type != "cpu":
         raise ValueError(
@@ -125,4 +128,3 @@ def converted(own: Adapter, array: Any, adapter: Adapter) -> NDArray[Any]:
             f"the value is {own.describe()} but the result is {adapter.describe()}; "
             "pass value.dequantize()"
         )
-    return adapter.cast(own.to_numpy(array))

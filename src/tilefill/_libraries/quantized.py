@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._errors import named
 from .._plan import Shape
-from .._run.adapter import Adapter, Opener
+from .._run.adapter import Adapter, Doubt, Opener
 from .._values.memory import making_room
 from .._values.quantization import Quantization, check_storage, dequantize, quantize
 from .._values.views import DeviceArray, View
@@ -65,8 +65,9 @@ class QuantizedArray:
         data, quantization = self._data, self._quantization
         adapter, _ = lookup.adapt(data)
         if adapter.device_type != "cpu":
-            steps = adapter.astype(data, "float64") - quantization.zero_point
-            return adapter.astype(steps, "float32") * quantization.scale
+            with adapter.as_current():
+                steps = adapter.astype(data, "float64") - quantization.zero_point
+                return adapter.astype(steps, "float32") * quantization.scale
         real = adapter.variant(np.float32)
         handle, view = real.allocate(self.shape)
         np.copyto(view, dequantize(adapter.to_numpy(data), quantization))  # type: ignore[arg-type]
@@ -112,6 +113,9 @@ class QuantizedAdapter(Adapter):
 
     def watches(self, array: QuantizedArray) -> list[Any]:
         return self.stored.watches(array.data)
+
+    def doubts(self, array: QuantizedArray, is_written: bool) -> list[Doubt]:
+        return self.stored.doubts(array.data, is_written)
 
     def check_writable(self, array: QuantizedArray) -> None:
         self.stored.check_writable(array.data)

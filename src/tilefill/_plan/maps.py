@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]
+Box = tuple[slice, ...]  # a part of an array
 
 
 class Map(IntEnum):
@@ -152,6 +154,11 @@ class Plan(NamedTuple):
     def crops(self) -> bool:
         """For a pad, whether it leaves out an end of the source."""
         return any(axis.start > 0 or axis.start + axis.size < axis.length for axis in self.axes)
+
+    def boxes(self) -> list[Box]:
+        """For a pad or a copy, the parts of the source that it reads."""
+        parts = [[slice(r.start, r.stop) for r in axis.localize()[0]] for axis in self.axes]
+        return list(itertools.product(*parts))
 
     def window(self, bounds: tuple[tuple[int, int, int], ...]) -> Plan:
         """The plan for one (start, end, step) on each axis."""

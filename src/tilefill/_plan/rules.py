@@ -179,7 +179,7 @@ def pad_batch(longest: Shape, shape: Shape, ragged_axes: int) -> Plan:
 def pack(longest: Shape, total: int, ragged_axes: int) -> Plan:
     """A batch whose items share one slot, and so has no batch axis."""
     _, _, *others = pad_batch(longest, longest, ragged_axes).axes
-    return Plan("PadBatch", (Axis(PACKED, total, longest[0]), *others))
+    return Plan("Pack", (Axis(PACKED, total, longest[0]), *others))
 
 
 def given(source: Shape, plan: Plan) -> Plan:

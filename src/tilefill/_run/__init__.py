@@ -7,6 +7,7 @@ from .._backends import Launch, cpu, numpy
 from .._plan import Plan
 from .._plan.lowering import Strides
 from .._values.conversion import Conversion
+from . import exiting as exiting
 from . import registry
 from .calls import BUILT_IN, KERNELS, BuiltinKernel
 
@@ -38,7 +39,7 @@ def _add_device(name: str, extra: str) -> None:
 
 registry.register_backend("cpu", priority=10)
 _add("cpu", BuiltinKernel(cpu.prepare))
-_add_device("cuda", "'cuda' extra, or 'cuda12' for CUDA 12")
+_add_device("cuda", "'cuda13' extra, or 'cuda12' for CUDA 12")
 _add_device("sycl", "'sycl' extra")
 registry.register_backend("numpy", priority=0)
 _add("numpy", BuiltinKernel(numpy.prepare))

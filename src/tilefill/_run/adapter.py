@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 
 # A test of an array, and what excuses one that fails it.
 Refusals = tuple[tuple[Callable[[Any], bool], Callable[[], bool] | None], ...]
+
+
+class Doubt(NamedTuple):
+    is_raised: Callable[[], object]
+    is_excused: Callable[[], object] | None = None
+
+
 Viewer = Callable[[Any], Any] | tuple[native.TensorReader, int]
 
 
@@ -87,7 +94,12 @@ class Adapter:
         return self.variant(dtype, device)
 
     def view(self, array: Any) -> View:
-        return np.asarray(array)
+        """Nobody else can set its shape or dtype. Its memory can still move: see `anchor`."""
+        return native.private_view(np.asarray(array), self.dtype)
+
+    def anchor(self, view: DeviceArray) -> Any:
+        """What native.check_in_place needs to tell that the memory of `view` is still there."""
+        return None
 
     def opener(self, sample: Any) -> Opener | None:
         """For objects of the type of `sample`, which `adapt` has given this adapter."""
@@ -95,12 +107,20 @@ class Adapter:
 
     def watches(self, array: Any) -> list[Any]:
         """How native.Bound tells that the view of `array` still holds."""
-        view = self.view(array)
-        return [view] if isinstance(view, np.ndarray) else [lambda: self.view(array)[:3]]
+        if isinstance(self.view(array), np.ndarray):
+            return [np.asarray(array)]
+        return [lambda: (self.view(array)[:3], getattr(array, "dtype", None))]
+
+    def doubts(self, array: Any, is_written: bool) -> list[Doubt]:
+        """What may change after `bind`, so that a kernel must make all its checks again."""
+        return []
 
     def strides(self, array: Any) -> Shape:
         """In any unit, for an array that has no view."""
         return ()
+
+    def check_readable(self, array: Any) -> None:
+        """Raises if NumPy's own reading of `array` would be wrong, or would drop a gradient."""
 
     def check_writable(self, array: Any) -> None:
         pass
@@ -176,10 +196,14 @@ class Adapter:
         """For CUDA, (device index, current stream); for SYCL, the queue."""
         raise NotImplementedError
 
-    def making_tables(self) -> AbstractContextManager[Any]:
-        """Within it, the library's own operations can use the arrays of this device. It raises
-        while a graph is being captured, whose replay would go on using a stale table."""
+    def as_current(self) -> AbstractContextManager[Any]:
+        """Within it, the library's own operations can use the arrays of this device."""
         return nullcontext()
+
+    def making_tables(self) -> AbstractContextManager[Any]:
+        """As `as_current`, but it raises while a graph is being captured, whose replay would go on
+        using a stale table."""
+        return self.as_current()
 
     def upload(self, host: NDArray[Any]) -> DeviceArray:
         """A contiguous copy on the device, ordered on the queue, that does not block the host.

@@ -48,18 +48,17 @@ def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Pr
         check_out(out, plan)
         out_strides = contiguous_strides(plan.shape, out.strides[0]) if plan.flat else out.strides
     strides = strides_of(plan, itemsize, out_strides, job.source, job.constant)
-    deciding = job.source.dtype if job.source.dtype.hasobject else dtype
     chosen, kernel = registry.find(
-        plan.kernel, registry.backend_for(backend, device, deciding), device
+        plan.kernel, registry.backend_for(backend, device, dtype), device
     )
     if 0 in shape or itemsize == 0:
         return Prepared(shape, None)
     if not isinstance(kernel.func, BuiltinKernel):
-        launch = as_launch(kernel.func, job, strides, chosen.context)
+        launch = as_launch(kernel.func, plan, strides, chosen.context)
     elif rule is rules.zeros and device == "cpu":
         return Prepared(shape, None, is_zeroed=True)  # untouched pages cost nothing until used
     elif plan.is_batch and dtype.kind == "O" and not conversion and backend != "numpy":
         launch = cpu.prepare_objects(plan, strides)
     else:
         launch = kernel.func.prepare(plan, strides, conversion)
-    return Prepared(shape, checking(launch) if conversion and conversion.may_fail else launch)
+    return Prepared(shape, checking(launch, plan) if conversion and conversion.may_fail else launch)

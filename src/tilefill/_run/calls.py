@@ -9,7 +9,15 @@ from .._plan.maps import Plan
 from .._tilefill_native import Counts
 
 VALUE_KERNELS = ("Fill", "ZerosLike", "OnesLike")
-KERNELS = (*VALUE_KERNELS, "Tile", "BroadcastTo", "Pad", "MirrorPad", "Repeat", "PadBatch")
+BATCH_KERNELS = ("PadBatch", "Pack")
+KERNELS = (*VALUE_KERNELS, "Tile", "BroadcastTo", "Pad", "MirrorPad", "Repeat", *BATCH_KERNELS)
+# These are rules that run on the kernels above, so no function can be registered for them.
+ONNX_RULES = {
+    "onnx.Pad": "'Pad' and 'MirrorPad'",
+    "onnx.Expand": "'BroadcastTo'",
+    "onnx.Tile": "'Tile'",
+    "onnx.ConstantOfShape": "'Fill'",
+}
 
 
 class Call(NamedTuple):
@@ -50,8 +58,8 @@ BUILT_IN: dict[str, BuiltinKernel] = {}
 def built_in_for(device: str, in_numpy: bool) -> BuiltinKernel:
     if device not in BUILT_IN:
         raise ValueError(
-            f"this call converts elements or places items, which no kernel on {device} is asked "
-            "to do; make it on the host"
+            f"this call converts elements, which no kernel on {device} is asked to do; "
+            "make it on the host"
         )
     return BUILT_IN["numpy" if in_numpy else device]
 

@@ -1,5 +1,5 @@
 """What a job with a conversion needs before its launch: the check that every element fits, and
-for a registered kernel a source that is already converted."""
+for a registered kernel a source that is already converted. Neither reads what is cut away."""
 
 from typing import Any, cast
 
@@ -7,37 +7,48 @@ import numpy as np
 
 from .._backends import Launch
 from .._errors import ERRORS, at_item
-from .._plan import rules
+from .._plan import Plan, Shape, rules
 from .._plan.lowering import strides_of
+from .._plan.maps import Box
 from .._values.batch import Batch, table_of, table_of_rows
-from .._values.conversion import NATIVE_TYPES, Conversion
-from .._values.views import View
+from .._values.conversion import NATIVE_TYPES, Conversion, integer_bits
+from .._values.views import View, window_of
 from .adapter import Adapter
 from .calls import built_in_for
 
 
-def checking(launch: Launch) -> Launch:
-    """`launch`, after the casting rule has passed the whole source, even what is cropped away."""
+def checking(launch: Launch, plan: Plan) -> Launch:
+    """`launch`, after the casting rule has passed every element that it will write."""
+    slot, boxes = plan.shape[1:], None if plan.is_batch or not plan.crops else plan.boxes()
 
     def checked(out: Any, source: Any, constant: Any, counts: Any, conversion: Any) -> None:
+        if boxes is not None:
+            parts = [_part(source, box) for box in boxes]
+        else:
+            parts = [source.cut(slot) if plan.is_batch and not plan.is_packed else source]
         check = _check_on_host if isinstance(out, np.ndarray) else _check_from_device
-        if 0 not in source.shape:
-            check(source, conversion)
+        for part in parts:
+            if 0 not in part.shape:
+                check(part, conversion)
         launch(out, source, constant, counts, conversion)
 
     return checked
 
 
+def _part(view: View, box: Box) -> View:
+    return window_of(view, tuple([(part.start, part.stop, 1) for part in box]))
+
+
 def _check_on_host(source: Any, conversion: Conversion) -> None:
     if types := conversion.native_types:
         items = source.items if isinstance(source, Batch) else table_of((source,))
-        if items.surely_fit(*map(NATIVE_TYPES.index, types)):
+        if items.surely_fit(NATIVE_TYPES.index(types[0]), *integer_bits(types[1])):
             return
     # NumPy's conversion raises by itself. All that it writes goes to one element.
-    one = np.zeros(1, conversion.result.dtype)
-    nowhere = np.broadcast_to(one, source.shape)
+    nowhere = np.broadcast_to(np.zeros((), conversion.result.dtype), source.shape)
     nowhere.flags.writeable = True
-    _write_whole(nowhere, source, conversion, in_numpy=bool(types))
+    with np.errstate(over="ignore"):  # the launch reports that
+        _write_whole(nowhere, source, conversion, in_numpy=bool(types))
 
 
 def _check_from_device(source: Any, conversion: Conversion) -> None:
@@ -53,14 +64,24 @@ def _check_from_device(source: Any, conversion: Conversion) -> None:
         raise
 
 
-def converted_source(source: Any, conversion: Conversion) -> View | Batch:
+def converted_source(source: Any, plan: Plan, conversion: Conversion) -> View | Batch:
+    """One that gives the result of `plan` with no conversion."""
     result = cast(Adapter, conversion.result)
+    if plan.is_packed:
+        _, view = result.allocate(plan.shape)
+        _write(view, source, plan, conversion, result.device_type)
+        ends = (lengths := source.items.lengths()[:, 0]).cumsum()
+        return Batch.of(table_of((view,)).packed().slices(ends - lengths, ends).packed())
+    if plan.is_batch:
+        source = source.cut(plan.shape[1:])
+        _, view = result.allocate(source.shape)
+        if 0 not in source.shape:
+            _write_whole(view, source, conversion, result.device_type)
+        return Batch.of(table_of_rows(view, source.items.lengths()).placed(source.items.starts()))
     _, view = result.allocate(source.shape)
-    if 0 not in source.shape:
-        _write_whole(view, source, conversion, result.device_type)
-    if not isinstance(source, Batch):
-        return view
-    return Batch.of(table_of_rows(view, source.items.lengths()).placed(source.items.starts()))
+    for box in plan.boxes():
+        _write_whole(_part(view, box), _part(source, box), conversion, result.device_type)
+    return view
 
 
 def _write_whole(
@@ -72,12 +93,26 @@ def _write_whole(
     in_numpy: bool = False,
 ) -> None:
     """Every element of the source. A batch's items each start their slot."""
+    shape: Shape = source.shape
     if isinstance(source, Batch):
         source = source.placed(np.zeros_like(source.items.starts()))
-        plan = rules.pad_batch(source.shape, source.shape, source.ragged_axes)
-        zero = np.zeros((), out.dtype)
+        plan = rules.pad_batch(shape, shape, source.ragged_axes)
     else:
-        plan, zero = rules.copy(source.shape), None
+        plan = rules.copy(shape)
+    _write(out, source, plan, conversion, device, in_numpy=in_numpy)
+
+
+def _write(
+    out: View,
+    source: Any,
+    plan: Plan,
+    conversion: Conversion | None,
+    device: str,
+    *,
+    in_numpy: bool = False,
+) -> None:
+    """With the device's built-in kernel."""
+    zero = np.zeros((), out.dtype) if plan.is_batch else None
     strides = strides_of(plan, out.dtype.itemsize, out.strides, source, zero)
     kernel = built_in_for(device, in_numpy or out.dtype.hasobject or source.dtype.hasobject)
     kernel.prepare(plan, strides, conversion)(out, source, zero, None, conversion)

@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .. import _tilefill_native as native
 from .._plan import rules
 from .._plan.layout import in_order
 from .._tilefill_native import Counts
-from .._values.batch import Batch
+from .._values.batch import Batch, check_in_place
 from .._values.memory import making_room
 from .._values.views import View, address_range, may_overlap, permuted
 from . import registry
@@ -64,13 +66,17 @@ def write(job: Job, out: View) -> None:
     if _run_plain(job, out, None) is not None:
         return
     prepared = prepare(job, out)
-    if (apart := _apart_from(out, job)) is not job:
+    if job.conversion and np.geterr()["over"] == "raise":  # then it must raise before we write
+        apart = copy_job(create(job, as_view=True), job.result, job.backend)
+    else:
+        apart = _apart_from(out, job)
+    if apart is not job:
         job, prepared = apart, prepare(apart, out)
     if prepared.launch:
         prepared.launch(out, job.source, job.constant, job.counts, job.conversion)
 
 
-def writer(job: Job, out: View) -> partial[None]:
+def writer(job: Job, out: View) -> partial[Any]:
     """`write`, with its checks and its planning done now. Not for a batch."""
     launch = prepare(job, out).launch
     operands: tuple[Any, Any] = job.source, job.constant
@@ -83,6 +89,7 @@ def _apart_from(out: View, job: Job) -> Job:
     """`job`, or one with the same result whose operands stay as they are when `out` is written."""
     source: Any = job.source
     if isinstance(job.counts, Counts) and may_overlap(out, job.counts.values):
+        check_in_place(job.counts)
         job = replace(job, counts=Counts(making_room(job.counts.values.copy)()))
     if job.constant is not None and may_overlap(out, job.constant):
         job = replace(job, constant=copy_of(job.constant, job.result, job.backend))

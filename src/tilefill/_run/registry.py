@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import _tilefill_native as native
 from .._errors import BackendUnavailableError
-from .calls import BUILT_IN
+from .calls import BUILT_IN, ONNX_RULES
 
 DEVICE_TYPES = ["cpu", "cuda", "sycl"]  # and those that are registered
 BY_NAME_ONLY = float("-inf")  # the priority of a back end that `register` created
@@ -95,6 +95,11 @@ def register(
     if not (isinstance(name, str) and isinstance(backend, str) and all(map(callable, functions))):
         given = f"{name!r}, {backend!r}, {func!r}"
         raise TypeError(f"register: pass a kernel name, a back end name and functions, got {given}")
+    if name in ONNX_RULES:
+        raise ValueError(
+            f"register: {name!r} is a built-in rule, which runs on {ONNX_RULES[name]}; "
+            "register that, or give a new operation a name of its own"
+        )
     with _lock:
         _backends.setdefault(backend, Backend(backend, "cpu", BY_NAME_ONLY))
         replaced = _kernels.get((name, backend))
@@ -118,14 +123,6 @@ def unregister(name: str, backend: str) -> None:
 def get(name: str, backend: str) -> Registration | None:
     """The kernel's registration, or None."""
     return _kernels.get((name, backend))
-
-
-def is_registered(name: str) -> bool:
-    """Whether any back end has a kernel of this name."""
-    cell: list[bool] = cell_for(name)
-    if not cell:
-        cell.append(any(get(name, backend) for backend in list(_backends)))
-    return cell[0]
 
 
 def for_backend(backend: str) -> list[Registration]:

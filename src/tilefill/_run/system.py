@@ -10,15 +10,15 @@ _MEMBERSHIP = "/proc/self/cgroup"
 
 def _read(path: str) -> str:
     try:
-        with open(path) as file:
-            return file.read().strip()
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read()).strip()
     except OSError:
         return ""
 
 
 def _cgroup_folders(controller: str) -> Iterator[str]:
     """This process's group and those above it, whose limits also apply, in either version."""
-    for line in _read(_MEMBERSHIP).splitlines():
+    for line in filter(None, _read(_MEMBERSHIP).split("\n")):
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             root = f"{_CGROUPS}/{controller}" if controllers else _CGROUPS
@@ -44,9 +44,9 @@ def memory_limit() -> int:
     if sys.platform != "win32":
         limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     for folder in _cgroup_folders("memory"):
-        text = _read(f"{folder}/memory.max") or _read(f"{folder}/memory.limit_in_bytes")
-        if text.isdigit():
-            limit = min(limit, int(text))
+        for name in ("max", "high", "limit_in_bytes"):  # past `high`, the process is throttled
+            if (text := _read(f"{folder}/memory.{name}")).isdigit():
+                limit = min(limit, int(text))
     return limit
 
 

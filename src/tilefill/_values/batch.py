@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
 from .._plan import Shape
-from .views import View, address_of
+from .views import View, address_of, anchor_of
 
 
 def table_of(views: Sequence[View]) -> native.Items:
@@ -20,7 +20,7 @@ def table_of(views: Sequence[View]) -> native.Items:
         assert table is not None
         return table
     rows = np.array([(address_of(view), *view.shape, *view.strides) for view in views], np.int64)
-    return native.Items.from_table(rows, views[0].dtype, list(views), False)
+    return native.Items.from_table(rows, views[0].dtype, _owners(views), False)
 
 
 def table_of_rows(stacked: View, lengths: Any = None) -> native.Items:
@@ -30,7 +30,19 @@ def table_of_rows(stacked: View, lengths: Any = None) -> native.Items:
     table[:, 0] = address_of(stacked) + stacked.strides[0] * np.arange(count)
     table[:, 1 : 1 + rank] = stacked.shape[1:] if lengths is None else lengths
     table[:, 1 + rank :] = stacked.strides[1:]
-    return native.Items.from_table(table, stacked.dtype, [stacked], isinstance(stacked, np.ndarray))
+    on_host = isinstance(stacked, np.ndarray)
+    return native.Items.from_table(table, stacked.dtype, _owners([stacked]), on_host)
+
+
+def _owners(views: Sequence[View]) -> list[Any]:
+    """These keep the memory alive, and show the table if it moves."""
+    return [*views, *[anchor_of(view) for view in views if not isinstance(view, np.ndarray)]]
+
+
+def check_in_place(*operands: Any) -> None:
+    """For code that is about to use these views, batches or counts, and is not a native Program.
+    Raises ValueError if the memory of one has been freed or moved since it was looked at."""
+    native.check_in_place(*[x.items if isinstance(x, Batch) else anchor_of(x) for x in operands])
 
 
 class Batch(NamedTuple):
@@ -51,6 +63,10 @@ class Batch(NamedTuple):
         """Index 0 of item i's slot shows the item's index `starts[i, axis]`. So a negative start
         pads in front, and a positive one cuts the item's beginning away."""
         return Batch.of(self.items.placed(starts))
+
+    def cut(self, slot: Shape) -> Batch:
+        """Of each item, just the part that lies in a slot of that shape."""
+        return Batch.of(self.items.cut(slot))
 
     def marks(self, one: NDArray[Any], axes: Shape) -> Batch:
         """Host items of nothing but `one`, with the lengths and starts of these on `axes`."""

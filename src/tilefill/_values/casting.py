@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
-from .ranges import check_integers, check_stored, integer_range
-from .reading import ROWS, offers_only_dlpack, read
+from .ranges import check_integers, check_stored, integer_range, report_overflow
+from .reading import ROWS, read
 
 _PLAIN_NUMBERS = {bool, int, float}
 _TIMES = (datetime.datetime, datetime.timedelta)
@@ -23,11 +23,7 @@ def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         if dtype.shape:
             raise TypeError("that dtype has axes of its own")
-        if dtype.kind != "O":
-            return _cast(read(value), dtype)
-        plain = read(value, as_objects=True)
-        # Objects are kept as they came, such as pandas' NA and Timestamp.
-        return np.asarray(plain if offers_only_dlpack(value) else value, dtype)
+        return _cast(read(value, dtype), dtype)
     except RecursionError:
         raise ValueError("the value is an array that contains itself; pass its elements") from None
     except (ValueError, TypeError, OverflowError) as error:
@@ -68,16 +64,28 @@ def _cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _cast_sequence(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    if dtype.kind in "biuf" and set(map(type, values)) <= _PLAIN_NUMBERS:
+    """Each element is cast once. The dtype that NumPy would infer for a mix may not hold them."""
+    kinds = set(map(type, values))
+    if dtype.kind in "biufc" and dtype.isbuiltin != 2 and kinds <= _PLAIN_NUMBERS:
         return np.array(values, dtype)
     if len(values) == 0:
         return np.zeros(0, dtype)
+    lists = native.read_lists((values,), dtype)
+    if lists and lists[0].size and casts_as_rows_do(lists[0].dtype, dtype):
+        return _cast_array(lists[0].reshape(lists[1][0]), dtype)
+    if kinds == {complex} or (kinds == {str} and dtype.kind in "mM"):
+        return _cast_array(np.array(values), dtype)
     if dtype.kind in "biufc":
         # Left to itself, NumPy would take a mix of ints and floats through float64.
         natural = np.asarray(values)
         if natural.dtype.kind in "biu" or natural.dtype == dtype:
             return _cast_array(natural, dtype)
     return np.stack([_cast(value, dtype) for value in values], dtype=dtype)
+
+
+def casts_as_rows_do(read: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """In a row, text is not parsed, and a tuple of numbers may be one record."""
+    return read == wanted or (read.kind != "U" and wanted.names is None)
 
 
 def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -93,7 +101,7 @@ def _cast_array(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if array.dtype.hasobject:
         result = np.zeros(array.shape, dtype)
         for index in np.ndindex(array.shape):
-            result[index] = _cast(read(array[index]), dtype)
+            result[index] = _cast(read(array[index], dtype), dtype)
         return result
     if dtype.kind in "SU":
         return _cast_text(array, dtype)
@@ -150,7 +158,6 @@ def _cast_text(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     return text.astype(dtype)
 
 
-@np.errstate(all="ignore")
 def bfloat16_bits(values: Any) -> NDArray[np.uint16]:
     """Rounded once, as by ml_dtypes. Other libraries round twice, and give a NaN other bits."""
     if isinstance(values, (np.ndarray, np.generic)) and values.dtype.name in ("int64", "uint64"):
@@ -159,7 +166,11 @@ def bfloat16_bits(values: Any) -> NDArray[np.uint16]:
         odd = whole >> 11 << 11 | ((whole & 0x7FF) != 0).astype(whole.dtype) << 11
         values = np.where(abs(whole.astype(np.float64)) > 2**53, odd, whole)
     exact = cast(values, np.dtype(np.float64))
-    near = exact.astype(np.float32)
-    bits = near.view(np.uint32) - (abs(near) > abs(exact)) | (near != exact)
-    rounded = bits + 0x7FFF + (bits >> 16 & 1)
-    return np.asarray(np.where(np.isnan(near), bits & 2**31 | 0x7FC00000, rounded) >> 16, np.uint16)
+    with np.errstate(all="ignore"):
+        near = exact.astype(np.float32)
+        bits = near.view(np.uint32) - (abs(near) > abs(exact)) | (near != exact)
+        rounded = bits + 0x7FFF + (bits >> 16 & 1)
+        stored = np.where(np.isnan(near), bits & 2**31 | 0x7FC00000, rounded) >> 16
+    if np.any((stored & 0x7FFF == 0x7F80) & np.isfinite(exact)):
+        report_overflow()
+    return np.asarray(stored, np.uint16)

@@ -77,7 +77,7 @@ class Conversion(NamedTuple):
     def apply(self, stored: NDArray[Any], factors: Any) -> NDArray[Any]:
         """In NumPy, for host elements and the three factors that belong to them."""
         values = self.source.values(stored)
-        with np.errstate(all="ignore"):  # the kernels give infinity and NaN without a warning too
+        with np.errstate(invalid="ignore", under="ignore"):  # the kernels report only an overflow
             if self.factors is not None:
                 values = cast(values, self.factors.dtype)
                 operations = np.multiply, np.subtract, np.divide
@@ -86,6 +86,12 @@ class Conversion(NamedTuple):
                 ):
                     values = operation(values, factor) if is_taken else values
             return self.result.cast(values)
+
+
+def integer_bits(element: Element) -> tuple[int, bool]:
+    """For one of INTEGER_TYPES: the bits of its magnitude, and whether it has a sign."""
+    dtype = np.dtype(element)
+    return 8 * dtype.itemsize - (dtype.kind == "i"), dtype.kind == "i"
 
 
 def is_float(elements: Elements) -> bool:

@@ -46,6 +46,24 @@ def check_stored(value: Any, stored: NDArray[Any]) -> None:
             lambda reals: np.asarray(reals).astype(dtype).astype(np.float64),
             *_limits_of_one_byte(dtype),
         )
+    elif dtype.name == "bfloat16":
+        check_infinities(value, stored)
+
+
+def report_overflow() -> None:
+    """Warns, raises or keeps quiet, as np.errstate has it for a cast that overflows."""
+    np.array(1e300).astype(np.float32)
+
+
+def check_infinities(values: Any, stored: NDArray[Any]) -> None:
+    """For the floats whose libraries let a number overflow in silence."""
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        is_infinite = np.isinf(stored)
+        overflows = (
+            is_infinite.any() and np.isfinite(np.asarray(values, np.float64)[is_infinite]).any()
+        )
+    if overflows:
+        report_overflow()
 
 
 @functools.cache
@@ -58,10 +76,9 @@ def _limits_of_one_byte(dtype: np.dtype[Any]) -> tuple[float, float]:
 def check_narrow_floats(
     reals: Reals, rounded: Callable[[Any], Reals], lowest: float, highest: float
 ) -> None:
-    """For a float type that lacks infinity, and perhaps NaN or a sign. `rounded` casts to that
-    type and back."""
+    """For a float type that may lack infinity, NaN or a sign. `rounded` casts to it and back."""
     if np.isinf(rounded(np.inf)):
-        return
+        return check_infinities(reals, rounded(reals))
     was_nan, is_nan = np.isnan(reals), np.isnan(rounded(reals))
     # Half of a value rounds as the value does, but is not hidden by saturation.
     is_too_large = abs(rounded(reals / 2)) > highest / 2

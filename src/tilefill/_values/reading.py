@@ -5,7 +5,8 @@ it does not know as one object. So nothing that a caller passes reaches it befor
 """
 
 import enum
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
@@ -14,20 +15,24 @@ from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
 from .._plan.layout import MAX_AXES
+from . import columns
+from .arrow import offers_arrow
 from .memory import making_room
 
 ROWS = (list, tuple, range)  # every row is one of these once it is read
 
 _NUMPY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
-_ARROW_PROTOCOLS = ("__arrow_c_array__", "__arrow_c_stream__")
-_SIGNS_OF_A_COLLECTION = ("__iter__", "__len__", "__cuda_array_interface__", *_ARROW_PROTOCOLS)
+_SIGNS_OF_A_COLLECTION = ("__iter__", "__len__", "__cuda_array_interface__")
+
+# Each raises if NumPy's reading of another library's array would be wrong. `lookup` adds its own.
+array_checks: list[Callable[[Any], None]] = []
 
 
 @making_room
-def as_array(x: Any) -> NDArray[Any]:
-    """An array, a row or a lone element, as a plain array."""
+def as_array(x: Any, target: np.dtype[Any] | None = None) -> NDArray[Any]:
+    """An array, a row or a lone element, as a plain array. `target` is as in `read`."""
     if not native.is_plain(x):
-        x = read(x)
+        x = read(x, target)
         refuse_unread_collection(x)
     return np.asarray(x)
 
@@ -38,27 +43,51 @@ def as_value(x: Any) -> NDArray[Any]:
     return np.asarray(read(x))
 
 
-def read(x: Any, depth: int = 0, *, as_objects: bool = False) -> Any:
+def read(x: Any, target: np.dtype[Any] | None = None) -> Any:
     """An array as a plain one, a row with its entries read, and anything else as it is.
 
-    With `as_objects`, a 0-D array inside a row is left as it is, to be stored as one object.
+    `target` is the dtype that the elements are to get, if that is known. Only objects can hold a
+    column's nulls. Objects are also kept as they came, wherever NumPy would read them rightly.
     """
-    if native.is_plain(x) or isinstance(x, (range, dict, MappingProxyType)):
+    if native.is_plain(x):
         return x
+    rows = _read(x, target, 0, {})
+    native.refuse_vast(rows)
+    return rows
+
+
+def _read(
+    x: Any, target: np.dtype[Any] | None, depth: int, seen: dict[int, tuple[Any, Any]]
+) -> Any:
+    """`seen` has each row that was read and what it became, as a row may be there many times."""
+    if isinstance(x, (range, dict, MappingProxyType)) or (depth and native.is_plain(x)):
+        return x
+    as_objects = target is not None and target.kind == "O"
     if is_array(x):
-        return x if as_objects and depth and getattr(x, "ndim", None) == 0 else _plain_array(x)
+        if as_objects and depth and getattr(x, "ndim", None) == 0:
+            return x
+        array = _plain_array(x, target)
+        if as_objects and _numpy_can_read(x) and columns.as_numpy(x, target) is None:
+            return x
+        # Reading a later entry may run code that moves this one's memory.
+        return array.copy() if depth and not isinstance(x, np.ndarray) else array
     if isinstance(x, Mapping):
         raise _unread(x)
-    entries = row_entries(x)
-    if entries is None:
+    if id(x) in seen:
+        return seen[id(x)][1]
+    given = row_entries(x)
+    if given is None:
         return x
     if depth == MAX_AXES:
         raise ValueError(
             f"a {type(x).__name__} contains itself, or is nested more than {MAX_AXES} deep; "
             "pass rows that end in elements"
         )
-    entries = [read(entry, depth + 1, as_objects=as_objects) for entry in entries]
-    return tuple(entries) if isinstance(x, tuple) else entries  # a tuple may be a record
+    entries = [_read(entry, target, depth + 1, seen) for entry in given]
+    if as_objects and isinstance(x, ROWS) and all(map(operator.is_, entries, given)):
+        return x
+    seen[id(x)] = x, tuple(entries) if isinstance(x, tuple) else entries  # a tuple may be a record
+    return seen[id(x)][1]
 
 
 def is_array(x: Any) -> bool:
@@ -96,33 +125,30 @@ def _says_read_only(x: Any) -> bool:
         return False
 
 
-def offers_only_dlpack(x: Any) -> bool:
-    return is_array(x) and not _numpy_can_read(x)
-
-
-def offers_arrow(x: Any) -> bool:
-    return any(hasattr(type(x), protocol) for protocol in _ARROW_PROTOCOLS)
-
-
-def is_table(x: Any) -> bool:
-    return hasattr(type(x), "columns")
-
-
 def row_entries(x: Any) -> list[Any] | None:
     """The entries of `x` if it is a sequence, as NumPy understands that."""
     if isinstance(x, (str, bytes, Mapping, np.dtype)) or not hasattr(x, "__getitem__"):
         return None
     try:
         len(x)  # which a sparse matrix refuses
-        return list(x)
+        return listed(x)
     except (TypeError, KeyError):
         return None
+
+
+def listed(entries: Any) -> list[Any]:
+    """As `list`. A collection that makes its entries as it goes may claim any length."""
+    native.refuse_vast(entries if isinstance(entries, range) else None)
+    is_stored = isinstance(entries, (list, tuple))
+    if not is_stored and operator.length_hint(entries) > native.MOST_UNSTORED:
+        raise ValueError(f"a {type(entries).__name__} has more than 2**27 entries; pass an array")
+    return list(entries)
 
 
 def refuse_unread_collection(x: Any) -> None:
     """For what `read` returned: a set, a generator or a sparse matrix is not one element."""
     is_read = isinstance(x, (np.ndarray, np.generic, *ROWS, str, bytes, enum.Enum))
-    if not is_read and any(hasattr(x, sign) for sign in _SIGNS_OF_A_COLLECTION):
+    if not is_read and (offers_arrow(x) or any(hasattr(x, s) for s in _SIGNS_OF_A_COLLECTION)):
         raise _unread(x)
 
 
@@ -160,12 +186,16 @@ def _refuse_lost_meaning(x: Any) -> None:
         raise TypeError(f"a {type(x).__name__} would lose its meaning; {advice}")
 
 
-def _plain_array(x: Any) -> NDArray[Any]:
+def _plain_array(x: Any, target: np.dtype[Any] | None) -> NDArray[Any]:
     name = type(x).__name__
     _refuse_lost_meaning(x)
-    if not isinstance(x, np.ndarray):  # a wrapper's __array__ may drop the mask or units inside it
-        for wrapped in ("data", "_meta"):
+    if not isinstance(x, np.ndarray):
+        if (column := columns.as_numpy(x, target)) is not None:
+            return column
+        for wrapped in ("data", "_meta"):  # a wrapper's __array__ may drop its mask or units
             _refuse_lost_meaning(getattr(x, wrapped, None))
+        for check in array_checks:
+            check(x)
     try:
         array = np.asanyarray(x) if _numpy_can_read(x) else np.from_dlpack(x)
     except (RuntimeError, BufferError) as error:

@@ -69,6 +69,11 @@ def address_range(view: View) -> tuple[int, int]:
     return address + low, address + high
 
 
+def anchor_of(view: Any) -> Any:
+    """What native.check_in_place takes for a view. Anything else is passed on."""
+    return view.device.anchor(view) if isinstance(view, DeviceArray) else view
+
+
 def may_overlap(out: View, source: View) -> bool:
     if isinstance(out, np.ndarray) and isinstance(source, np.ndarray):
         return native.overlaps(out, source)

@@ -9,7 +9,7 @@ from .._libraries import COMPILER, is_compiling, never_traced
 from .._libraries.devices import DeviceAdapter
 from .._libraries.lookup import register_device
 from .._plan import Axis, Map, Plan
-from .._run.calls import Call
+from .._run.calls import BATCH_KERNELS, Call
 from .._run.registry import (
     backends,
     for_backend,
@@ -79,9 +79,10 @@ def configure(
         raise TypeError(
             "configure: pass a kernel's name, then its inputs and attrs as dictionaries"
         )
-    if name == "PadBatch":
-        raise ValueError("PadBatch: this kernel has no configured form; call tilefill.pad_batch")
-    kind = PlanKernel if built_in(name, inputs, backend) else CustomKernel
+    if name in BATCH_KERNELS:
+        function = "pack" if name == "Pack" else "pad_batch"
+        raise ValueError(f"{name}: this kernel has no configured form; call tilefill.{function}")
+    kind = PlanKernel if built_in(name, inputs) else CustomKernel
     return named(name, kind, name, inputs, attrs, backend)
 
 
@@ -96,7 +97,7 @@ def run(
     is_usual = type(name) is str and type(inputs) is type(attrs) is dict
     if is_usual and not (COMPILER in sys.modules and is_compiling()):
         try:
-            definition = built_in(name, inputs, backend)
+            definition = built_in(name, inputs)
             draft = definition and definition.rule(definition.read(inputs, attrs), attrs)
             if draft and (result := run_once(draft, backend)) is not None:
                 return result

@@ -15,7 +15,6 @@ from .._tilefill_native import Program
 from .._values.memory import making_room
 from .._values.views import View, as_scalar, window_of
 from . import _quick
-from ._custom import can_be_found
 from ._definition import Definition, Inputs, index_tensor
 from ._kernel import Kernel, Run, Tensors, Views
 from ._onnx import ONNX_OPERATIONS
@@ -23,22 +22,17 @@ from ._operations import FILL_FROM_ATTRS, OPERATIONS
 from ._spec import spec_of
 
 
-def built_in(name: str, inputs: Inputs, backend: str | None) -> Definition | None:
-    """An operation that someone registered under one of ONNX's names stays theirs."""
-    if name in ONNX_OPERATIONS:
-        is_theirs = registry.is_registered(name) and can_be_found(name, inputs, backend)
-        return None if is_theirs else ONNX_OPERATIONS[name]
-    return _strict(name, inputs) if name in OPERATIONS else None
-
-
-def _strict(name: str, inputs: Inputs) -> Definition:
-    return FILL_FROM_ATTRS if not inputs and name == "Fill" else OPERATIONS[name]
+def built_in(name: str, inputs: Inputs) -> Definition | None:
+    if name == "Fill" and not inputs:
+        return FILL_FROM_ATTRS
+    return OPERATIONS.get(name) or ONNX_OPERATIONS.get(name)
 
 
 class PlanKernel(Kernel):
     @making_room
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
-        definition = ONNX_OPERATIONS.get(name) or _strict(name, inputs)
+        definition = built_in(name, inputs)
+        assert definition is not None
         self._definition = definition
         given, inputs = inputs, definition.read(inputs, attrs)
         # The caller's arrays may change later, and a rule keeps those that it is given.

@@ -12,11 +12,13 @@ from .._plan.layout import MAX_AXES
 from .._run import registry
 from .._run.calls import Call, call_kernel
 from .._run.execute import copy_of
+from .._values.batch import check_in_place
 from .._values.reading import is_array
 from .._values.views import View, may_overlap
 from ._definition import Inputs
 from ._kernel import Kernel, Run, Tensors, Views
 from ._spec import TensorSpec, adapt_input, spec_of
+from ._window import Window
 
 
 class CustomKernel(Kernel):
@@ -24,6 +26,7 @@ class CustomKernel(Kernel):
         backend, spec, like = backend or registry.selected.get(), None, None
         is_unpickled = hasattr(self, "output")
         if not is_unpickled:
+            _refuse_taken_names(inputs)
             _refuse_lists_of_tensors(inputs)
         if inputs:
             first, tensor = adapt_input(next(iter(inputs.values())))
@@ -40,14 +43,11 @@ class CustomKernel(Kernel):
         self.output = spec_of(self._adapter, spec.shape)
         super().__init__(name, inputs, attrs, backend)
 
-    def run(self, /, *placed: Any, **inputs: Any) -> Any:
-        """As `Kernel.run`. After a positional `out` or `window`, that keyword names an input."""
-        out, window = _placed(placed, inputs)
+    def run(self, /, out: Any = None, window: Window | None = None, **inputs: Any) -> Any:
+        """As `Kernel.run`. An input may be named `self`, as many of PyTorch's are."""
         return named(self.name, self._run, out, window, inputs, self.backend)
 
-    def bind(self, /, *placed: Any, **inputs: Any) -> Callable[[], Any]:
-        """As `Kernel.bind`, with the arguments of `run`."""
-        out, window = _placed(placed, inputs)
+    def bind(self, /, out: Any, window: Window | None = None, **inputs: Any) -> Callable[[], Any]:
         return named(self.name, self._bind, out, window, inputs)
 
     def _tensors(self, inputs: Inputs) -> Tensors:
@@ -63,18 +63,10 @@ class CustomKernel(Kernel):
             key: copy_of(view, run.tensors[key][0]) if may_overlap(out, view) else view
             for key, view in views.items()
         }
+        check_in_place(out, *inputs.values())
         window = self.window if run.window is None else run.window
         call = Call(self.name, inputs, self._attrs, out, None, window, backend.context)
         call_kernel(kernel.func, call)
-
-
-def can_be_found(name: str, inputs: Inputs, backend: str | None) -> bool:
-    """Whether a back end that would serve this call has a kernel of this name."""
-    try:
-        _find(name, inputs, backend or registry.selected.get())
-    except ValueError:
-        return False
-    return True
 
 
 def _find(name: str, inputs: Inputs, backend: str | None) -> registry.Registration:
@@ -88,11 +80,9 @@ def _find(name: str, inputs: Inputs, backend: str | None) -> registry.Registrati
     return registry.find(name, backend, device)[1]
 
 
-def _placed(placed: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
-    """`out` and `window`. Those that were not placed are taken out of the keywords."""
-    if len(placed) > 2:
-        raise TypeError("only out and window can be given by position; name the inputs")
-    return *placed, *(keywords.pop(key, None) for key in ("out", "window")[len(placed) :])
+def _refuse_taken_names(inputs: Inputs) -> None:
+    for key in inputs.keys() & {"out", "window"}:
+        raise ValueError(f"an input cannot be named {key!r}, an argument of run; rename it")
 
 
 def _refuse_lists_of_tensors(inputs: Inputs) -> None:

@@ -127,14 +127,19 @@ class Kernel:
             and address_of(view) == address_of(again[key])
             for key, view in views.items()
         )
+        whole_run = partial(self.run, out, window, **inputs)
         if not is_steady:
-            return partial(self.run, out, window, **inputs)
+            return whole_run
         prepare = self._guarded(partial(self._writer, run, views, part))
-        bound = Bound(out, prepare, target.marker(array))
+        bound = Bound(out, prepare, target.marker(array), whole_run)
+        doubts = []
         for key, (adapter, tensor) in [("out", (target, array)), *((k, tensors[k]) for k in views)]:
             problem = f"{self.name}: {key} was resized or otherwise changed after bind; bind again"
             for watched in adapter.watches(tensor):
-                bound.watch(watched, problem)
+                bound.watch(watched, problem, tensor is array)
+            doubts += adapter.doubts(tensor, tensor is array)
+        for doubt in dict.fromkeys(doubts):
+            bound.doubt(*doubt)
         return bound.run
 
     def _guarded(self, step: Callable[[], Any]) -> Callable[[], Any]:

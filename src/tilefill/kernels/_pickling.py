@@ -36,7 +36,7 @@ def _reduce(kernel: Kernel) -> tuple[Any, ...]:
 
 def _restore(kernel: Kernel, state: dict[str, Any]) -> None:
     vars(kernel).update(_kept(state))
-    # A user's own operation may have one of ONNX's names, but runs on no other kernel.
+    # In version 0.2 a user's own operation could have one of ONNX's names. It has no `_runs_on`.
     kind: Any = PlanKernel if kernel.name in OPERATIONS or "_runs_on" in state else CustomKernel
     kernel.__class__ = kind if type(kernel) is Kernel else type(kernel)
     inputs, attrs = state.get("_configuration") or _configuration_in_version_0_1(state)

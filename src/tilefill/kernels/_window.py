@@ -1,13 +1,16 @@
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._api.arguments import integer, integers
 from .._plan import Shape
+from .._plan.layout import MAX_AXES
 from .._plan.rules import normalize_axis
 
 Bounds = tuple[int, int, int]
+_MOST_PIECES = 2**20
 
 
 class Window:
@@ -21,7 +24,9 @@ class Window:
 
     def __init__(self, bounds: Iterable[Any]) -> None:
         """Each entry is (start, end) or (start, end, step)."""
-        rows = [integers(row, "Window: bounds") for row in bounds]
+        rows = [integers(row, "Window: bounds") for row in itertools.islice(bounds, MAX_AXES + 1)]
+        if len(rows) > MAX_AXES:
+            raise ValueError(f"Window: arrays have {MAX_AXES} axes at most; give bounds for each")
         for axis, row in enumerate(rows):
             if len(row) not in (2, 3) or not 0 <= row[0] <= row[1] or min(row[2:], default=1) < 1:
                 raise ValueError(
@@ -65,8 +70,8 @@ class Window:
         window with no axes cannot be cut and comes back alone.
         """
         n, shape = integer(n, "Window.split: counts"), self.shape
-        if n < 1:
-            raise ValueError(f"Window.split: ask for 1 piece or more, got {n}")
+        if not 1 <= n <= _MOST_PIECES:
+            raise ValueError(f"Window.split: ask for 1 piece or more, and 2**20 at most, got {n}")
         if axis is not None:
             axis = normalize_axis(integer(axis, "Window.split: axes"), len(shape))
         elif shape:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..._plan.layout import extent
 from ..._plan.lowering import Loop, Loops, Strides, lower, straight, strides_of, with_factors
 from ..._plan.maps import IDENTITY, PACKED, RAGGED, Plan
-from ..._values.batch import Batch
+from ..._values.batch import Batch, check_in_place
 from ..._values.conversion import Conversion
 from ..._values.counts import AnyCounts, ends_on
 from ..._values.views import DeviceArray, View
@@ -64,6 +64,7 @@ class DeviceLaunch:
         counts: AnyCounts | None,
         conversion: Conversion | None,
     ) -> None:
+        check_in_place(out, source, constant, counts)
         on_host = type(source) is np.ndarray, type(constant) is np.ndarray
         if on_host not in self._lowered:
             self._lowered[on_host] = _lower(self._plan, self._strides, source, constant, conversion)

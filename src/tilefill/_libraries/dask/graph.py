@@ -1,6 +1,7 @@
 """Lazy results: each chunk is a window of the plan, made from the source chunks that it reads."""
 
 import itertools
+import math
 import sys
 import types
 from collections.abc import Callable
@@ -32,6 +33,7 @@ from ..numpy import NumpyAdapter
 from .chunks import Cut, chunk_lengths, cut_axis
 
 Chunks = tuple[tuple[int, ...], ...]
+_MOST_CHUNKS = 2**24  # each is a task, which takes about a kilobyte
 
 
 class _Window(NamedTuple):
@@ -128,6 +130,17 @@ def _budget(dtype: np.dtype[Any]) -> int:
     return max(1, chunk_bytes // max(dtype.itemsize, 1))
 
 
+def _check_chunk_count(shape: tuple[int, ...], lengths: list[int]) -> None:
+    count = math.prod(
+        [-(-size // length) or 1 for size, length in zip(shape, lengths, strict=True)]
+    )
+    if count > _MOST_CHUNKS:
+        raise ValueError(
+            f"the result would have {count} chunks, and a graph can have {_MOST_CHUNKS}; "
+            "use larger chunks, or a smaller result"
+        )
+
+
 def _part(value: NDArray[Any], cuts: tuple[Cut, ...]) -> NDArray[Any]:
     """The part of a colour that lies over one chunk."""
     pairs = zip(value.shape[::-1], cuts[::-1], strict=False)
@@ -168,6 +181,7 @@ def gathered(job: Job) -> Any:
     chunks = ((1,),) * added + x.chunks
     table = None if job.counts is None else job.counts.values
     lengths = chunk_lengths(plan.axes, chunks, _budget(dtype))
+    _check_chunk_count(plan.shape, lengths)
     cuts = [cut_axis(*row, table) for row in zip(plan.axes, chunks, lengths, strict=True)]
     backend, bare, source = registry.selected.get(), plan._replace(axes=()), x.name
 
@@ -194,6 +208,7 @@ def filled(job: Job, chunks: Chunks) -> Any:
     if tuple(map(sum, chunks)) != plan.shape:
         chunks = tuple((size,) for size in plan.shape)
         if all(plan.shape):
+            _check_chunk_count((math.prod(plan.shape),), [_budget(dtype)])
             sized = np.dtype(f"V{max(dtype.itemsize, 1)}")  # Dask will not size chunks of objects
             chunks = da.core.normalize_chunks("auto", plan.shape, dtype=sized)
     cuts = [_value_cuts(axis, sizes) for axis, sizes in zip(plan.axes, chunks, strict=True)]

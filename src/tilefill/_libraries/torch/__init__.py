@@ -15,10 +15,25 @@ def is_compiling() -> bool:
     """Whether torch.compile, once COMPILER is imported, would look into a call that is made now."""
     import torch  # by way of sys.modules, compiled code would check it on every call, in Python
 
-    if torch.compiler.is_dynamo_compiling():
-        return True
-    # The compiler passes over a call that has no tensor, but still watches the calls within it.
-    return bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
+    try:
+        if torch.compiler.is_dynamo_compiling():
+            return True
+        # The compiler passes over a call that has no tensor, but still watches the calls within it.
+        frames = torch._C._dynamo.eval_frame
+        if hasattr(frames, "get_eval_frame_callback"):
+            return bool(frames.get_eval_frame_callback())
+        frames.set_eval_frame(callback := frames.set_eval_frame(None))  # before PyTorch 2.6
+        return bool(callback)
+    except AttributeError:  # however old it is, calls on NumPy's arrays must work
+        return False
+
+
+def version_problem() -> str | None:
+    import torch
+
+    if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        return None
+    return f"tensors need PyTorch 2.11 or later, and this is {torch.__version__}; upgrade"
 
 
 def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -45,7 +60,7 @@ def in_compiled_code(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any, **options: Any) -> Any:
         import torch
 
-        if torch.compiler.is_dynamo_compiling():
+        if torch.compiler.is_dynamo_compiling() and not version_problem():
             from .compiling import in_graph
 
             given = dict(zip(positional, arguments, strict=False), **options)

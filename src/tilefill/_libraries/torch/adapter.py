@@ -4,6 +4,7 @@ import math
 import operator
 import reprlib
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -13,33 +14,42 @@ from torch.autograd import forward_ad
 
 from ... import _tilefill_native as native
 from ..._plan import Shape
-from ..._run.adapter import Adapter, Opener, Refusals, Viewer
+from ..._run.adapter import Adapter, Doubt, Opener, Refusals, Viewer
 from ..._run.job import Job, Target
 from ..._values.casting import bfloat16_bits, cast
 from ..._values.quantization import Quantization, quantize
 from ..._values.ranges import check_narrow_floats
 from ..._values.views import DeviceArray, View
 from ..base import numpy_dtype, refuse_capture
-from . import making_room_for_tensors
+from . import making_room_for_tensors, version_problem
+
+if problem := version_problem():
+    raise TypeError(problem)
 
 # Smaller results gain nothing from the buffer cache, so they keep torch's resizable storage.
 CACHED_BYTES = 256 << 10
+# PyTorch has no public way to make a storage resizable if another allocator's memory is behind it.
+must_be_resizable = ContextVar("tilefill_must_be_resizable", default=False)
 _NUMPY_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-_QUANTIZED_STORAGE = {torch.qint8: torch.int8, torch.quint8: torch.uint8, torch.qint32: torch.int32}
+# By name, since PyTorch has deprecated these dtypes.
+_QUANTIZED_STORAGE = {
+    "torch.qint8": torch.int8,
+    "torch.quint8": torch.uint8,
+    "torch.qint32": torch.int32,
+}
 CPU = torch.device("cpu")
 # A build for ROCm calls its devices "cuda" too. Its tensors are opaque, as on any other device.
 BACKED_DEVICES = ("cpu",) if torch.version.hip else ("cpu", "cuda")
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 PLAIN_TENSORS = (torch.empty(0, device=CPU),)
-if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
-    raise TypeError(f"tensors need PyTorch 2.11 or later, and this is {torch.__version__}; upgrade")
-reader = native.TensorReader(torch.Tensor)
+reader = native.TensorReader(torch.Tensor, torch.UntypedStorage)
 # Each of these shows in a small call's time, so they are looked up once.
 _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _has_transforms = torch._C._are_functorch_transforms_active
 _increment_version = torch._C._increment_version
+_requires_grad = operator.attrgetter("requires_grad")
 has_function_mode = torch.overrides.has_torch_function
 
 
@@ -57,7 +67,7 @@ class TorchAdapter(Adapter):
             raise TypeError(f"{dtype} needs a scale and a zero point; pass quantization=")
         self._is_in_numpy = self._name in _NUMPY_NAMES
         self.dtype = np.dtype(self._name if self._is_in_numpy else f"u{dtype.itemsize}")
-        self._may_have_lazy_sign = dtype.is_floating_point or dtype.is_complex
+        self._has_gradients = dtype.is_floating_point or dtype.is_complex
 
     @property
     def element(self) -> np.dtype[Any] | str:
@@ -72,7 +82,7 @@ class TorchAdapter(Adapter):
         return adapter_on(dtype, self._on(device))
 
     def quantized(self, dtype: Any, device: Any, quantization: Quantization) -> Adapter:
-        if (dtype := torch_dtype(dtype)) in _QUANTIZED_STORAGE:
+        if str(dtype := torch_dtype(dtype)) in _QUANTIZED_STORAGE:
             return QuantizedTorchAdapter(dtype, self._on(device), quantization)
         return adapter_on(dtype, self._on(device))
 
@@ -84,15 +94,21 @@ class TorchAdapter(Adapter):
             if self.device_type == "cpu":
                 return reader.view(tensor, self.dtype)
             shape, itemsize = tuple(tensor.shape), self.dtype.itemsize
-            if tensor.numel() and not tensor.untyped_storage().data_ptr():
-                raise ValueError("the tensor has no memory behind it; pass a materialised one")
             strides = tuple([stride * itemsize for stride in tensor.stride()])
-            return DeviceArray(tensor.data_ptr(), shape, strides, self.dtype, self, tensor)
+            view = DeviceArray(tensor.data_ptr(), shape, strides, self.dtype, self, tensor)
+            native.check_in_place(self.anchor(view))
+            return view
         except (RuntimeError, BufferError) as error:
             raise TypeError(
                 f"cannot reach this tensor's memory ({str(error).splitlines()[0]}); "
                 "pass a dense tensor that is not inside a transform"
             ) from None
+
+    def anchor(self, view: DeviceArray) -> Any:
+        return view.owner.untyped_storage(), *view[:3], view.dtype.itemsize
+
+    def check_readable(self, tensor: torch.Tensor) -> None:
+        self.view(tensor)  # PyTorch itself would read past the end of a storage that has shrunk
 
     def opener(self, sample: Any) -> Opener | None:
         try:
@@ -100,8 +116,8 @@ class TorchAdapter(Adapter):
         except (RuntimeError, BufferError):
             return None  # DLPack has no such dtype, which `view` will say
         refusals: Refusals = ((torch.Tensor.is_neg, None),)
-        if self._may_have_lazy_sign:  # only these can need a gradient
-            refusals += ((operator.attrgetter("requires_grad"), _is_grad_off),)
+        if self._has_gradients:
+            refusals += ((_requires_grad, _is_grad_off),)
         if self.torch_dtype.is_complex:
             refusals += ((torch.Tensor.is_conj, None),)
         return Opener(
@@ -128,6 +144,15 @@ class TorchAdapter(Adapter):
         # While C++ holds a reference, as this capsule does, each look takes half the time.
         return [(reader, tensor, torch._C._to_dlpack(tensor)), size]
 
+    def doubts(self, tensor: torch.Tensor, is_written: bool) -> list[Doubt]:
+        doubts = [Doubt(_is_tracing), Doubt(_dispatch_modes)]
+        if self._has_gradients:
+            needs_one = functools.partial(getattr, tensor, "requires_grad")
+            doubts += Doubt(needs_one, _is_grad_off), Doubt(_is_forward_mode_on)
+        if is_written and tensor.is_inference():
+            doubts.append(Doubt(tensor.is_inference, torch.is_inference_mode_enabled))
+        return doubts
+
     def check_writable(self, tensor: torch.Tensor) -> None:
         if tensor.is_neg() or tensor.is_conj():
             raise ValueError("out is a lazily conjugated or negated view; pass a plain tensor")
@@ -143,7 +168,9 @@ class TorchAdapter(Adapter):
         return functools.partial(_increment_version, (tensor,))
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
-        if self.device_type == "cpu" and math.prod(shape) * self.dtype.itemsize >= CACHED_BYTES:
+        on_host = self.device_type == "cpu"
+        is_large = on_host and math.prod(shape) * self.dtype.itemsize >= CACHED_BYTES
+        if is_large and not must_be_resizable.get():
             array = (native.zeros if zeroed else native.empty)(shape, self.dtype)
             return self.from_numpy(array), array
         new = torch.zeros if zeroed else torch.empty
@@ -200,16 +227,22 @@ class TorchAdapter(Adapter):
 
     @making_room_for_tensors
     def to_numpy(self, tensor: torch.Tensor) -> NDArray[Any]:
+        view = self.view(tensor)  # which checks its storage
+        if self._is_in_numpy and isinstance(view, np.ndarray):
+            return view
         tensor = tensor.detach().cpu()
         if not self._is_in_numpy:
             tensor = tensor.to(torch.complex64 if self.torch_dtype.is_complex else torch.float32)
         return reader.view(tensor, plain_adapter(tensor.dtype, tensor.device).dtype)
 
     def astype(self, tensor: torch.Tensor, dtype: str) -> torch.Tensor:
+        self.check_readable(tensor)
         return tensor.to(torch_dtype(dtype))
 
     @making_room_for_tensors
     def flatten(self, tensor: torch.Tensor) -> torch.Tensor:
+        if not self.is_opaque:
+            self.check_readable(tensor)
         return tensor.reshape(-1)
 
     def needs_gradient(self, array: Any) -> bool:
@@ -221,11 +254,12 @@ class TorchAdapter(Adapter):
         return autograd.record(job, out)
 
     def read_items(self, items: tuple[Any, ...]) -> native.Items | None:
-        if self._may_have_lazy_sign:
-            if any(map(torch.Tensor.is_neg, items)) or any([item.requires_grad for item in items]):  # noqa: C419
-                return None
-            if self.torch_dtype.is_complex and any(map(torch.Tensor.is_conj, items)):
-                return None
+        if self._has_gradients and any(map(_requires_grad, items)):
+            return None
+        if any(map(torch.Tensor.is_neg, items)):
+            return None
+        if self.torch_dtype.is_complex and any(map(torch.Tensor.is_conj, items)):
+            return None
         try:
             return native.Items.from_tensors(reader, items, self.dtype, self.device_type == "cpu")
         except (RuntimeError, BufferError, ValueError):
@@ -258,9 +292,9 @@ class QuantizedTorchAdapter(TorchAdapter):
     def __init__(
         self, dtype: torch.dtype, device: torch.device, quantization: Quantization
     ) -> None:
-        if dtype not in _QUANTIZED_STORAGE:
+        if str(dtype) not in _QUANTIZED_STORAGE:
             raise TypeError(f"{dtype} packs several values in a byte; use qint8, quint8 or qint32")
-        super().__init__(_QUANTIZED_STORAGE[dtype], device)
+        super().__init__(_QUANTIZED_STORAGE[str(dtype)], device)
         self._quantized_dtype, self.quantization = dtype, quantization
 
     def variant(self, dtype: Any = None, device: Any = None, *, inferred: bool = False) -> Adapter:
@@ -269,6 +303,11 @@ class QuantizedTorchAdapter(TorchAdapter):
         return super().variant(dtype, device)
 
     def view(self, tensor: torch.Tensor) -> View:
+        if self.device_type == "cpu":  # DLPack cannot describe it
+            return reader.view_at(
+                tensor, self.dtype, tensor.data_ptr(), tensor.shape, tensor.stride()
+            )
+        super().view(tensor)  # first, since `set_` would grow a storage that is too small
         stored = torch.empty(0, dtype=self.torch_dtype, device=self.torch_device)
         storage, offset = tensor.untyped_storage(), tensor.storage_offset()
         return super().view(stored.set_(storage, offset, tensor.shape, tensor.stride()))
@@ -281,10 +320,7 @@ class QuantizedTorchAdapter(TorchAdapter):
                 return None
             if (tensor.q_scale(), tensor.q_zero_point()) != own:
                 return None
-            if not tensor.untyped_storage().data_ptr():
-                return None
-            address, strides = tensor.data_ptr(), tensor.stride()
-            return native.view_at(address, tensor.shape, strides, self.dtype, tensor)
+            return self.view(tensor)
 
         return read
 
@@ -307,7 +343,8 @@ class QuantizedTorchAdapter(TorchAdapter):
 
     @making_room_for_tensors
     def to_numpy(self, tensor: torch.Tensor) -> NDArray[Any]:
-        return super().to_numpy(tensor.dequantize())
+        self.check_readable(tensor)
+        return plain_adapter(torch.float32, tensor.device).to_numpy(tensor.dequantize())
 
     def needs_gradient(self, array: Any) -> bool:
         return False
@@ -321,6 +358,10 @@ plain_adapter = functools.cache(TorchAdapter)
 
 def _is_grad_off() -> bool:
     return not torch.is_grad_enabled()
+
+
+def _is_forward_mode_on() -> bool:
+    return forward_ad._current_level >= 0
 
 
 def adapter_on(dtype: torch.dtype, device: torch.device) -> TorchAdapter:

@@ -9,14 +9,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
+from ..._run import registry
+from ..._run.calls import BuiltinKernel
 from ..._run.checks import check_out
-from ..._run.execute import create
+from ..._run.execute import copy_job, create
 from ..._run.job import Job, Target
 from ..._values.batch import Batch
-from ..._values.conversion import Conversion
+from ..._values.conversion import Steps
 from ..._values.counts import DeviceCounts
 from ..._values.views import DeviceArray
 from . import making_room_for_tensors
+from .adapter import plain_adapter
+
+Factors = tuple[Steps, Tensor, Tensor]  # with the scales and the deviations
 
 
 def record(job: Job, out: Target | None) -> Any:
@@ -29,10 +34,15 @@ def record(job: Job, out: Target | None) -> Any:
         )
     plan = job.plan
     check_out(target.view(array), plan)
-    if plan.kernel != "Fill":
+    if plan.kernel != "Fill" or not _fills_as_ever(target.device_type):
         return array.copy_(_result(job if job.tracked else replace(job, result=target)))
     value = _as_tensor(job.source, target).reshape(plan.source_shape)
     return array.fill_(value.reshape(())) if value.numel() == 1 else array.copy_(value)
+
+
+def _fills_as_ever(device: str) -> bool:
+    """Then PyTorch may fill in its place, which spares a temporary."""
+    return isinstance(registry.find("Fill", registry.selected.get(), device)[1].func, BuiltinKernel)
 
 
 @making_room_for_tensors
@@ -60,12 +70,12 @@ class _Gather(_Job):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, x = inputs
-        ctx.plan, ctx.shape, ctx.counts = job.plan, x.shape, _counts_of(job)
-        ctx.conversion, ctx.is_complex = job.conversion, x.is_complex()
+        ctx.plan, ctx.shape, ctx.counts = job.plan, x.shape, _counts_of(job, output.device)
+        ctx.factors, ctx.is_complex = _factors_of(job), x.is_complex()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
-        gradient = _scatter(_unconverted(gradients[0], ctx.conversion), ctx.plan, ctx.counts)
+        gradient = _scatter(_unconverted(gradients[0], ctx.factors), ctx.plan, ctx.counts)
         return None, _own(gradient, ctx.shape, ctx.is_complex)
 
 
@@ -75,14 +85,32 @@ def _own(gradient: Tensor, shape: torch.Size, is_complex: bool) -> Tensor:
     return gradient.clone(memory_format=torch.contiguous_format).reshape(shape)
 
 
-def _unconverted(gradient: Tensor, conversion: Conversion | None) -> Tensor:
+def _sent(table: NDArray[np.int64], device: torch.device) -> Tensor:
+    """`Tensor.to` would wait for the device."""
+    if device.type == "cpu":
+        return torch.from_numpy(table)
+    return plain_adapter(torch.int64, device).upload(table).owner  # type: ignore[no-any-return]
+
+
+def _factors_of(job: Job) -> Factors | None:
+    """They reach a device as the forward pass's own do, so a graph that holds one holds both."""
+    if job.conversion is None or (factors := job.conversion.factors) is None:
+        return None
+    if job.result.device_type == "cpu":
+        scale, _, std = torch.from_numpy(factors)
+    else:
+        scale, _, std = create(copy_job(factors, job.result.variant(factors.dtype)))
+    return job.conversion.steps, scale, std
+
+
+def _unconverted(gradient: Tensor, factors: Factors | None) -> Tensor:
     """Back through the arithmetic. Autograd itself casts the gradient to the input's dtype."""
-    if conversion is None or conversion.factors is None:
+    if factors is None:
         return gradient
-    scale, _, std = torch.from_numpy(conversion.factors).to(gradient.device)
+    steps, scale, std = factors
     gradient = gradient.to(scale.dtype)
-    gradient = gradient / std if conversion.steps.divides else gradient
-    return gradient * scale if conversion.steps.multiplies else gradient
+    gradient = gradient / std if steps.divides else gradient
+    return gradient * scale if steps.multiplies else gradient
 
 
 def _uncropped(gradient: Tensor, i: int, axis: Axis) -> Tensor:
@@ -95,12 +123,12 @@ def _uncropped(gradient: Tensor, i: int, axis: Axis) -> Tensor:
     return torch.nn.functional.pad(gradient.narrow(i, first, end - first), widths)
 
 
-def _counts_of(job: Job) -> Tensor | None:
+def _counts_of(job: Job, device: torch.device) -> Tensor | None:
     """A copy, since the caller may change the counts before the backward pass."""
     if isinstance(job.counts, DeviceCounts):
         ends: Tensor = job.counts.ends.owner
         return ends.diff(prepend=ends.new_zeros(1))
-    return None if job.counts is None else torch.from_numpy(job.counts.values.copy())
+    return None if job.counts is None else _sent(job.counts.values.copy(), device)
 
 
 def _scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
@@ -122,7 +150,7 @@ def _scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
             gradient = torch.unflatten(gradient, i, (axis.size // axis.length, axis.length)).sum(i)
         else:
             if axis.map is COUNTS:
-                indices = torch.repeat_interleave(counts.to(gradient.device), output_size=axis.size)
+                indices = torch.repeat_interleave(counts, output_size=axis.size)
             else:
                 indices = axis.source_index(torch.arange(axis.size, device=gradient.device))
             shape = (*gradient.shape[:i], axis.length, *gradient.shape[i + 1 :])
@@ -137,14 +165,14 @@ class _Items(_Job):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, *items = inputs
         table = job.source.items
-        ctx.conversion, ctx.is_packed = job.conversion, job.plan.is_packed
+        ctx.factors, ctx.is_packed = _factors_of(job), job.plan.is_packed
         starts = np.zeros_like(table.starts()) if ctx.is_packed else table.starts()
         ctx.lengths, ctx.starts = table.lengths().tolist(), starts.tolist()
         ctx.items = [None if x is None else (x.shape, x.device, x.is_complex()) for x in items]
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        gradient = _unconverted(gradients[0], ctx.conversion)
+        gradient = _unconverted(gradients[0], ctx.factors)
         sizes = [lengths[0] for lengths in ctx.lengths] if ctx.is_packed else None
         slots = gradient.split_with_sizes(sizes) if sizes else gradient.unbind()
         rows = zip(slots, ctx.lengths, ctx.starts, ctx.items, strict=True)
@@ -168,12 +196,12 @@ class _Rows(_Job):
         job, x = inputs
         table = job.source.items
         ctx.lengths, ctx.starts, ctx.origins = table.lengths(), table.starts(), job.origins
-        ctx.conversion, ctx.is_packed = job.conversion, job.plan.is_packed
+        ctx.factors, ctx.is_packed = _factors_of(job), job.plan.is_packed
         ctx.shape, ctx.is_complex = x.shape, x.is_complex()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
-        gradient = _unconverted(gradients[0], ctx.conversion)
+        gradient = _unconverted(gradients[0], ctx.factors)
         lengths, starts = ctx.lengths, ctx.starts
         gradient = gradient if ctx.is_complex else gradient.real
         if not gradient.numel() or not ctx.shape.numel():
@@ -196,7 +224,7 @@ class _Rows(_Job):
 def _ranges(firsts: NDArray[np.int64], counts: NDArray[np.int64], device: torch.device) -> Tensor:
     """`counts[i]` indices from each `firsts[i]`, in one vector."""
     shifts = np.repeat(firsts - (counts.cumsum() - counts), counts)
-    return torch.from_numpy(shifts + np.arange(len(shifts))).to(device)
+    return _sent(shifts + np.arange(len(shifts)), device)
 
 
 def _unmoved(slots: Tensor, i: int, starts: NDArray[np.int64], length: int) -> Tensor:
@@ -207,4 +235,4 @@ def _unmoved(slots: Tensor, i: int, starts: NDArray[np.int64], length: int) -> T
     framed = _uncropped(slots, i, Axis(CONSTANT, size, size + 2, 1))  # a zero at each end
     indices = np.clip(np.arange(length) - starts[:, None], -1, size) + 1
     shape = (len(starts), *[1] * (i - 1), length, *[1] * (slots.ndim - 1 - i))
-    return framed.take_along_dim(torch.from_numpy(indices.reshape(shape)).to(slots.device), i)
+    return framed.take_along_dim(_sent(indices.reshape(shape), slots.device), i)

@@ -43,6 +43,7 @@ def symbol_type(value: Any) -> type | None:
 
 @making_room_for_tensors
 def _resolved(tensor: torch.Tensor) -> torch.Tensor:
+    plain_adapter(tensor.dtype, tensor.device).check_readable(tensor)
     return tensor.resolve_conj().resolve_neg()
 
 
@@ -84,7 +85,7 @@ Opened = tuple[NDArray[Any], Any, Any]
 
 @functools.cache
 def _opened(dtype: torch.dtype) -> Opened:
-    adapter, view = plain_adapter(dtype, CPU), reader.view
+    adapter, view = plain_adapter(dtype, CPU), reader.view_new
     stored, cached = adapter.dtype, CACHED_BYTES // dtype.itemsize
 
     def allocate(shape: Shape, zeroed: bool) -> tuple[Any, View]:
@@ -108,10 +109,13 @@ def _open_dtype(dtype: torch.dtype) -> Opened | None:
 def _open_tensor(tensor: torch.Tensor) -> Opened | None:
     if is_watched():
         return None
-    if tensor.requires_grad or not tensor.is_cpu or tensor.is_neg() or tensor.is_conj():
+    dtype = tensor.dtype
+    if tensor.requires_grad or not tensor.is_cpu or tensor.is_neg():
+        return None
+    if dtype.is_complex and tensor.is_conj():
         return None
     try:
-        zero, allocate, cast = _opened(tensor.dtype)
+        zero, allocate, cast = _opened(dtype)
         return reader.view(tensor, zero.dtype), allocate, cast
     except (RuntimeError, BufferError, TypeError, ValueError):
         return None  # it is quantized, sparse or nested, or has no memory

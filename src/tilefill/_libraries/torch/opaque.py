@@ -58,7 +58,20 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
                 f"cannot reach the memory of this {type(tensor).__name__} on {self.device}; "
                 "pass a plain tensor on the CPU or CUDA, outside any tracer"
             )
-        return super().view(tensor)
+        return super().view(tensor.resolve_conj().resolve_neg())
+
+    def check_readable(self, tensor: Tensor) -> None:
+        if is_traced():  # even if it has values now, the graph would keep them for good
+            raise no_values()
+        try:
+            has_tangent = self.has_tangent(tensor)
+        except RuntimeError:
+            raise no_values() from None
+        if has_tangent:
+            raise ValueError(
+                "a tensor here has a forward-mode gradient, which the result would lose; "
+                "detach it, or pass one tensor in place of a list, with a tensor for the result"
+            )
 
     def has_tangent(self, tensor: Tensor) -> bool:
         return forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
@@ -70,8 +83,7 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         return None
 
     def to_numpy(self, tensor: Tensor) -> NDArray[Any]:
-        if is_traced():  # even if it has values now, the graph would keep them for good
-            raise no_values()
+        self.check_readable(tensor)
         try:
             values = tensor.tolist()
         except RuntimeError:
@@ -101,12 +113,17 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         if source.holds_same_elements(self):
             return x
         may_fail = Conversion(source, self).may_fail
-        # PyTorch goes to a narrow float by way of float32, and so would round these twice.
-        is_wide = source.dtype.itemsize >= (8 if x.is_floating_point() else 4)
-        rounds_twice = is_wide and self.torch_dtype.is_floating_point and self.dtype.itemsize < 4
-        if torch.compiler.is_exporting() or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            if may_fail:  # a saved program must not need our operators
-                _assert_fits(x, self.torch_dtype, name)
+        rounds_twice = self.rounds_twice(source)
+        if _is_saving():  # a saved program must not need our operators
+            if may_fail:
+                problem = (
+                    f"{name}: cannot store an element as {self.torch_dtype}; use a wider dtype"
+                )
+                x = _failing_on(_misfits(x, self.torch_dtype), x, problem)
+            if (
+                rounds_twice and self.dtype.itemsize == 2
+            ):  # on the host, PyTorch casts to the others
+                x = self.rounded_once(x, source)
         elif may_fail or rounds_twice:
             from .operators import cast
 
@@ -116,6 +133,16 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
             zero = (x.detach() - x).nan_to_num(0.0)  # which carries the gradient
             x = exact.to(x.dtype) - zero
         return x.to(self.torch_dtype)
+
+    def detached(self, x: Tensor) -> Tensor:
+        return x.detach()
+
+    def within(self, x: Tensor, limits: dict[int, int]) -> Tensor:
+        for axis, limit in limits.items() if _is_saving() else ():
+            if not self.surely(x.shape[axis] <= limit):
+                excess = self.variant(torch.int64).array(x.shape[axis] - limit)
+                x = _failing_on(excess > 0, x, "an array is too long; pass truncate=True")
+        return x
 
     def arange(self, size: int) -> Tensor:
         return torch.arange(size, device=self.torch_device)
@@ -197,13 +224,22 @@ def _unwatched(step: Callable[[Any], NDArray[Any]], argument: Any) -> NDArray[An
         return thread.submit(step, argument).result()
 
 
-def _assert_fits(x: Tensor, dtype: torch.dtype, name: str) -> None:
+def _is_saving() -> bool:
+    return torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+
+
+def _misfits(x: Tensor, dtype: torch.dtype) -> Tensor:
     wide = x.detach().double()
     if dtype.is_floating_point:
-        fits = ~(wide.abs() > torch.finfo(dtype).max)
-    else:
-        limits = torch.iinfo(dtype)
-        fits = (wide.trunc() >= float(limits.min)) & (wide.trunc() < float(limits.max + 1))
-    torch._assert_async(
-        fits.all(), f"{name}: cannot store an element as {dtype}; use a wider dtype"
-    )
+        return wide.abs() > torch.finfo(dtype).max
+    lowest, highest = float(torch.iinfo(dtype).min), float(torch.iinfo(dtype).max)
+    # A fraction is dropped. Beyond 2**53, a float is too coarse for the 1 to count.
+    return ~(((wide > lowest - 1) | (wide == lowest)) & (wide < highest + 1))
+
+
+def _failing_on(is_wrong: Tensor, x: Tensor, problem: str) -> Tensor:
+    """`x`, in a graph that fails if any of `is_wrong` is true. ONNX and torch.jit.trace drop an
+    assertion, so `x` also passes through an index that is then out of range."""
+    count = is_wrong.long().sum()
+    torch._assert_async(count == 0, problem)
+    return x[None][count.reshape(1)].squeeze(0)

@@ -56,11 +56,12 @@ def _pad_batch(items: list[Tensor], constant: Tensor, shape: list[int], left: bo
     return batch
 
 
-@torch.library.custom_op("tilefill::cast", mutates_args=())
+@torch.library.custom_op("tilefill::cast", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
 def cast(x: Tensor, dtype: torch.dtype, name: str) -> Tensor:
-    """By the casting rule. Compiled and transformed code calls it once there are values."""
+    """By the casting rule. Compiled and transformed code calls it once there are values. It waits
+    for the device, which a CUDA graph cannot do."""
     own, result = (plain_adapter(each, CPU) for each in (x.dtype, dtype))
-    values = own.to_numpy(x.resolve_conj().resolve_neg())
+    values = own.to_numpy(x.resolve_conj().resolve_neg().cpu())
     return result.from_numpy(named(name, result.cast, values).copy()).to(x.device)
 
 

@@ -1,0 +1,138 @@
+"""A key that Collate pads, and its mask."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._run.adapter import Adapter
+from .._run.execute import copy_job, execute
+from .._values.casting import holds_numbers
+from .._values.conversion import INTEGER_TYPES, NATIVE_TYPES, integer_bits, is_float
+from .arguments import host_values
+from .batch import (
+    LIKE_INTEGERS,
+    Layout,
+    laid_out,
+    layout_of,
+    mask_adapter,
+    mask_axes,
+    mask_of,
+    padded,
+)
+from .converting import Asked
+from .items import AS_THEY_ARE, Reading, read_items
+from .slots import USUAL, placing_from
+
+# Up to how many bits each holds every whole number.
+_EXACT_BITS = {"bool": 1, "bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
+
+
+class Field:
+    __slots__ = ("_asked", "_mask_dtype", "_order", "_placing", "_shares_dtype", "_value")
+
+    def __init__(self, own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
+        """Both are arguments of `pad_batch`."""
+        given = {**shared, **own}
+        self._value, self._order = given.get("value", 0), given.get("order", "C")
+        self._asked = Asked(*map(given.get, ("dtype", "scale", "mean", "std")))
+        self._placing = placing_from(*map(given.get, USUAL._fields, USUAL))
+        self._mask_dtype = given.get("mask_dtype", LIKE_INTEGERS)
+        is_cast = self._asked.dtype is not None and not self._asked.computes
+        self._shares_dtype = is_cast and "dtype" not in own
+
+    def padded(self, column: Any) -> tuple[Any, Layout, Adapter]:
+        reading, layout = laid_out(column, self._asked, self._placing)
+        if self._shares_dtype:
+            _check_dtype_suits(reading)
+        return (
+            padded(reading, layout, self._value, self._asked, self._order),
+            layout,
+            reading.result,
+        )
+
+    def mask(self, layout: Layout, home: Adapter) -> Any:
+        return mask_of(layout, self._mask_dtype, home)
+
+    def own_mask(self, column: Any, layout: Layout, home: Adapter) -> Any:
+        """The samples' own masks, each placed where its item is."""
+        axes, result = mask_axes(layout), mask_adapter(self._mask_dtype, home)
+        lengths, starts = (table[:, axes] for table in layout.places())
+        shape = tuple([layout.shape[axis] for axis in axes])
+        reading = read_items(column, AS_THEY_ARE._replace(rank=len(axes)))
+        _check_lengths(reading, lengths)
+        is_usual = (
+            not starts.any() and shape == tuple(lengths.max(axis=0, initial=0)) and lengths.all()
+        )
+        placing = USUAL if is_usual else USUAL._replace(shape=shape, at=-starts)
+        mask = padded(reading, layout_of(reading, placing), 0, AS_THEY_ARE.asked, "C")
+        own = reading.result
+        if own.holds_same_elements(result) and (own.library, own.device) == (
+            result.library,
+            result.device,
+        ):
+            return mask
+        values = host_values(mask)
+        if not holds_numbers(values.dtype):
+            raise TypeError(f"a mask must hold numbers or bools, got {own.describe()}; convert it")
+        stored = result.cast(values)
+        if self._mask_dtype is LIKE_INTEGERS and stored is not values and (stored != values).any():
+            raise ValueError(
+                f"{result.describe()} cannot hold these masks; pass a mask_dtype that can"
+            )
+        return execute(copy_job(stored, result))
+
+
+def _check_lengths(masks: Reading, lengths: Any) -> None:
+    own = np.array([x.shape for _, x in masks.loose]) if masks.loose else masks.table.lengths()
+    if own.shape == lengths.shape:
+        differs = (own != lengths).any(axis=1) & (own.all(axis=1) | lengths.all(axis=1))
+    else:
+        differs = np.ones(len(own), bool)
+    if differs.any():
+        i = differs.argmax()
+        raise ValueError(
+            f"the mask of sample {i} has shape {tuple(own[i].tolist())}, but the field needs "
+            f"{tuple(lengths[i].tolist())}; correct it, or make that key a field of its own"
+        )
+
+
+def _check_dtype_suits(reading: Reading) -> None:
+    """A dtype for all the fields was hardly meant for one whose values it changes."""
+    result = reading.result
+    if not reading.uncast:
+        return _check_elements(reading, result)
+    for item in reading.uncast:
+        own = None
+        with contextlib.suppress(TypeError, ValueError, OverflowError):  # as for text
+            own = read_items([item], AS_THEY_ARE)
+        if own is not None:
+            _check_elements(own, result)
+
+
+def _check_elements(reading: Reading, result: Adapter) -> None:
+    source = reading.source
+    if source.holds_same_elements(result) or not holds_numbers(result.dtype):
+        return
+    holds_fractions = is_float(source) or source.quantization is not None
+    if not holds_fractions and result.element is result.dtype and result.dtype.kind in "iu":
+        return  # the casting rule refuses what does not fit
+    name, own = str(result.element), str(source.element)
+    if holds_fractions:
+        is_changed = result.element is result.dtype and result.dtype.kind in "biu"
+        is_changed = is_changed and not result.quantization
+    elif name in _EXACT_BITS and own in INTEGER_TYPES and integer_bits(own)[0] > _EXACT_BITS[name]:
+        is_known = reading.table.on_host and not reading.loose
+        fits = reading.table.surely_fit
+        is_changed = not (
+            is_known and fits(NATIVE_TYPES.index(own), _EXACT_BITS[name], name != "bool")
+        )
+    else:
+        return
+    shapes = [x.shape for _, x in reading.loose] or reading.table.lengths()
+    if is_changed and np.all(shapes, axis=1).any():  # `[]` is a float by chance
+        raise TypeError(
+            f"the dtype of all the fields, {result.describe()}, would change these "
+            f"{source.describe()} values; give this field a dtype of its own"
+        )
