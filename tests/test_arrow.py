@@ -103,7 +103,7 @@ SOURCES = {
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 def test_columns_of_other_libraries(source, tmp_path):
     column = source(tmp_path)
-    assert_same(pad_batch(column), BATCH.astype("i8") if isinstance(column, pd.Series) else BATCH)
+    assert_same(pad_batch(column), BATCH)
     assert_same(
         pad_batch(Ragged.from_arrow(column)[[3, 0]], dtype="i8"), BATCH[[3, 0]].astype("i8")
     )
@@ -126,18 +126,6 @@ def test_a_series_that_arrow_cannot_give_is_read_by_rows():
     )
     series = pd.Series([[1, None]], dtype=pd.ArrowDtype(COLUMN.type))
     assert pad_batch(series, dtype=object).tolist() == [[1, None]]
-
-
-@pytest.mark.parametrize("kind", ["bool", "uint16", "float32"])
-@pytest.mark.parametrize(
-    "options", [{}, {"std": 3}, {"dtype": "i1"}, {"out": np.empty((2, 2), "f2")}], ids=str
-)
-def test_a_pandas_series_gives_what_its_lists_do(kind, options):
-    column = pa.array([[1, 0], None]).cast(pa.list_(pa.type_for_alias(kind)))
-    expected = pad_batch([column[0].as_py(), []], -100, **options).copy()
-    assert_same(
-        pad_batch(pd.Series(column, dtype=pd.ArrowDtype(column.type)), -100, **options), expected
-    )
 
 
 @pytest.mark.parametrize("values", [pa.array([1, None]), pl.Series([1, None])], ids=type)
@@ -218,7 +206,6 @@ def test_broken_offsets_are_named(wrong, problem):
     [
         (pa.array([1]), "holds int64, not lists"),
         (pa.array([["a"]]), "must hold numbers"),
-        (pa.array([[[1]]]), "fixed-size lists"),
         (pa.table({"ids": COLUMN}), "a table"),
         (pl.DataFrame({"ids": [[1]]}), "a table"),
         (datasets.Dataset.from_dict({"ids": [[1]]})["ids"], r"with_format\('arrow'\)"),

@@ -75,10 +75,17 @@ def test_a_device_has_windows_specs_and_the_other_functions(toy):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"side": "left", "value": 7}, {"shape": (2, 2), "truncate": True}]
+    "options",
+    [
+        {},
+        {"side": "left", "value": 7},
+        {"shape": (2, 2), "truncate": True},
+        {"shape": (5, 1), "side": "center", "truncate": "left"},
+        {"shape": 2, "at": [[-1, 1], [1, -1], [0, 0], [9, -9]]},
+    ],
 )
 def test_the_manuals_device_pads_batches(toy, options):
-    items = [X, X.T, X[:0], X[:1, :2]]
+    items, options = [X, X.T, X[:0], X[:1, :2]], {"axis": (0, 1), **options}
     expected = tilefill.pad_batch(items, return_mask=True, **options)
     results = tilefill.pad_batch(list(map(toy.put, items)), return_mask=True, **options)
     for result, wanted in zip(results, expected, strict=True):
@@ -87,18 +94,17 @@ def test_the_manuals_device_pads_batches(toy, options):
     assert_same(tilefill.pad_batch(items, out=out, **options).memory, expected[0])
 
 
-def test_an_onnx_name_on_another_device_or_a_dead_back_end_leaves_ours(toy):
-    kernels.register_backend("dead", lambda: 1 / 0, priority=30)
-    for backend in ("toy", "dead", "by name"):
-        kernels.register("onnx.Tile", backend, lambda call: None)
-    assert_same(kernels.run("onnx.Tile", {"input": X, "repeats": [2, 1]}), np.tile(X, (2, 1)))
+def test_the_manuals_device_packs(toy):
+    items = [X, X[:0], X[::-1]]
+    assert_same(tilefill.pack(list(map(toy.put, items))).values.memory, np.concatenate(items))
+    mask = np.array([[1, 0, 1], [0, 1, 1]])
+    assert_same(tilefill.unpad(toy.put(X), mask).values.memory, X[mask != 0])
 
 
 def test_what_a_device_cannot_do_raises(toy):
     x = toy.put(X)
     for call, message in [
         (lambda: tilefill.copy(x, np.float32), "make it on the host"),
-        (lambda: tilefill.pack([x, x]), "make it on the host"),
         (lambda: tilefill.tile(x, 1, out=X.copy()), "move one of them"),
         (lambda: kernels.run("ZerosLike", {"input": X}, backend="toy"), "serves toy arrays"),
     ]:
@@ -199,14 +205,16 @@ def test_a_list_of_tensors_is_not_stacked(given):
     assert kernels.run("Seven", {"x": [1, np.int64(2)]}).tolist() == [7, 7]
 
 
-@pytest.mark.parametrize("key", ["out", "window", "self"])
-def test_an_input_may_have_any_name(key):
-    kernels.register("Double", "cpu", lambda call: np.add(*[call.inputs[key]] * 2, out=call.out))
-    kernel, out = kernels.configure("Double", {key: X}), np.empty_like(X)
-    assert_same(kernel.run(), X * 2)
+def test_an_input_may_have_any_name_but_those_of_the_arguments_of_run():
+    kernels.register("Double", "cpu", lambda call: np.add(*[call.inputs["self"]] * 2, out=call.out))
+    kernel, out = kernels.configure("Double", {"self": X}), np.empty_like(X)
     assert kernel.run(out=out) is out
-    assert_same(kernel.run(None, None, **{key: X + 1}), X * 2 + 2)
-    assert_same(kernel.bind(out, None, **{key: X + 2})(), X * 2 + 4)
+    assert_same(kernel.run(self=X + 1), X * 2 + 2)
+    assert_same(kernel.bind(out, self=X + 2)(), X * 2 + 4)
+    for key in ("out", "window"):
+        for call in (kernels.configure, kernels.run):
+            with pytest.raises(ValueError, match=f"^Double: an input cannot be named '{key}'"):
+                call("Double", {key: X})
 
 
 def test_an_axis_is_not_told_that_it_is_neither_1_nor_1():

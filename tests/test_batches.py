@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.arrays import assert_same
 from support.properties import for_all
 
-from tilefill import pad_batch
+from tilefill import pack, pad_batch
 
 ROWS = [[1, 2, 3], [], [4]]
 PADDED = np.array([[1, 2, 3], [9, 9, 9], [4, 9, 9]])
@@ -88,7 +88,10 @@ def test_an_empty_item_has_no_say_in_dtype_or_rank(engine, empty):
     expected = np.array([boxes, [[-1] * 4]])
     mask = np.array([[True], [False]])
     if np.ndim(empty) == 2:  # then it is an item like any other, with one row of no columns
-        mask[1] = True
+        assert_same(pad_batch([boxes, empty], -1), expected)
+        with pytest.raises(ValueError, match="axis=1"):
+            pad_batch([boxes, empty], -1, return_mask=True)
+        return
     for item, get in [(boxes.tolist(), np.asarray), (engine.put(boxes), engine.get)]:
         for order in (slice(None), slice(None, None, -1)):
             result = pad_batch([item, empty][order], -1, return_mask=True)
@@ -229,3 +232,39 @@ def test_a_bad_token_leaves_out_alone():
     with pytest.raises(OverflowError):
         pad_batch([[1], [256]], out=out)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("shapes", "options", "axis"),
+    [
+        ([(2, 5), (2, 3)], {}, 1),
+        ([(2, 5), (2, 5)], {"shape": (2, 6)}, 1),
+        ([(2, 5), (2, 5)], {"multiple_of": (1, 4), "side": "left"}, 1),
+        ([(2, 5)], {"shape": (2, 5), "at": [[0, 1]]}, 1),
+        ([(3, 4, 5), (3, 4, 2)], {}, 2),
+    ],
+)
+def test_a_mask_never_covers_padding(engine, shapes, options, axis):
+    items = [engine.put(np.ones(shape, "f4")) for shape in shapes]
+    with pytest.raises(ValueError, match=f"axis={axis}"):
+        pad_batch(items, return_mask=True, **options)
+    results = pad_batch(items, return_mask=True, axis=tuple(range(axis + 1)), **options)
+    assert_same(engine.get(results[1]), engine.get(results[0]) == 1)
+
+
+def test_a_mask_need_not_show_an_axis_that_is_only_cut():
+    items = [np.ones((2, 5)), np.ones((1, 4)), []]
+    _, mask = pad_batch(items, shape=(None, 3), truncate=True, return_mask=True)
+    assert mask.tolist() == [[True, True], [True, False], [False, False]]
+
+
+@pytest.mark.parametrize("shape", [(0, 4), (0, 4, 3), (0, 0)])
+def test_an_array_of_no_items_keeps_its_library_dtype_and_shape(engine, shape):
+    x = np.ones(shape, "f4")
+    batch, mask = pad_batch(engine.put(x), return_mask=True)
+    assert type(batch) is type(engine.put(x))
+    assert_same(engine.get(batch), x)
+    assert_same(engine.get(mask), np.ones(shape[:2], bool))
+    assert_same(engine.get(pad_batch(engine.put(x), dtype="i2")), x.astype("i2"))
+    assert pad_batch(engine.put(x), axis=0, shape=2).shape == (0, 2, *shape[2:])
+    assert_same(engine.get(pack(engine.put(x)).values), x.reshape(0, *shape[2:]))

@@ -205,3 +205,80 @@ def test_wrong_samples(samples, error, message):
 def test_wrong_arguments(fields, options, error, message):
     with pytest.raises(error, match=f"^Collate: {message}"):
         Collate(fields, **options)
+
+
+@pytest.mark.parametrize("form", [list, np.array, torch.tensor, lambda x: torch.tensor(x).float()])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"side": "left", "multiple_of": 4, "dtype": torch.int32},
+        {"shape": 2, "truncate": "left", "side": "center"},
+        {"shape": 3, "at": [-1, 1, 0]},
+    ],
+    ids=str,
+)
+def test_the_samples_own_mask_is_padded_as_the_first_field_is(form, options):
+    masks = [[0, 1, 0, 1], [1], []]
+    samples = [{"ids": np.array(mask, int) * 7, "mask": form(mask)} for mask in masks]
+    batch = Collate({"ids": 0}, mask="mask", **options)(samples)
+    assert type(batch["mask"]) is type(batch["ids"])
+    assert_same(np.asarray(batch["mask"]), np.asarray(batch["ids"]) // 7)
+
+
+def test_an_images_own_mask():
+    masks = [np.eye(3, dtype=bool), np.eye(1, 5, dtype=bool)]
+    samples = [{"image": np.stack([mask * 1.0] * 2), "mask": mask} for mask in masks]
+    batch = Collate({"image": {"axis": (2, 1), "side": ("left", "right")}}, mask="mask")(samples)
+    assert_same(batch["mask"], batch["image"][:, 0] == 1)
+
+
+@pytest.mark.parametrize(
+    ("ids", "mask", "message"),
+    [
+        ([1, 2], [1], r"sample 0 has shape \(1,\), but the field needs \(2,\)"),
+        ([1], [[1]], r"sample 0 has shape \(1, 1\)"),
+        ([1], [0.5], "int64 cannot hold these masks"),
+        ([0.5], [2], "bool cannot hold these masks"),
+    ],
+)
+def test_an_own_mask_that_does_not_suit(ids, mask, message):
+    with pytest.raises(ValueError, match=f"key 'mask': .*{message}"):
+        COLLATE([{"ids": ids, "mask": mask}])
+
+
+FIELD_FORMS = [
+    lambda rows: rows,
+    lambda rows: list(map(np.array, rows)),
+    lambda rows: list(map(torch.tensor, rows)),
+    lambda rows: [np.array(rows[0]), rows[1]],
+    pa.array,
+]
+
+
+@pytest.mark.parametrize("form", FIELD_FORMS, ids=range(len(FIELD_FORMS)))
+@pytest.mark.parametrize(
+    ("dtype", "suits", "is_changed"),
+    [
+        (torch.int64, 3, 0.5),
+        (torch.bool, 1, 2),
+        (torch.bfloat16, 255, 257),
+        (torch.float32, 0.1, 2**24 + 1),
+    ],
+    ids=str,
+)
+def test_a_dtype_for_all_fields_refuses_one_that_it_would_change(form, dtype, suits, is_changed):
+    collate = pickle.loads(pickle.dumps(Collate({"ids": 0, "gain": 0}, dtype=dtype)))
+    assert collate({"ids": [[1], []], "gain": form([[suits], [suits]])})["gain"].dtype == dtype
+    columns = {"ids": [[1], []], "gain": form([[is_changed * 0], [is_changed]])}
+    with pytest.raises(TypeError, match="key 'gain': .*a dtype of its own"):
+        collate(columns)
+    own = Collate({"ids": 0, "gain": {"dtype": dtype}}, dtype=dtype)(columns)["gain"]
+    assert own[1] == torch.tensor(is_changed).to(dtype)
+    assert collate({"ids": [[], []], "gain": [np.array([]), []]})["gain"].shape == (2, 0)
+
+
+@pytest.mark.parametrize("column", [np.array([[1], [2]], ">i4"), list(np.array([[1], [2]], ">i4"))])
+def test_big_endian_numbers_are_stacked_beside_tensors(column):
+    other = COLLATE({"ids": [torch.ones(1)] * 2, "other": column})["other"]
+    assert (other.dtype, other.tolist()) == (torch.int32, [[1], [2]])

@@ -3,6 +3,7 @@
 import itertools
 import sys
 import tracemalloc
+import warnings
 
 import ml_dtypes
 import numpy as np
@@ -190,9 +191,9 @@ def test_the_limits_of_an_integer_fit_and_no_more(result):
 
 def test_an_element_that_does_not_fit_names_its_item(engine):
     items = [engine.put(np.array(row)) for row in ([1], [2, 3], [4, 300, 5])]
-    out = engine.put(np.full((3, 1), 7, "u1"))
+    out = engine.put(np.full((3, 2), 7, "u1"))
     with pytest.raises(OverflowError, match=r"^pad_batch: item 2: .*300"):
-        tilefill.pad_batch(items, dtype="u1", shape=1, truncate=True, out=out)
+        tilefill.pad_batch(items, dtype="u1", shape=2, truncate=True, out=out)
     assert (engine.get(out) == 7).all()
     assert engine.get(tilefill.pad_batch(items, dtype="i2"))[2].tolist() == [4, 300, 5]
 
@@ -406,3 +407,111 @@ def test_a_registered_kernel_gets_converted_elements(engine):
         register(name)
         assert_same(engine.get(job()), expected)
     assert seen == [(name, "f4") for name in jobs]
+
+
+@pytest.mark.parametrize(
+    ("x", "dtype", "outcome"),
+    [
+        ("abc", "U5", "abc"),
+        (np.array("abc"), "U5", "abc"),
+        (np.array(255.5), "u1", 255),
+        (np.array(7, object), "i1", 7),
+        (np.array(256), "u1", OverflowError),
+        (np.float32("nan"), "i4", ValueError),
+        (np.array("abc"), "U2", ValueError),
+    ],
+)
+def test_checked_casts_with_no_axes(host, x, dtype, outcome):
+    calls = lambda: tilefill.copy(x, dtype), lambda: tilefill.pad(x, 0, dtype=dtype)
+    for call in calls:
+        if isinstance(outcome, type):
+            with pytest.raises(outcome, match="cannot store"):
+                call()
+        else:
+            assert_same(call(), np.array(outcome, dtype))
+
+
+def test_only_what_is_written_must_fit(engine):
+    def check(draw):
+        shape = draw(st.tuples(st.integers(1, 5), st.integers(1, 5)))
+        x = np.ones(shape, "i4")
+        x[draw(st.tuples(*[st.integers(0, n - 1) for n in shape]), label="misfit")] = 300
+        widths = [(draw(st.integers(1 - n, 2)), 0) for n in shape]
+        widths = [
+            (b, draw(st.integers(1 - n - b, 2))) for (b, _), n in zip(widths, shape, strict=True)
+        ]
+        mode = draw(st.sampled_from(["constant", *calls.MODES]))
+        at, slot = [[before for before, _ in widths], [0, 0]], draw(st.integers(1, 4))
+        beside = draw(st.sampled_from([np.ones((1, 1), "i4"), np.ones((1, 1), "i2"), [[1]]]))
+        given = draw(st.sampled_from([x, x.tolist()])) if engine.on_host else engine.put(x)
+        beside = beside if engine.on_host else engine.put(np.ones((1, 1), "i4"))
+        for call in (
+            lambda x, _, **options: tilefill.pad(x, widths, mode, **options),
+            lambda *items, **options: tilefill.pad_batch(
+                items, shape=(slot, slot), at=at, **options
+            ),
+        ):
+            expected = call(x, np.ones((1, 1), "i4"))
+            if expected.max() < 300:
+                assert_same(engine.get(call(given, beside, dtype="u1")), expected.astype("u1"))
+            else:
+                with pytest.raises(OverflowError, match="300"):
+                    call(given, beside, dtype="u1")
+
+    for_all(engine.examples, check)
+
+
+def test_what_is_cut_away_is_not_read():
+    endless = np.lib.stride_tricks.as_strided(np.arange(2), (2, 2**40), (8, 2**20))[:, : 2**39]
+    assert tilefill.pad_to(endless, (2, 1), truncate=True, dtype="u1").tolist() == [[0], [1]]
+    assert tilefill.pad_batch(endless, shape=1, truncate=True, dtype="u1").tolist() == [[0], [1]]
+    with np.errstate(over="raise"):
+        assert tilefill.pad_batch([[1.0, 1e300]], shape=1, truncate=True, dtype="f4") == 1
+        assert tilefill.pad_to([1.0, 1e300], 1, truncate=True, dtype="f4") == 1
+
+
+@pytest.mark.parametrize("length", [1, 7, 100, 20_000])
+@pytest.mark.parametrize(
+    ("source", "largest", "least_beyond", "options"),
+    [
+        ("f4", 65519.996, 65520, {"dtype": "f2"}),
+        ("f8", 65519.999999, 65520, {"dtype": "f2"}),
+        ("i4", 65519, 65520, {"dtype": "f2"}),
+        ("u2", 65519, 65520, {"dtype": "f2"}),
+        (BFLOAT16, 65280, 65536, {"dtype": "f2"}),
+        ("f8", 3.4e38, 3.5e38, {"dtype": "f4"}),
+        ("f4", 3.39e38, 3.4e38, {"dtype": BFLOAT16}),
+        ("f8", 3.39e38, 3.4e38, {"dtype": BFLOAT16}),
+        (">f8", 3.4e38, 3.5e38, {"dtype": "f4"}),
+        ("f4", 57344, 61440, {"dtype": ml_dtypes.float8_e5m2}),
+        ("u1", 3, 4, {"scale": 1e38}),
+        ("u1", 65, 66, {"std": 1e-3, "dtype": "f2"}),
+        ("f8", 1, 2, {"scale": 1e308}),
+    ],
+)
+def test_an_overflow_is_reported_as_by_astype(host, source, largest, least_beyond, options, length):
+    x = np.full(length, largest, source)
+    x[1::3] = np.inf if x.dtype.kind in "fV" else 0  # which was infinite before
+    with np.errstate(over="raise"):
+        out = tilefill.copy(x, **options)
+        before, x[-1] = out.copy(), least_beyond
+        x[0] = x[0] if length == 1 else 0
+        with pytest.raises(FloatingPointError, match="overflow"):
+            tilefill.copy(x, out=out, **options)
+        assert_same(out, before)
+        assert_same(tilefill.copy(x[:0], **options), before[:0])
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert np.isinf(tilefill.pad_batch([x], **options)[0, -1])
+    with warnings.catch_warnings(action="error"), np.errstate(over="ignore"):
+        assert np.isinf(tilefill.copy(x, **options)[-1])
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_a_flat_factor_is_never_applied_along_a_named_axis(width):
+    planes = np.ones((3, 5, width))
+    for call in (
+        lambda: tilefill.pad_batch([planes, planes[:, :2]], mean=(1, 2, 3), axis=(1, 2)),
+        lambda: tilefill.pad_to(planes, (8, None), mean=(1, 2, 3), axis=(1, 2)),
+    ):
+        with pytest.raises(ValueError, match=r"give it the shape \(3, 1, 1\)"):
+            call()

@@ -13,7 +13,7 @@ import tilefill
 from tilefill import kernels
 from tilefill._run import registry
 
-pytest.importorskip("cuda.bindings", reason="the cuda extra is not installed")
+pytest.importorskip("cuda.bindings", reason="the cuda13 extra is not installed")
 from tilefill._backends import cuda
 
 pytestmark = pytest.mark.simulated
@@ -138,6 +138,51 @@ def test_a_capture_takes_any_value_of_up_to_256_bytes(size, monkeypatch):
         value, out = np.arange(size).astype("u1"), engine.put(np.zeros((64, size), "u1"))
         monkeypatch.setattr(mock_cupy.stream, "is_capturing", lambda: True)
         assert_same(engine.get(tilefill.fill(out, value)), np.tile(value, (64, 1)))
+
+
+def test_a_backward_pass_waits_for_no_transfer(monkeypatch):
+    with engines.start("mock-torch") as engine:
+        from support import mock_torch
+
+        x, std = engine.put(X).requires_grad_(), np.float32([[1], [2], [4], [8], [16]])
+        monkeypatch.setattr(mock_torch.stream, "is_capturing", lambda: True)
+        result = tilefill.copy(x, scale=3, std=std)
+        monkeypatch.setattr(mock_torch, "_is_gpu", lambda _: pytest.fail("a tensor was sent"))
+        result.backward(result.detach() * 0 + 1)
+        assert x.grad.tolist() == (np.ones_like(X) / std * 3).tolist()
+
+
+def test_our_cast_is_kept_out_of_cuda_graphs():
+    torch = pytest.importorskip("torch")
+    import tilefill.torch  # noqa: F401
+
+    assert torch.Tag.cudagraph_unsafe in torch.ops.tilefill.cast.default.tags
+
+
+def test_cupy_arrays_on_another_device_are_fetched_with_it_current():
+    with mock_cuda.installed(capabilities=(90, 90)), mock_cupy.installed():
+        with mock_cupy.Device(1):
+            offsets = mock_cupy.asarray(np.array([0, 2]))
+        assert tilefill.Ragged(np.arange(2), offsets)[0].tolist() == [0, 1]
+
+
+def test_a_gpu_tensor_whose_memory_has_shrunk_or_moved_is_refused():
+    class Moving:
+        def __array__(self, dtype=None, copy=None):
+            x.untyped_storage().resize_(1 << 20)
+            return np.array(1)
+
+    with engines.start("mock-torch") as engine:
+        for call in (
+            lambda: tilefill.pad_batch([x], Moving()),
+            lambda: tilefill.copy(x, mean=Moving()),
+        ):
+            x = engine.put(X)
+            with pytest.raises(ValueError, match="shrunk or moved"):
+                call()
+        x.untyped_storage().resize_(X.nbytes - 1)
+        with pytest.raises(ValueError, match="shrunk or moved"):
+            tilefill.tile(x, 2)
 
 
 def test_the_gradient_of_counts_on_the_device():

@@ -187,11 +187,11 @@ def test_a_missing_extra_says_what_to_install():
     code = """
         import sys, tilefill
         sys.modules["cuda"] = sys.modules["dpctl"] = None
-        for name in ("cuda", "sycl"):
+        for name, extra in [("cuda", "cuda13"), ("sycl", "sycl")]:
             try:
                 tilefill.kernels.run("Fill", {}, {"shape": [1], "value": 1}, name)
             except ValueError as error:
-                assert f"'{name}' extra" in str(error), error
+                assert f"'{extra}' extra" in str(error), error
                 print(tilefill.full(1, 7)[0])
     """
     assert run_python(code).split() == ["7", "7"]

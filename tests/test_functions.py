@@ -187,3 +187,10 @@ def test_like_refuses_a_bad_shape_or_device():
         tilefill.zeros_like(X, shape=-1)
     with pytest.raises(ValueError, match="cannot be put on device 'cuda'"):
         tilefill.ones_like(X, device="cuda")
+
+
+@pytest.mark.parametrize("counts", [([1, 2, 0],), [np.array([1, 2, 0])], np.array([[1, 2, 0]])])
+@pytest.mark.parametrize("axis", [(0,), [0], np.array([0])])
+def test_a_tuple_of_one_axis_takes_a_tuple_of_one_entry(counts, axis):
+    assert tilefill.repeat([5, 6, 7], counts, axis).tolist() == [5, 6, 6]
+    assert tilefill.repeat([5, 6, 7], counts[0], axis).tolist() == [5, 6, 6]

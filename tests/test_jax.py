@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import calls
 from support.arrays import assert_same
 from support.engines import HOST
+from support.numbers import near_ties
 from support.processes import run_python
 from support.properties import for_all
 from support.traced import CALLS, RAGGED_CALLS, sample
@@ -183,3 +184,42 @@ def test_no_silent_narrowing():
         tilefill.full(2, 2**40, like=x)
     with pytest.raises(TypeError, match="x64"):
         tilefill.zeros(2, np.float64, like=x)
+
+
+def test_a_filled_array_is_sharded_as_its_model_is():
+    code = """
+        import jax, numpy as np, tilefill
+        for kind in (jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit):
+            mesh = jax.make_mesh((2,), ("rows",), axis_types=(kind,))
+            x = jax.device_put(np.ones((4, 3), "f4"), jax.NamedSharding(mesh, jax.P("rows")))
+            weak = jax.device_put(jax.numpy.full((4, 3), 1.0), x.sharding)
+            results = [
+                tilefill.full_like(x, 7),
+                tilefill.full_like(weak, 7),
+                tilefill.full_like(x, [1, 2, 3], "i1"),
+                tilefill.zeros_like(x),
+                tilefill.ones_like(x, bool),
+            ]
+            assert [int(result.sum()) for result in results] == [84, 84, 24, 0, 12]
+            print(all(result.sharding.is_equivalent_to(x.sharding, 2) for result in results))
+        with jax.set_mesh(mesh):
+            print(jax.jit(tilefill.ones_like)(x).sharding.is_equivalent_to(x.sharding, 2))
+    """
+    printed = run_python(code, XLA_FLAGS="--xla_force_host_platform_device_count=2")
+    assert printed.split() == ["True"] * 3
+
+
+def test_a_device_of_another_host_is_never_chosen(monkeypatch):
+    monkeypatch.setattr(jax, "devices", lambda *_: pytest.fail("the first may be another host's"))
+    x = tilefill.zeros(2, like=jnp.ones(1), device="cpu")
+    assert tilefill.tile(jnp.ones(1), 2).devices() == x.devices() == {jax.local_devices()[0]}
+
+
+@pytest.mark.parametrize("source", ["f8", "i8", "i4"])
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+def test_a_narrow_float_is_rounded_once_under_jit(source, dtype):
+    x = near_ties(source)
+    x = x[(x == 0) | (abs(x.astype(float)) > 1e-30)]  # XLA takes float32's subnormals for zero
+    with jax.enable_x64(source != "i4"), np.errstate(over="ignore"):
+        result = jax.jit(lambda x: tilefill.copy(x, dtype))(x)
+        assert_same(np.asarray(result), tilefill.copy(x, dtype))

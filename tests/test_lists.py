@@ -147,3 +147,36 @@ def test_objects_are_counted():
     pack(items)
     after = [sys.getrefcount(each) for each in (element, value, old)]
     assert np.subtract(after, before).tolist() == [3, 3, -6]
+
+
+MIXES = [
+    ([2**63 + 1, 1], "u8"),
+    ([[2**63 + 1], [True]], "u8"),
+    ([2**60 + 1, 0.5], "i8"),
+    ([1, "a"], object),
+    ([1, 2.5, True], object),
+    (["a\0", None], object),
+    ([1, 2.5, True], "U4"),
+    (["a\0", "b"], TEXT),
+    ([np.datetime64("9999-01-01"), np.datetime64(1, "ns")], "M8[s]"),
+    ([np.float32(0.1), 1e-50], "f8"),
+    ([(1, 2.5), (2**60 + 1, 0)], "i8,f4"),
+    ([np.array([2**63 + 1], "u8"), np.array([1], "i8")], "u8"),
+    ([[1.5, 2], [3, 4]], ml_dtypes.bfloat16),
+    (range(2**63, 2**63 + 2), "u8"),
+]
+
+
+@pytest.mark.parametrize(("rows", "dtype"), MIXES, ids=range(len(MIXES)))
+def test_each_element_of_a_list_is_cast_once(rows, dtype):
+    expected = np.array(rows, dtype)
+    for result in (
+        tilefill.copy(rows, dtype),
+        tilefill.pad(rows, {0: (0, 1)}, "edge", dtype=dtype)[:-1],
+        tilefill.pad_to(rows, 3, "wrap", axis=0, dtype=dtype)[:2],
+        pad_batch([rows], expected.flat[0], dtype=dtype)[0],
+    ):
+        assert repr(result[:2].tolist()) == repr(expected[:2].tolist())
+        assert result.dtype == expected.dtype
+    last = tilefill.pad_to(rows, 1, "edge", axis=0, truncate="left", dtype=dtype)
+    assert_same(last, expected[-1:])

@@ -232,10 +232,9 @@ def test_they_run_on_the_registered_kernels():
 
 
 @pytest.mark.usefixtures("restored_registry")
-def test_an_operation_registered_under_such_a_name_stays_the_users():
-    ours = pickle.dumps(kernels.configure("onnx.Tile", {"input": X, "repeats": [2, 1]}))
-    kernels.register("onnx.Tile", "cpu", lambda call: call.out.fill(7))
-    theirs = pickle.dumps(kernels.configure("onnx.Tile", {"x": X}))
-    assert_same(kernels.run("onnx.Tile", {"x": X}), X * 0 + 7)
-    assert_same(pickle.loads(theirs).run(), X * 0 + 7)
-    assert_same(pickle.loads(ours).run(), np.tile(X, (2, 1)))
+@pytest.mark.parametrize("name", [f"onnx.{name}" for name in INPUTS])
+def test_no_function_can_be_registered_for_a_rule(name):
+    with pytest.raises(ValueError, match="built-in rule, which runs on"):
+        kernels.register(name, "cpu", lambda call: call.out.fill(7))
+    kernels.register("onnx.Seven", "cpu", lambda call: call.out.fill(7))
+    assert_same(kernels.run("onnx.Seven", {"x": X}), X * 0 + 7)

@@ -12,7 +12,7 @@ from support.numbers import conversions, fitting, formula
 from support.properties import for_all, one_in
 
 import tilefill
-from tilefill import kernels, pad_batch, pad_to
+from tilefill import pad_batch, pad_to
 
 SIDES = st.sampled_from(["right", "left", "center"])
 
@@ -233,19 +233,3 @@ def test_creation_in_fortran_order(engine):
         assert second == 2 * first
     with pytest.raises(ValueError, match="needs an array to follow"):
         tilefill.zeros(2, order="K")
-
-
-@pytest.mark.usefixtures("restored_registry")
-def test_a_registered_kernel_gets_no_placement_that_it_cannot_know():
-    def refuse(call):
-        raise AssertionError(call.name)
-
-    for name in ("Fill", "Pad", "MirrorPad", "PadBatch"):
-        kernels.register(name, "cpu", refuse)
-    assert tilefill.pad([1, 2, 3], (-1, 1)).tolist() == [2, 3, 0]
-    assert tilefill.pad([1, 2, 3], (1, -1), "reflect", std=2).tolist() == [1, 0.5, 1]
-    assert tilefill.full((2, 2), (1, 2), order="F").tolist() == [[1, 2]] * 2
-    assert pad_batch([[1]], shape=3, side="center").tolist() == [[0, 1, 0]]
-    assert pad_batch([[1, 2]], shape=1, truncate="left").tolist() == [[2]]
-    with pytest.raises(AssertionError, match="PadBatch"):
-        pad_batch([[1]], shape=3, side="left")

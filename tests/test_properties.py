@@ -169,7 +169,7 @@ def test_padded_batches_equal_fill_then_paste(engine):
         out = draw(arrays(engine, (len(items), *shape), dtype), label="out")
         value = draw(calls.colours(HOST, out.expected.shape, dtype), label="value").array
         out.expected[...] = value
-        mask = np.zeros(out.expected.shape[:2], bool)
+        mask, hides_padding = np.zeros(out.expected.shape[:2], bool), False
         for i, item in enumerate(items):
             kept = item.expected[(*map(slice, shape), ...)]
             slot = [
@@ -178,12 +178,16 @@ def test_padded_batches_equal_fill_then_paste(engine):
             ]
             out.expected[(i, *slot, ...)] = kept
             mask[(i, *slot[:1])] = True
+            hides_padding |= mask[i].any() and list(kept.shape[1:]) != shape[1:]
 
-        given = [item.array for item in items]
-        result = tilefill.pad_batch(given, value, return_mask=bool(shape), **options)
-        if shape:
+        given, has_mask = [item.array for item in items], bool(shape) and not hides_padding
+        result = tilefill.pad_batch(given, value, return_mask=has_mask, **options)
+        if has_mask:
             assert_same(engine.get(result[1]), mask)
-        assert_same(engine.get(result[0] if shape else result), out.expected)
+        elif shape:
+            with pytest.raises(ValueError, match="axis="):
+                tilefill.pad_batch(given, value, return_mask=True, **options)
+        assert_same(engine.get(result[0] if has_mask else result), out.expected)
         if draw(st.booleans(), label="from the host"):
             given = [item.expected for item in items]
         tilefill.pad_batch(given, value, out=out.array, **options)

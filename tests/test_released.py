@@ -199,16 +199,22 @@ def test_standing_in_for_old_modules_does_not_disturb_other_pickles():
     assert run_python(code) == "__main__ set()"
 
 
-@pytest.mark.parametrize(("side", "expected"), [("left", [0, 3]), ("right", [3, 0])])
-def test_a_released_batch_kernel_reads_the_side_from_its_plan(restored_registry, side, expected):
-    def paste(call):
-        call.out[...] = call.inputs["constant_value"]
-        for row, item in zip(call.out, call.inputs["items"].items, strict=True):
-            start = len(row) - len(item) if call.plan.axes[1].start < 0 else 0
-            row[start : start + len(item)] = item
-
-    kernels.register("PadBatch", "cpu", paste)
-    assert tilefill.pad_batch([[1, 2], [3]], side=side).tolist() == [[1, 2], expected]
+def test_the_pickles_of_version_0_2_open():
+    objects = pickle.loads((SAMPLES / "objects-2.pickle").read_bytes())
+    for loaded in (objects, pickle.loads(pickle.dumps(objects))):
+        assert loaded["array"].quantization == Quantization(0.5, -20)
+        assert_same(loaded["array"].data, np.int8([-17, -17]))
+        assert loaded["window"] == kernels.Window([(0, 4, 2)])
+        assert_same(tilefill.pad_batch(loaded["ragged"]), np.int32([[2, 3, 4, 5], [0, 1, 0, 0]]))
+        batch = loaded["collate"]([{"ids": [5, 6], "labels": [7]}])
+        assert {key: value.tolist() for key, value in batch.items()} == {
+            "ids": [[5, 6, 0, 0]],
+            "labels": [[-100, -100, -100, 7]],
+            "mask": [[1, 1, 0, 0]],
+        }
+        assert_same(loaded["tile"].run(), np.int16([1, 2, 1, 2]))
+        padded = loaded["onnx_pad"].run(data=np.float32([1, 2, 3]))
+        assert_same(padded, np.float32([3, 1, 2, 3]))
 
 
 def test_the_released_batch_operator_remains():

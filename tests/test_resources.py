@@ -74,6 +74,14 @@ def test_threads_respect_affinity():
             },
         ),
         (
+            "0::/caf\udce9",  # which is not UTF-8
+            {
+                "caf\udce9/cpu.max": "100000 100000",
+                "caf\udce9/memory.max": "8192",
+                "caf\udce9/memory.high": "4096",
+            },
+        ),
+        (
             "2:cpu,cpuacct:/\n3:memory:/",
             {
                 "cpu/cpu.cfs_quota_us": "50000",
@@ -86,7 +94,7 @@ def test_threads_respect_affinity():
 def test_cgroup_limits(membership, files, tmp_path, monkeypatch):
     for name, text in {**files, "membership": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_bytes(os.fsencode(text))
     monkeypatch.setattr(system, "_CGROUPS", str(tmp_path))
     monkeypatch.setattr(system, "_MEMBERSHIP", str(tmp_path / "membership"))
     assert (system.usable_cores(), system.memory_limit()) == (1, 4096)

@@ -354,3 +354,74 @@ def test_an_out_that_only_holds_the_bits_of_the_elements_is_refused(dtype):
     with pytest.raises(TypeError, match="out holds"):
         tilefill.tile(x, 2, out=out)
     assert not out.any()
+
+
+def test_negated_integers_are_read_as_their_values():
+    x = torch.arange(3)._neg_view()
+    assert tilefill.pad_batch([x, x[:1]]).tolist() == [[0, -1, -2], [0, 0, 0]]
+    assert tilefill.pack([torch.arange(1), x]).values.tolist() == [0, 0, -1, -2]
+    with torch.autograd.forward_ad.dual_level():
+        assert tilefill.full(3, x, int).tolist() == [0, -1, -2]
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_tensor_of_no_items(device):
+    x = torch.ones(0, 4, device=device, requires_grad=device == "cpu")
+    batch = tilefill.pad_batch(x)
+    assert (batch.shape, batch.dtype, batch.device) == (x.shape, x.dtype, x.device)
+    assert batch.requires_grad == x.requires_grad
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e5m2])
+def test_a_value_that_overflows_is_reported_each_time(dtype):
+    for _ in range(2):
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            assert tilefill.full(1, 1e300, dtype).float().isinf()
+
+
+def test_numpy_calls_work_beside_an_old_pytorch():
+    code = """
+        import torch, torch._dynamo, tilefill
+        del torch._C._dynamo.eval_frame.get_eval_frame_callback  # as in 2.5
+        del torch.Tensor.__dlpack_c_exchange_api__
+        print(tilefill.full(torch.Size([2]), 1), tilefill.pad_batch([[1]]))
+        del torch.compiler.is_dynamo_compiling  # as in 2.2
+        print(tilefill.kernels.run("Fill", {}, {"shape": [1], "value": 1}))
+        for call in (lambda: tilefill.tile(torch.ones(1), 2), lambda: __import__("tilefill.torch")):
+            try:
+                call()
+            except (TypeError, ImportError) as error:
+                print(type(error).__name__, "2.11 or later" in str(error))
+    """
+    assert run_python(code).splitlines() == [
+        "[1 1] [[1]]",
+        "[1.]",
+        "TypeError True",
+        "ImportError True",
+    ]
+
+
+def test_the_quantized_dtypes_are_not_needed():
+    code = """
+        import torch, tilefill
+        del torch.qint8, torch.quint8, torch.qint32
+        print(tilefill.tile(torch.ones(1), 2).tolist())
+    """
+    assert run_python(code) == "[1.0, 1.0]"
+
+
+@pytest.mark.parametrize("has_earlier", [True, False])
+def test_a_newer_dlpack_table_leads_to_the_one_that_we_know(has_earlier):
+    code = f"""
+        import ctypes, torch, tilefill
+        name, python = b"dlpack_exchange_api", ctypes.pythonapi
+        python.PyCapsule_GetPointer.restype, python.PyCapsule_New.restype = ctypes.c_void_p, ctypes.py_object
+        real = python.PyCapsule_GetPointer(ctypes.py_object(torch.Tensor.__dlpack_c_exchange_api__), name)
+        table = (ctypes.c_uint64 * 8)(2, real * {has_earlier}, *[1] * 6)  # of version 2.0
+        torch.Tensor.__dlpack_c_exchange_api__ = python.PyCapsule_New(table, name, None)
+        try:
+            print(tilefill.tile(torch.ones(1), 2).tolist())
+        except TypeError as error:
+            print(error)
+    """
+    assert ("[1.0, 1.0]" if has_earlier else "version 1 of DLPack") in run_python(code)

@@ -1,6 +1,8 @@
 """Tensors whose memory we cannot reach give what NumPy arrays give, by PyTorch's own operations."""
 
+import functools
 import http
+import io
 
 import numpy as np
 import onnxruntime
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from support import calls
 from support.arrays import assert_same
 from support.engines import HOST
+from support.numbers import near_ties
 from support.processes import run_python
 from support.properties import for_all
 from support.traced import CALLS, COLOUR, RAGGED_CALLS, sample
@@ -468,3 +471,100 @@ def test_new_tensors_where_there_is_no_memory():
     tilefill.ones(2, torch.float32)  # a dtype has a shortcut from its first use
     gradient = torch.func.grad(lambda x: (x * tilefill.full(2, 3, torch.float32)).sum())
     assert gradient(torch.ones(2)).tolist() == [3, 3]
+
+
+def in_onnxruntime(module, example, **options):
+    file = io.BytesIO()
+    if options["dynamo"]:
+        program = torch.onnx.export(module, (example,), dynamic_shapes=(ROWS,), verbose=False)
+        file.write(program.model_proto.SerializeToString())
+    else:
+        torch.onnx.export(module, (example,), file, input_names=["x"], **options)
+    session = onnxruntime.InferenceSession(file.getvalue())
+    return lambda x: torch.from_numpy(session.run(None, {"x": x.numpy()})[0])
+
+
+# Each gives a function, from a module and an example of its input.
+SAVERS = {
+    "jit.trace": torch.jit.trace,
+    "export": lambda module, x: torch.export.export(module, (x,), dynamic_shapes=(ROWS,)).module(),
+    "ONNX": functools.partial(in_onnxruntime, dynamo=True),
+    "traced ONNX": functools.partial(in_onnxruntime, dynamo=False, dynamic_axes={"x": [0]}),
+}
+every_saver = pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+@every_saver
+def test_a_saved_graph_fails_on_what_the_call_would_refuse(save):
+    def both(x):
+        narrowed = tilefill.pad_to(x, 3, truncate=True, value=9, dtype=torch.uint8)
+        return torch.cat(
+            [narrowed.float(), tilefill.pad_to(x, 5), tilefill.pad_batch([x], shape=(5,))[0]]
+        )
+
+    saved = save(Module(both).eval(), torch.ones(4))
+    for good in ([-0.5, 255.5], [1, 2, 3, 300.0]):
+        assert torch.equal(saved(torch.tensor(good)), both(torch.tensor(good)))
+    for bad in ([1, 256.0], [1, -1.0], [1, float("nan")], [1.0] * 6):
+        with pytest.raises(Exception, match=r"(?i)out of|cannot store|guard|too long|invalid"):
+            saved(torch.tensor(bad))
+
+
+@pytest.mark.parametrize("name", ["jit.trace", "export"])
+@pytest.mark.parametrize("source", ["f8", "i8", "u4"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_a_saved_graph_rounds_a_narrow_float_once(name, source, dtype):
+    x = torch.from_numpy(near_ties(source))
+    narrowed = Module(lambda x: tilefill.copy(x, dtype))
+    with np.errstate(over="ignore"):
+        expected = narrowed(x)
+    assert torch.equal(SAVERS[name](narrowed, x)(x).view(torch.int16), expected.view(torch.int16))
+
+
+@every_tracer
+def test_what_is_cut_away_need_not_fit(trace):
+    def cut(x):
+        mirrored = tilefill.pad(x, (2, -1), "symmetric", dtype=torch.uint8)
+        batch = tilefill.pad_batch([x, x[:1]], 7, shape=2, truncate=True, dtype=torch.uint8)
+        return torch.cat([mirrored, batch.flatten()])
+
+    assert trace(cut, torch.tensor([1, 2, 300])).tolist() == [2, 1, 1, 2, 1, 2, 1, 7]
+
+
+@pytest.mark.parametrize("name", ["compile", "export", "jit.trace", "make_fx"])
+@pytest.mark.parametrize("larger", [0, 1])
+def test_order_k_follows_the_largest_item_as_in_eager_code(name, larger):
+    def batch(x):
+        items = [x[:2, :2], x.T] if larger else [x[:2, :2].T, x]
+        return tilefill.pad_batch(items, order="K")
+
+    x = torch.ones(3, 4)
+    assert TRACERS[name](batch, x).stride() == batch(x).stride()
+
+
+@every_tracer
+def test_a_traced_mask_never_covers_padding(trace):
+    with pytest.raises(Exception, match="axis=1"):
+        trace(lambda x: tilefill.pad_batch([x, x[:, :1]], return_mask=True)[1], torch.ones(2, 3))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: tilefill.pad([x, x], 1),
+        lambda x: tilefill.copy([[x[0], 1.0]], torch.float32),
+        lambda x: tilefill.pad_batch([[x], [x]]),
+        lambda x: tilefill.full(2, x),
+        lambda x: tilefill.pad(np.ones(2, "f4"), 1, value=x[0]),
+        lambda x: tilefill.copy(np.ones(2), mean=x),
+    ],
+)
+def test_a_tangent_is_never_dropped(call):
+    x = torch.ones(2)
+    with forward_ad.dual_level():
+        assert call(x) is not None
+        with pytest.raises(ValueError, match="forward-mode gradient"):
+            call(forward_ad.make_dual(x, x))
+    with pytest.raises((ValueError, TypeError)):
+        torch.func.jvp(lambda x: torch.as_tensor(call(x)), (x,), (x,))

@@ -213,7 +213,9 @@ def test_zeros_and_ones(dtype):
         )
 
 
-DTYPE_CLASSES = [getattr(np.dtypes, name) for name in np.dtypes.__all__ if name.endswith("DType")]
+CLASSES = [getattr(np.dtypes, name) for name in np.dtypes.__all__ if name.endswith("DType")]
+ABSTRACT_CLASSES = [kind for kind in CLASSES if "Abstract" in kind.__name__]  # np.zeros crashes
+DTYPE_CLASSES = [kind for kind in CLASSES if kind not in ABSTRACT_CLASSES]
 
 
 @pytest.mark.parametrize("kind", [*DTYPE_CLASSES, type(np.dtype(ml_dtypes.bfloat16))])
@@ -233,9 +235,11 @@ def test_a_dtype_may_be_named_by_its_class(kind):
             assert (type(result.dtype), result.tolist()) == (kind, ones)
 
 
-def test_an_abstract_dtype_class_is_refused():
-    with pytest.raises(TypeError, match="not a dtype"):
-        tilefill.zeros(2, np.dtype)
+@pytest.mark.parametrize("kind", [np.dtype, *ABSTRACT_CLASSES])
+def test_an_abstract_dtype_class_is_refused(kind):
+    for call in (tilefill.zeros, tilefill.ones, tilefill.copy, tilefill.kernels.TensorSpec):
+        with pytest.raises(TypeError, match="not a dtype"):
+            call(2, kind)
 
 
 def test_an_unsized_dtype_fits_the_value():

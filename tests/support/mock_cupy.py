@@ -47,6 +47,7 @@ class ndarray:
         return int(self.host)
 
     def get(self):
+        assert self.device.id == Device.current, "CuPy needs the device current"
         return self.host.copy()
 
 

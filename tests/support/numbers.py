@@ -48,6 +48,20 @@ def ties_of(integer):
     return [limits.min, limits.max, *[n for n in near if limits.min <= n <= limits.max]]
 
 
+def near_ties(dtype):
+    """Numbers that a narrow float gets wrong if they are rounded to float32 first, and others."""
+    if np.dtype(dtype).kind != "f":
+        return np.array([0, 1, *ties_of(dtype)], dtype)
+    narrow = [
+        np.arange(0x7C00, dtype="u2").view("f2"),
+        np.arange(0x7F80, dtype="u2").view(BFLOAT16),
+    ]
+    ties = np.concatenate([(x[:-1].astype("f8") + x[1:].astype("f8")) / 2 for x in narrow])
+    ties = np.append(ties, [65520, 2.0**128 - 2.0**119, 0, np.inf, 1e300, 1e-300])
+    steps = [0, 2**-40, -(2**-40), 2**-22, -(2**-22), 2**-16, -(2**-16)]
+    return np.concatenate([sign * ties * (1 + step) for sign in (1, -1) for step in steps])
+
+
 def fitting(seed, shape, source, result):
     """Values of `source` that `result` takes: for a float, any bits or else ordinary numbers."""
     rng = np.random.default_rng(seed)
