@@ -30,7 +30,7 @@ lint: .venv/tools-lint
 	find src tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.c' | xargs $(BIN)/clang-format --dry-run -Werror
 
 # On x86-64 this needs Debian's g++-aarch64-linux-gnu and qemu-user.
-test-native: .venv/tools-native
+test-native: .venv/installed-test
 	for check in asan tsan neon no-avx2; do PATH="$(CURDIR)/$(BIN):$$PATH" tests/native/run $$check || exit; done
 
 test-install: .venv/tools-package

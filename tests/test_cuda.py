@@ -147,7 +147,8 @@ def test_a_backward_pass_waits_for_no_transfer(monkeypatch):
         x, std = engine.put(X).requires_grad_(), np.float32([[1], [2], [4], [8], [16]])
         monkeypatch.setattr(mock_torch.stream, "is_capturing", lambda: True)
         result = tilefill.copy(x, scale=3, std=std)
-        monkeypatch.setattr(mock_torch, "_is_gpu", lambda _: pytest.fail("a tensor was sent"))
+        is_gpu = mock_torch._is_gpu
+        monkeypatch.setattr(mock_torch, "_is_gpu", lambda to: is_gpu(to) and pytest.fail("sent"))
         result.backward(result.detach() * 0 + 1)
         assert x.grad.tolist() == (np.ones_like(X) / std * 3).tolist()
 

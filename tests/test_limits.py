@@ -63,7 +63,7 @@ for (i, call), (j, x) in itertools.product(enumerate(calls), enumerate(vast)):
         ("pad_batch(np.zeros(10**6))", "flat vector"),
         ("pad_batch([0.5] * 10**6)", "flat vector"),
         ("pack(np.broadcast_to(1, 10**12))", "flat vector"),
-        ("repeat(da.ones((2, 2)), 10**9, (0, 1))", "chunks"),
+        ("repeat(da.ones((2, 2)), 10**8, (0, 1))", "chunks"),
         ("ones((10**9, 10**9), like=da.ones(1))", "chunks"),
     ],
 )

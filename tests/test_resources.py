@@ -1,5 +1,6 @@
 """Threads, the buffer cache, settings and start-up."""
 
+import os
 import sys
 
 import numpy as np

@@ -372,7 +372,7 @@ def test_a_tensor_of_no_items(device):
     assert batch.requires_grad == x.requires_grad
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e5m2])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float8_e5m2])
 def test_a_value_that_overflows_is_reported_each_time(dtype):
     for _ in range(2):
         with pytest.warns(RuntimeWarning, match="overflow"):

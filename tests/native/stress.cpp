@@ -94,11 +94,10 @@ Loop random_loop(Random& random, Size room, std::vector<Size>& counts) {
 }
 
 // Chance alone seldom makes both sides long enough for the vector transposition.
-Case transposition(Random& random) {
-  const Size unit = random.pick({1, 2, 4, 8}), rows = 1 + random.below(90),
-             columns = 1 + random.below(90);
-  return {{{Map::Identity, rows, rows, 0, 1, 1, columns * unit, unit, 0, 0, 0},
-           {Map::Identity, columns, columns, 0, 1, 1, unit, rows * unit, 0, 0, 0}},
+Case transposition(Random& random, Size source_unit, Size unit) {
+  const Size rows = 1 + random.below(160), columns = 1 + random.below(160);
+  return {{{Map::Identity, rows, rows, 0, 1, 1, columns * unit, source_unit, 0, 0, 0},
+           {Map::Identity, columns, columns, 0, 1, 1, unit, rows * source_unit, 0, 0, 0}},
           {},
           unit};
 }
@@ -208,10 +207,9 @@ Case converting(Random& random) {
   const Type result = computes || source >= Type::F16 ? Type(int(Type::F16) + random.below(4))
                                                       : Type(random.below(kTypes));
   const Size source_size = kSizeOf[int(source)], size = kSizeOf[int(result)];
-  const bool is_laid_out = random.below(3) == 0;
-  Case c = is_laid_out       ? channels(random, source_size, size)
-           : random.below(2) ? any_loops(random)
-                             : pixels(random);
+  const bool is_laid_out = random.below(2);
+  Case c = is_laid_out ? (random.below(2) ? channels : transposition)(random, source_size, size)
+                       : (random.below(2) ? any_loops : pixels)(random);
   c.itemsize = size;
   c.conversion = {source, result, computes, computes && random.below(2), 0};
   Size& plane = c.conversion->factor_plane = kSizeOf[int(c.conversion->working())];
@@ -227,7 +225,7 @@ Case converting(Random& random) {
 
 Case random_case(Random& random) {
   const Size kind = random.below(20), unit = random.pick({1, 1, 2, 4, 8});
-  if (kind == 0) return transposition(random);
+  if (kind == 0) return transposition(random, unit, unit);
   if (kind < 3) return channels(random, unit, unit);
   if (kind < 8) return converting(random);
   if (kind < 10) return reordered(random);
@@ -302,9 +300,7 @@ void record(bool is_right, const char* what, Size seed) {
     std::fprintf(stderr, "wrong bytes: %s, seed %lld\n", what, static_cast<long long>(seed));
 }
 
-void check_program(Size seed) {
-  Random random(seed);
-  const Case c = random_case(random);
+void check_case(Random& random, const Case& c, Size seed) {
   const Offsets offsets{random.below(9) - 4, random.below(9) - 4, random.below(9) - 4};
   const Program program({c.loops, c.itemsize, c.constant_size, offsets}, c.conversion);
   const Counts counts(c.counts.data(), c.counts.size(), {nullptr, 2, 64, false});
@@ -328,6 +324,23 @@ void check_program(Size seed) {
                 schedule);
     record(std::memcmp(out.begin, expected.data(), out.bytes) == 0, (*kernels)->name, seed);
   }
+}
+
+void check_program(Size seed) {
+  Random random(seed);
+  check_case(random, random_case(random), seed);
+}
+
+// Bytes that are turned and widened. The last tile is narrow, so its results are staged too.
+void check_narrow_tile(Size columns) {
+  Random random(columns);
+  const Size rows = 128, unit = 8;
+  Case c{{{Map::Identity, rows, rows, 0, 1, 1, columns * unit, 1, 0, 0, 0},
+          {Map::Identity, columns, columns, 0, 1, 1, unit, rows, 0, 0, 0}},
+         {},
+         unit};
+  c.conversion = {Type::U8, Type::I64, false, false, 0};
+  check_case(random, c, columns);
 }
 
 // Vectors in slots of their own, at any start, or packed into one.
@@ -395,6 +408,7 @@ int main(int argc, char** argv) {
   std::printf("\n");
   buffers::set_cache_limit(4 << 20);
   for (Size seed = 0; seed < cases / 2; ++seed) check_program(seed);
+  for (Size columns = 65; columns < 80; ++columns) check_narrow_tile(columns);
   for (Size seed = 0; seed < cases / 10; ++seed) check_batch(seed);
   std::vector<std::thread> callers;
   for (Size caller = 0; caller < 4; ++caller) {

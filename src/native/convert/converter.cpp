@@ -98,11 +98,12 @@ void Converter::write_tile(const Block& tile, const Factors& factors, Staged sta
   strip.source_pitch = tile.source_pitch;
   strip.source_step = tile.source_step;
   if (staged.source) {
-    std::memset(scratch_.numbers[0], 0, kShortestStrip * sizeof(double));  // a tile may not fill a strip
+    std::memset(scratch_.numbers[0], 0,
+                kShortestStrip * sizeof(double));  // a tile may not fill a strip
     strip.source = scratch_.numbers[0];
     strip.source_pitch = columns * source_size_;
-    kernels_.write_block({scratch_.numbers[0], tile.source, rows, strip.source_pitch, tile.source_pitch,
-                          columns, source_size_, tile.source_step, source_size_},
+    kernels_.write_block({scratch_.numbers[0], tile.source, rows, strip.source_pitch,
+                          tile.source_pitch, columns, source_size_, tile.source_step, source_size_},
                          false);
   }
 

@@ -17,8 +17,8 @@ void unmap_pages(void* address, size_t bytes);
 // Gives back the pages that malloc holds free.
 void trim_heap();
 void advise_huge_pages(void* address, size_t bytes);
-// A pointer for each thread, null at first. The first use of a `thread_local` would call malloc, and
-// glibc then reserves 64 MiB of address space for that thread.
+// A pointer for each thread, null at first. The first use of a `thread_local` would call malloc,
+// and glibc then reserves 64 MiB of address space for that thread.
 void* thread_pointer();
 void set_thread_pointer(void* pointer);
 // Any of the three may be null.

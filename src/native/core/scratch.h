@@ -8,11 +8,11 @@ namespace tilefill {
 struct alignas(kCacheLine) Scratch {
   static constexpr Size kStageBytes = 8192;
 
-  Byte numbers[2][kStageBytes];              // on their way through a conversion
   Byte factors[3][kStageBytes];              // their scales, means and deviations
   Byte lines[kStageBytes + 2 * kCacheLine];  // short rows, before they are streamed
   Byte turned[2 * kStageBytes];              // a tile of a transposition
   Byte constants[kStageBytes / 2];           // the padding of a shuffle table
+  Byte numbers[2][kStageBytes];  // in a conversion; last, so that a sanitizer sees an overrun
 };
 
 // The first call on a thread may throw std::bad_alloc.

@@ -84,8 +84,9 @@ void Anchor::check(Size item) const {
   if (holds()) return;
   const std::string which = item < 0 ? "an array" : "item " + std::to_string(item) + ": it";
   const std::string problem =
-      which + " has no memory behind it, or too little, as its storage was freed, shrunk or moved; "
-              "pass a materialised one, and resize nothing during the call";
+      which +
+      " has no memory behind it, or too little, as its storage was freed, shrunk or moved; "
+      "pass a materialised one, and resize nothing during the call";
   throw nb::value_error(problem.c_str());
 }
 

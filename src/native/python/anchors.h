@@ -1,6 +1,6 @@
 // Python code can run between taking an address and using it: a value's __array__, a warning's
-// handler, another thread. If that resizes an array, the address points to freed memory. So whatever
-// keeps an address keeps an anchor too, and checks it just before the address is used.
+// handler, another thread. If that resizes an array, the address points to freed memory. So
+// whatever keeps an address keeps an anchor too, and checks it just before the address is used.
 #pragma once
 
 #include "python/bindings.h"
@@ -22,8 +22,8 @@ class Anchor {
   bool holds() const;
   // Raises ValueError unless it does. The message names the item, if one is given.
   void check(Size item = -1) const;
-  // While the result lives, NumPy refuses to resize the owner. It is null for a storage: PyTorch has
-  // no such means, for its own operations either.
+  // While the result lives, NumPy refuses to resize the owner. It is null for a storage: PyTorch
+  // has no such means, for its own operations either.
   nb::object pin() const;
 
  private:

@@ -196,7 +196,8 @@ Schedule schedule_for(Size bytes) {
 bool run_program(const Program& program, nb::handle out, nb::handle source, nb::handle constant,
                  nb::handle given_counts, nb::handle factors) {
   const auto* items = PyArray_Check(source.ptr()) ? nullptr : &nb::cast<const OwnedItems&>(source);
-  const auto* counts = given_counts.is_none() ? nullptr : &nb::cast<const OwnedCounts&>(given_counts);
+  const auto* counts =
+      given_counts.is_none() ? nullptr : &nb::cast<const OwnedCounts&>(given_counts);
   const Size item_pins = items ? items->anchors->size() : 0;
   const bool releases_gil = program.bytes >= kReleaseGilBytes + item_pins * kBytesForEachPin;
 
@@ -253,7 +254,8 @@ void bind_programs(nb::module_& module) {
   module.def("tuning", [] {
     return nb::make_tuple(settings.kernels->name, settings.thread_bytes, settings.stream_bytes);
   });
-  module.def("pause_calls_with", [](nb::handle function) { exit_pause = function.inc_ref().ptr(); });
+  module.def("pause_calls_with",
+             [](nb::handle function) { exit_pause = function.inc_ref().ptr(); });
   module.def("count_threads_with",
              [](nb::handle function) { settings.thread_count = function.inc_ref().ptr(); });
 }

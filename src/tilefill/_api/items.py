@@ -135,7 +135,7 @@ def _read_stacked(items: Any, wanted: Wanted) -> Reading | None:
     """The rows of one array, with no object made for each."""
     try:
         own, stacked = adapt(items)
-    except (TypeError, ValueError):
+    except TypeError:
         return None  # its rows may still be good items, as those of a nested tensor are
     shape = tuple(stacked.shape)
     if len(shape) == 1 and not own.dtype.hasobject:

@@ -123,8 +123,8 @@ class OpaqueJaxAdapter(JaxAdapter, OpaqueAdapter):
         if plan.kernel not in VALUE_KERNELS or not is_like_model:
             return OpaqueAdapter.record(self, job, out)
         # A choice between equals stretches the value over each shard where that lies.
-        value = self.array(job.source).reshape(plan.source_shape)
-        return self.deliver(jnp.where(jnp.full_like(model, True, bool), value, value), out)
+        value = self.deliver(self.array(job.source).reshape(plan.source_shape), out)
+        return jnp.where(jnp.full_like(model, True, bool), value, value)
 
     def arange(self, size: int) -> Any:
         return jnp.arange(size)

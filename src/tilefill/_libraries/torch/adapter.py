@@ -18,7 +18,7 @@ from ..._run.adapter import Adapter, Doubt, Opener, Refusals, Viewer
 from ..._run.job import Job, Target
 from ..._values.casting import bfloat16_bits, cast
 from ..._values.quantization import Quantization, quantize
-from ..._values.ranges import check_narrow_floats
+from ..._values.ranges import check_narrow_floats, report_overflow
 from ..._values.views import DeviceArray, View
 from ..base import numpy_dtype, refuse_capture
 from . import making_room_for_tensors, version_problem
@@ -195,9 +195,8 @@ class TorchAdapter(Adapter):
             return cast(value, self.dtype)
         if isinstance(value, (np.ndarray, np.generic)) and value.dtype.name == self._name:
             return np.asarray(value).view(self.dtype)
-        if type(value) in (int, float):
-            return _converted_number(self, value, repr(value))
-        return self.convert(value)
+        known = _converted_number(self, value, repr(value)) if type(value) in (int, float) else None
+        return self.convert(value) if known is None else known
 
     @making_room_for_tensors
     def convert(self, value: Any) -> NDArray[Any]:
@@ -217,7 +216,10 @@ class TorchAdapter(Adapter):
             except OverflowError as error:
                 problem = f"cannot store {reprlib.repr(value)} as {self._name} ({error})"
                 raise OverflowError(f"{problem}; use a wider dtype") from None
-        return reader.view(self._narrowed(wide), self.dtype)
+        narrowed = self._narrowed(wide)
+        if self.torch_dtype.is_complex and np.any(narrowed.isinf().numpy() & np.isfinite(wide)):
+            report_overflow()
+        return reader.view(narrowed, self.dtype)
 
     def _narrowed(self, wide: Any) -> torch.Tensor:
         return torch.from_numpy(np.array(wide, order="C")).to(self.torch_dtype)
@@ -390,9 +392,12 @@ def is_watched() -> bool:
 
 
 @functools.lru_cache(maxsize=64)
-def _converted_number(adapter: TorchAdapter, value: float, spelling: str) -> NDArray[Any]:
-    """`spelling` tells -0.0 from 0.0, which are equal as keys."""
-    return adapter.convert(value)
+def _converted_number(adapter: TorchAdapter, value: float, spelling: str) -> NDArray[Any] | None:
+    """None if it overflows, which every call must report. `spelling` tells -0.0 from 0.0, which
+    are equal as keys."""
+    with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
+        return adapter.convert(value)
+    return None
 
 
 def torch_device(device: Any) -> torch.device:

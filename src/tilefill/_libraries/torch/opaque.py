@@ -139,7 +139,8 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
 
     def within(self, x: Tensor, limits: dict[int, int]) -> Tensor:
         for axis, limit in limits.items() if _is_saving() else ():
-            if not self.surely(x.shape[axis] <= limit):
+            # The bound that a tracer puts on a symbol does not reach ONNX.
+            if type(x.shape[axis]) is not int or type(limit) is not int:
                 excess = self.variant(torch.int64).array(x.shape[axis] - limit)
                 x = _failing_on(excess > 0, x, "an array is too long; pass truncate=True")
         return x
