@@ -271,7 +271,7 @@ def test_a_dtype_for_all_fields_refuses_one_that_it_would_change(form, dtype, su
     collate = pickle.loads(pickle.dumps(Collate({"ids": 0, "gain": 0}, dtype=dtype)))
     assert collate({"ids": [[1], []], "gain": form([[suits], [suits]])})["gain"].dtype == dtype
     columns = {"ids": [[1], []], "gain": form([[is_changed * 0], [is_changed]])}
-    with pytest.raises(TypeError, match="key 'gain': .*a dtype of its own"):
+    with pytest.raises(TypeError, match=r"key 'gain': .*a dtype of its own"):
         collate(columns)
     own = Collate({"ids": 0, "gain": {"dtype": dtype}}, dtype=dtype)(columns)["gain"]
     assert own[1] == torch.tensor(is_changed).to(dtype)

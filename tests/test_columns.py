@@ -100,7 +100,7 @@ def test_every_library_gives_the_batch_of_the_python_lists_or_refuses_alike(name
     def check(draw):
         column, dtype, rank = draw(columns())
         arrays, wrong = as_arrays(column.to_pylist(), dtype, rank)
-        if wrong and name in ("to_pandas", "its values") and dtype != bool:
+        if wrong and name in ("to_pandas", "its values") and dtype != np.bool:
             return  # pyarrow itself has made NaN of any null
         held = (HOLDERS | ROW_HOLDERS)[name](column)
         if wrong:
@@ -281,5 +281,5 @@ def test_nanoseconds_are_kept_or_refused(name):
     pair = pa.struct({"at": pa.timestamp("ns"), "x": pa.float64()})
     assert left([{"at": BIG, "x": np.nan}], pair)[0]["at"].value == BIG
     assert left([1000], pa.time64("ns")) == [datetime.time(microsecond=1)]
-    with pytest.raises(ValueError, match="key 'a': .*nanoseconds"):
+    with pytest.raises(ValueError, match=r"key 'a': .*nanoseconds"):
         left([1001], pa.time64("ns"))

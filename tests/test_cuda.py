@@ -175,12 +175,12 @@ def test_a_gpu_tensor_whose_memory_has_shrunk_or_moved_is_refused():
 
     with engines.start("mock-torch") as engine:
         for call in (
-            lambda: tilefill.pad_batch([x], Moving()),
-            lambda: tilefill.copy(x, mean=Moving()),
+            lambda x: tilefill.pad_batch([x], Moving()),
+            lambda x: tilefill.copy(x, mean=Moving()),
         ):
             x = engine.put(X)
             with pytest.raises(ValueError, match="shrunk or moved"):
-                call()
+                call(x)
         x.untyped_storage().resize_(X.nbytes - 1)
         with pytest.raises(ValueError, match="shrunk or moved"):
             tilefill.tile(x, 2)

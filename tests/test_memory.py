@@ -1,4 +1,4 @@
-"""Memory that moves, shrinks or is reshaped around a call. `make test-native` runs these under ASan."""
+"""Memory that moves, shrinks or is reshaped around a call. `make test-native` adds sanitizers."""
 
 import contextlib
 import itertools
@@ -136,7 +136,7 @@ class AsFloat(Meddler):
         return float(self.value)
 
 
-# Each takes a (200, 30) array of int64, an `out` of that shape, and what wraps an array or an integer.
+# Each takes a (200, 30) array of int64, an `out` like it, and what wraps an array or an integer.
 CALLS = [
     lambda x, out, array, index: tilefill.pad_batch([x, x[:3]], array(5)),
     lambda x, out, array, index: tilefill.pad_batch([x], shape=index(210), axis=0),

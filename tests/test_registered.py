@@ -1,4 +1,4 @@
-"""A kernel that is registered under a built-in name runs every job of that name, or the call raises."""
+"""A kernel registered under a built-in name runs every job of that name, or the call raises."""
 
 import numpy as np
 import pytest

@@ -415,8 +415,10 @@ def test_a_newer_dlpack_table_leads_to_the_one_that_we_know(has_earlier):
     code = f"""
         import ctypes, torch, tilefill
         name, python = b"dlpack_exchange_api", ctypes.pythonapi
-        python.PyCapsule_GetPointer.restype, python.PyCapsule_New.restype = ctypes.c_void_p, ctypes.py_object
-        real = python.PyCapsule_GetPointer(ctypes.py_object(torch.Tensor.__dlpack_c_exchange_api__), name)
+        python.PyCapsule_GetPointer.restype = ctypes.c_void_p
+        python.PyCapsule_New.restype = ctypes.py_object
+        capsule = ctypes.py_object(torch.Tensor.__dlpack_c_exchange_api__)
+        real = python.PyCapsule_GetPointer(capsule, name)
         table = (ctypes.c_uint64 * 8)(2, real * {has_earlier}, *[1] * 6)  # of version 2.0
         torch.Tensor.__dlpack_c_exchange_api__ = python.PyCapsule_New(table, name, None)
         try:

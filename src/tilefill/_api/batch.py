@@ -21,9 +21,10 @@ from .._values.casting import holds_numbers
 from .._values.memory import making_room
 from .arguments import axis_order, flag
 from .converting import Asked
-from .items import AS_THEY_ARE, Reading, Wanted, read_items
+from .items import read_items
 from .loose import LooseBatch
 from .public import traceable
+from .readings import AS_THEY_ARE, Reading, Wanted
 from .slots import USUAL, Placing, Slots, placing_from
 
 Layout = Slots | LooseBatch  # where each item lies

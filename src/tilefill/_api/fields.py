@@ -22,7 +22,8 @@ from .batch import (
     padded,
 )
 from .converting import Asked
-from .items import AS_THEY_ARE, Reading, read_items
+from .items import read_items
+from .readings import AS_THEY_ARE, Reading
 from .slots import USUAL, placing_from
 
 # Up to how many bits each holds every whole number.
@@ -46,11 +47,8 @@ class Field:
         reading, layout = laid_out(column, self._asked, self._placing)
         if self._shares_dtype:
             _check_dtype_suits(reading)
-        return (
-            padded(reading, layout, self._value, self._asked, self._order),
-            layout,
-            reading.result,
-        )
+        batch = padded(reading, layout, self._value, self._asked, self._order)
+        return batch, layout, reading.result
 
     def mask(self, layout: Layout, home: Adapter) -> Any:
         return mask_of(layout, self._mask_dtype, home)
@@ -62,16 +60,13 @@ class Field:
         shape = tuple([layout.shape[axis] for axis in axes])
         reading = read_items(column, AS_THEY_ARE._replace(rank=len(axes)))
         _check_lengths(reading, lengths)
-        is_usual = (
-            not starts.any() and shape == tuple(lengths.max(axis=0, initial=0)) and lengths.all()
-        )
+        largest = tuple(lengths.max(axis=0, initial=0))
+        is_usual = shape == largest and lengths.all() and not starts.any()
         placing = USUAL if is_usual else USUAL._replace(shape=shape, at=-starts)
         mask = padded(reading, layout_of(reading, placing), 0, AS_THEY_ARE.asked, "C")
         own = reading.result
-        if own.holds_same_elements(result) and (own.library, own.device) == (
-            result.library,
-            result.device,
-        ):
+        is_home = (own.library, own.device) == (result.library, result.device)
+        if is_home and own.holds_same_elements(result):
             return mask
         values = host_values(mask)
         if not holds_numbers(values.dtype):
@@ -100,39 +95,36 @@ def _check_lengths(masks: Reading, lengths: Any) -> None:
 
 def _check_dtype_suits(reading: Reading) -> None:
     """A dtype for all the fields was hardly meant for one whose values it changes."""
-    result = reading.result
-    if not reading.uncast:
-        return _check_elements(reading, result)
+    result, originals = reading.result, [] if reading.uncast else [reading]
     for item in reading.uncast:
-        own = None
         with contextlib.suppress(TypeError, ValueError, OverflowError):  # as for text
-            own = read_items([item], AS_THEY_ARE)
-        if own is not None:
-            _check_elements(own, result)
+            originals.append(read_items([item], AS_THEY_ARE))
+    for original in originals:
+        if _may_change(original, result) and _has_elements(original):  # `[]` is a float by chance
+            raise TypeError(
+                f"the dtype of all the fields, {result.describe()}, would change these "
+                f"{original.source.describe()} values; give this field a dtype of its own"
+            )
 
 
-def _check_elements(reading: Reading, result: Adapter) -> None:
+def _may_change(reading: Reading, result: Adapter) -> bool:
+    """Floats may be rounded to narrower ones, and an integer that does not fit is refused later."""
     source = reading.source
-    if source.holds_same_elements(result) or not holds_numbers(result.dtype):
-        return
-    holds_fractions = is_float(source) or source.quantization is not None
-    if not holds_fractions and result.element is result.dtype and result.dtype.kind in "iu":
-        return  # the casting rule refuses what does not fit
-    name, own = str(result.element), str(source.element)
-    if holds_fractions:
-        is_changed = result.element is result.dtype and result.dtype.kind in "biu"
-        is_changed = is_changed and not result.quantization
-    elif name in _EXACT_BITS and own in INTEGER_TYPES and integer_bits(own)[0] > _EXACT_BITS[name]:
-        is_known = reading.table.on_host and not reading.loose
-        fits = reading.table.surely_fit
-        is_changed = not (
-            is_known and fits(NATIVE_TYPES.index(own), _EXACT_BITS[name], name != "bool")
-        )
-    else:
-        return
+    if source.holds_same_elements(result) or result.quantization is not None:
+        return False
+    kind = result.dtype.kind if result.element is result.dtype else "f"
+    if is_float(source) or source.quantization is not None:
+        return kind in "biu"
+    if kind in "iu":
+        return False
+    own, exact_bits = str(source.element), _EXACT_BITS.get(str(result.element))
+    if own not in INTEGER_TYPES or exact_bits is None or integer_bits(own)[0] <= exact_bits:
+        return False
+    if reading.loose or not reading.table.on_host:
+        return True  # the values are out of reach
+    return not reading.table.surely_fit(NATIVE_TYPES.index(own), exact_bits, exact_bits > 1)
+
+
+def _has_elements(reading: Reading) -> bool:
     shapes = [x.shape for _, x in reading.loose] or reading.table.lengths()
-    if is_changed and np.all(shapes, axis=1).any():  # `[]` is a float by chance
-        raise TypeError(
-            f"the dtype of all the fields, {result.describe()}, would change these "
-            f"{source.describe()} values; give this field a dtype of its own"
-        )
+    return bool(np.all(shapes, axis=1).any())

@@ -16,7 +16,7 @@ from .._run.adapter import Adapter
 from .._values.conversion import Conversion
 from .arguments import axis_order
 from .converting import Asked, IsKept
-from .items import AS_THEY_ARE, Reading
+from .readings import AS_THEY_ARE, Reading
 from .slots import Placing, check_at, check_shapes, hidden_padding, listed_starts
 
 

@@ -18,9 +18,10 @@ from .._values.columns import has_nulls
 from .arguments import host_values
 from .arrow import rows_of_column
 from .batch import without_padding
-from .items import AS_THEY_ARE, Reading, cast_to, read_items, read_rows
+from .items import read_items, read_rows
 from .loose import joined
 from .public import public
+from .readings import AS_THEY_ARE, Reading, cast_to
 from .rows import Rows, Values, read_index, read_offsets
 from .slots import check_other_axes
 

@@ -15,7 +15,8 @@ from .._values.columns import entries_of, is_in_arrow
 from .._values.reading import ROWS, as_array, is_array
 from .batch import layout_of, padded, without_padding
 from .columns import plain_rows
-from .items import AS_THEY_ARE, read_items
+from .items import read_items
+from .readings import AS_THEY_ARE
 from .slots import USUAL
 
 _NOT_NUMBERS = TypeError, ValueError, OverflowError  # as reading text, None or objects raises
@@ -74,9 +75,8 @@ def _stacked_entries(entries: list[Any], home: Adapter) -> Any:
 def _stacked_arrays(arrays: list[Any], home: Adapter) -> Any:
     reading = read_items(arrays, AS_THEY_ARE)
     if reading.loose:  # with no axis named, they must all agree
-        return padded(
-            reading, layout_of(reading, USUAL._replace(axis=())), 0, AS_THEY_ARE.asked, "C"
-        )
+        layout = layout_of(reading, USUAL._replace(axis=()))
+        return padded(reading, layout, 0, AS_THEY_ARE.asked, "C")
     own, batch = reading.result, reading.batch()
     if any(map(batch.items.is_uneven, range(batch.ragged_axes))):
         return None

@@ -119,9 +119,8 @@ def _with_nanoseconds(column: Any) -> list[Any]:
     """Python's own times have only microseconds. pyarrow uses pandas' where it can."""
     entries: list[Any] = column.to_pylist()
     pa = arrow.pyarrow()
-    # As text, since NaN in a struct would not equal itself.
     again = pa.chunked_array([pa.array(entries, column.type)])
-    if not (again.equals(column) or _text(again) == _text(column)):
+    if not again.equals(column) and _printed(again) != _printed(column):
         raise ValueError(
             f"Python's times cannot hold the nanoseconds of {column.type}; "
             "cast the column to microseconds or to integers"
@@ -129,28 +128,29 @@ def _with_nanoseconds(column: Any) -> list[Any]:
     return entries
 
 
-def _text(column: Any) -> str:
+def _printed(column: Any) -> str:
+    """In full. As text, a NaN in a struct equals itself."""
     return str(column.combine_chunks().to_string(window=2**30, container_window=2**30))
 
 
-def _table_as_numpy(table: Any, target: np.dtype[Any] | None) -> NDArray[Any] | None:
-    """Its library gives all the columns one dtype, which may round the integers among floats."""
+def _table_as_numpy(table: Any, target: np.dtype[Any] | None) -> NDArray[Any]:
+    """Its library gives all the columns one dtype, which may hide a null or round an integer."""
     array = np.asarray(table)
     if array.dtype.kind not in "fcO":
         return array
+    holds_objects = array.dtype.kind == "O"
     for name, column in columns_of(table).items():
-        own = (
-            None
-            if is_table(column)
-            else as_numpy(column, None if array.dtype.kind != "O" else target)
-        )
+        is_shared_name = is_table(column)  # pandas lets several columns have one
+        own = None if is_shared_name else as_numpy(column, target if holds_objects else None)
         own = np.asarray(column) if own is None else own
-        if own.dtype.kind in "iu" and array.dtype.kind != "O":
-            with np.errstate(invalid="ignore"):
-                is_exact = (own.astype(array.real.dtype).astype(own.dtype) == own).all()
-            if not is_exact:
-                raise ValueError(
-                    f"the table's column {name!r} would be rounded to {array.dtype}; "
-                    "pass it by itself, or cast it"
-                )
+        if own.dtype.kind in "iu" and not holds_objects and _rounds(own, array.real.dtype):
+            raise ValueError(
+                f"the table's column {name!r} would be rounded to {array.dtype}; "
+                "pass it by itself, or cast it"
+            )
     return array
+
+
+def _rounds(integers: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    with np.errstate(invalid="ignore"):
+        return bool((integers.astype(dtype).astype(integers.dtype) != integers).any())
