@@ -21,6 +21,7 @@ if _problem := version_problem():
 from ._libraries.torch import operators as _operators  # noqa: F401
 from ._libraries.torch.adapter import BACKED_DEVICES, PLAIN_TYPES, is_watched, must_be_resizable
 from ._libraries.torch.padding import OWN_MODES, conditions_of_own_pad
+from ._tilefill_native import types_of
 
 __all__ = ["pad", "pad_sequence"]
 
@@ -117,7 +118,7 @@ def _batched(items: Any, batch_first: bool, value: Any, side: Any) -> Tensor | N
     is_few = len(items) < _FEW_ITEMS and first.numel() < _FEW
     # To put time first costs us a second pass, which only short steps make up for.
     is_wide = not batch_first and math.prod(first.shape[1:]) * first.itemsize >= _WIDE
-    if is_few or is_wide or not first.ndim or not set(map(type, items)).issubset(PLAIN_TYPES):
+    if is_few or is_wide or not first.ndim or not types_of(tuple(items)).issubset(PLAIN_TYPES):
         return None
     # An empty item has no say in our batch, but it has in PyTorch's.
     if not all(map(Tensor.numel, items)) and len({(x.dtype, x.shape[1:]) for x in items}) > 1:

@@ -14,18 +14,26 @@ struct {
 
 Size address_of(PyArrayObject* array) { return reinterpret_cast<Size>(PyArray_DATA(array)); }
 
+Extent addresses_of(PyArrayObject* array) {
+  const Extent extent = extent_of(array);
+  return {address_of(array) + extent.low, address_of(array) + extent.high};
+}
+
 PyObject* owner_of(PyObject* object) {
   for (; object && PyArray_Check(object); object = PyArray_BASE(as_array(object))) {
     if (PyArray_CHKFLAGS(as_array(object), NPY_ARRAY_OWNDATA)) return object;
   }
-  return object && nb::handle(object).type().is(storages.type) ? object : nullptr;
+  auto* const storage_type = reinterpret_cast<PyTypeObject*>(storages.type.ptr());
+  return object && storage_type && PyObject_TypeCheck(object, storage_type) ? object : nullptr;
 }
 
-Extent memory_of(nb::handle owner) {
-  if (PyArray_Check(owner.ptr())) {
-    PyArrayObject* array = as_array(owner);
-    return {address_of(array), address_of(array) + PyArray_NBYTES(array)};
-  }
+Extent memory_of(PyArrayObject* owner) {
+  Size bytes = PyArray_ITEMSIZE(owner);  // PyArray_NBYTES is a call into NumPy
+  for (int axis = 0; axis < PyArray_NDIM(owner); ++axis) bytes *= PyArray_DIM(owner, axis);
+  return {address_of(owner), address_of(owner) + bytes};
+}
+
+Extent memory_of_storage(nb::handle owner) {
   try {
     const Size address = nb::cast<Size>(call(storages.address, owner));
     return {address, address ? address + nb::cast<Size>(call(storages.bytes, owner)) : 0};
@@ -71,17 +79,18 @@ Anchor::Anchor(nb::handle object) {
     }
     *this = {object[0], addresses};
   } else if (PyObject* owner = PyArray_Check(object.ptr()) ? owner_of(object.ptr()) : nullptr) {
-    const Extent extent = extent_of(as_array(object));
-    const Size address = address_of(as_array(object));
-    if (extent.low < extent.high)
-      *this = {nb::borrow(owner), {address + extent.low, address + extent.high}};
+    addresses_ = object.is(owner) ? memory_of(as_array(object)) : addresses_of(as_array(object));
+    if (addresses_.low < addresses_.high) owner_ = nb::borrow(owner);
   }
 }
 
-bool Anchor::holds() const { return !owner_ || memory_of(owner_).contains(addresses_); }
+bool Anchor::holds() const {
+  if (!owner_) return true;
+  const bool is_array = PyArray_Check(owner_.ptr());
+  return (is_array ? memory_of(as_array(owner_)) : memory_of_storage(owner_)).contains(addresses_);
+}
 
-void Anchor::check(Size item) const {
-  if (holds()) return;
+void Anchor::refuse(Size item) {
   const std::string which = item < 0 ? "an array" : "item " + std::to_string(item) + ": it";
   const std::string problem =
       which +
@@ -102,6 +111,7 @@ void anchor_storages_of(nb::handle type) {
 }
 
 void bind_anchors(nb::module_& module) {
+  module.def("address_of", [](nb::handle array) { return address_of(as_array(array)); });
   module.def("check_in_place", check_operands);
   module.def("private_view", private_view);
   module.def("pin", [](nb::handle array) {

@@ -21,12 +21,16 @@ class Anchor {
   // Whether the owner still has the bytes.
   bool holds() const;
   // Raises ValueError unless it does. The message names the item, if one is given.
-  void check(Size item = -1) const;
+  void check(Size item = -1) const {
+    if (!holds()) refuse(item);
+  }
   // While the result lives, NumPy refuses to resize the owner. It is null for a storage: PyTorch
   // has no such means, for its own operations either.
   nb::object pin() const;
 
  private:
+  [[noreturn]] static void refuse(Size item);
+
   nb::object owner_;
   Extent addresses_;
 };

@@ -63,6 +63,16 @@ class Look {
   bool is_too_deep_ = false;
 };
 
+// As set(map(type, entries)), which takes as long as writing short rows does.
+nb::set types_of(const nb::tuple& entries) {
+  nb::set types;
+  nb::handle latest;
+  for (nb::handle entry : entries) {
+    if (!entry.type().is(latest)) types.add(latest = entry.type());
+  }
+  return types;
+}
+
 }  // namespace
 
 void refuse_vast(nb::handle rows) { Look{rows}; }
@@ -70,6 +80,7 @@ void refuse_vast(nb::handle rows) { Look{rows}; }
 void bind_nesting(nb::module_& module) {
   module.attr("MOST_UNSTORED") = kMostUnstored;
   module.def("is_plain", [](nb::handle object) { return Look(object).is_plain; }, nb::arg().none());
+  module.def("types_of", types_of);
   module.def("refuse_vast", refuse_vast, nb::arg().none());
 }
 

@@ -91,12 +91,9 @@ def pad_batch(
     target = None if out is None else adapt_target(out)
     placing = placing_from(axis, shape, multiple_of, side, truncate, at)
     reading, layout = laid_out(items, asked, placing, target)
+    home = target[0] if target else reading.result
     # The mask comes first, so that its errors do too.
-    mask = (
-        mask_of(layout, mask_dtype, target[0] if target else reading.result)
-        if return_mask
-        else None
-    )
+    mask = mask_of(layout, mask_dtype, home) if return_mask else None
     result = padded(reading, layout, value, asked, order, target)
     result = result if out is None else out
     return (result, mask) if return_mask else result

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._errors import ERRORS, add_name, named
 from .._libraries.lookup import adapt
+from .._tilefill_native import types_of
 from .._values.columns import columns_of, is_table
 from .._values.reading import listed
 from .batch import pad_batch
@@ -74,11 +75,13 @@ class Collate:
         others = [key for key in batch if key not in self._fields and (mask is None or key != mask)]
         for key, field in self._fields.items():
             try:
-                batch[key], layout, home = field.padded(batch[key])
+                reading, layout = field.laid_out(batch[key])
+                home = reading.result
                 if mask is not None and mask not in batch:
                     batch[mask] = field.mask(layout, home)
                 elif mask is not None:
                     batch[mask] = named(f"key {mask!r}", field.own_mask, batch[mask], layout, home)
+                batch[key] = field.padded(reading, layout)
             except ERRORS as error:
                 add_name(error, f"key {key!r}")
                 raise
@@ -97,12 +100,12 @@ class Collate:
 
 
 def _columns(samples: Any, needed: Iterable[Any]) -> dict[Any, Any]:
-    if is_table(samples) or isinstance(samples, Mapping):
-        columns = columns_of(samples) if is_table(samples) else dict(samples.items())
+    if (in_table := is_table(samples)) or isinstance(samples, Mapping):
+        columns = columns_of(samples) if in_table else dict(samples.items())
         _check_columns(columns, needed)
         return columns
-    samples = listed(samples)
-    for kind in set(map(type, samples)):
+    samples = tuple(listed(samples))
+    for kind in types_of(samples):
         if not issubclass(kind, Mapping):
             index = list(map(type, samples)).index(kind)
             raise TypeError(f"sample {index} is a {kind.__name__}; pass dictionaries")

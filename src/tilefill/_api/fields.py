@@ -43,12 +43,14 @@ class Field:
         is_cast = self._asked.dtype is not None and not self._asked.computes
         self._shares_dtype = is_cast and "dtype" not in own
 
-    def padded(self, column: Any) -> tuple[Any, Layout, Adapter]:
+    def laid_out(self, column: Any) -> tuple[Reading, Layout]:
         reading, layout = laid_out(column, self._asked, self._placing)
         if self._shares_dtype:
             _check_dtype_suits(reading)
-        batch = padded(reading, layout, self._value, self._asked, self._order)
-        return batch, layout, reading.result
+        return reading, layout
+
+    def padded(self, reading: Reading, layout: Layout) -> Any:
+        return padded(reading, layout, self._value, self._asked, self._order)
 
     def mask(self, layout: Layout, home: Adapter) -> Any:
         return mask_of(layout, self._mask_dtype, home)
@@ -110,7 +112,7 @@ def _check_dtype_suits(reading: Reading) -> None:
 def _may_change(reading: Reading, result: Adapter) -> bool:
     """Floats may be rounded to narrower ones, and an integer that does not fit is refused later."""
     source = reading.source
-    if source.holds_same_elements(result) or result.quantization is not None:
+    if result.quantization is not None:
         return False
     kind = result.dtype.kind if result.element is result.dtype else "f"
     if is_float(source) or source.quantization is not None:

@@ -115,7 +115,7 @@ def _read_no_rows(own: Adapter, stacked: Any, wanted: Wanted) -> Reading:
 @making_room
 def _read_each(items: tuple[Any, ...], wanted: Wanted) -> Reading:
     """Items of one type are read by one native call, if that can take them as they are."""
-    kinds, reading = set(map(type, items)), None
+    kinds, reading = native.types_of(items), None
     if range in kinds:
         native.refuse_vast(items)
         items = tuple(list(item) if type(item) is range else item for item in items)

@@ -167,12 +167,8 @@ def pad(
     by_axis = isinstance(pad_width, dict)
     widths = () if by_axis else pad_widths(pad_width, 0)
     value, is_sided = _pad_value(mode, constant_values, value)
-    if (
-        dtype is scale is mean is std is None
-        and type(order) is str
-        and order == "C"
-        and not by_axis
-    ):
+    is_in_c_order = type(order) is str and order == "C"
+    if dtype is scale is mean is std is None and is_in_c_order and not by_axis:
         return gather((rules.pad, (widths, mode, is_sided)), x, out, value)
 
     def padding_for(shape: Shape) -> _Padding:

@@ -22,8 +22,11 @@ class Layout(Protocol):
 def check_size(shape: Shape, itemsize: int) -> None:
     if len(shape) > MAX_AXES:
         raise ValueError(f"the result would have {len(shape)} axes; use {MAX_AXES} at most")
-    known = [size for size in shape if type(size) is int and size]  # not a tracer's symbols
-    if math.prod(known) * (itemsize or 1) > MAX_SIZE:
+    nbytes = itemsize or 1
+    for size in shape:
+        if type(size) is int and size:  # not a tracer's symbol
+            nbytes *= size
+    if nbytes > MAX_SIZE:
         raise OverflowError(
             f"a result of shape {shape} with {itemsize}-byte items "
             "is too large to address in 64 bits; use smaller sizes"

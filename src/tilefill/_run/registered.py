@@ -24,10 +24,9 @@ def as_launch(func: Callable[[Call], object], plan: Plan, strides: Strides, cont
     def launch(
         out: Any, source: Any, constant: Any, counts: AnyCounts | None, conversion: Any
     ) -> None:
-        source, shown = (
-            converted_source(source, plan, conversion) if conversion else source,
-            unflattened,
-        )
+        if conversion:
+            source = converted_source(source, plan, conversion)
+        shown = unflattened
         if plan.is_packed:
             shown = rules.pack(source.shape, shape[0], source.ragged_axes)
         elif plan.is_batch:

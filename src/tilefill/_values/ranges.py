@@ -38,15 +38,16 @@ def check_integers(numbers: Any, allowed: range) -> None:
 def check_stored(value: Any, stored: NDArray[Any]) -> None:
     """`stored` is what NumPy made of `value`, a scalar or an array."""
     dtype = stored.dtype
+    name = dtype.type.__name__  # dtype.name takes microseconds
     if dtype.kind in "mM":
         _check_times(value, stored)
-    elif dtype.itemsize == 1 and dtype.name.startswith("float"):
+    elif dtype.itemsize == 1 and name.startswith("float"):
         check_narrow_floats(
             np.asarray(value, np.float64),
             lambda reals: np.asarray(reals).astype(dtype).astype(np.float64),
             *_limits_of_one_byte(dtype),
         )
-    elif dtype.name == "bfloat16":
+    elif name == "bfloat16":
         check_infinities(value, stored)
 
 

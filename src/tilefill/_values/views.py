@@ -60,7 +60,7 @@ def permuted(view: View, axes: Shape) -> View:
 
 
 def address_of(view: View) -> int:
-    return view.ctypes.data if isinstance(view, np.ndarray) else view.address
+    return native.address_of(view) if isinstance(view, np.ndarray) else view.address
 
 
 def address_range(view: View) -> tuple[int, int]:

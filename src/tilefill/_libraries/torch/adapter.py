@@ -99,10 +99,7 @@ class TorchAdapter(Adapter):
             native.check_in_place(self.anchor(view))
             return view
         except (RuntimeError, BufferError) as error:
-            raise TypeError(
-                f"cannot reach this tensor's memory ({str(error).splitlines()[0]}); "
-                "pass a dense tensor that is not inside a transform"
-            ) from None
+            raise _out_of_reach(error) from None
 
     def anchor(self, view: DeviceArray) -> Any:
         return view.owner.untyped_storage(), *view[:3], view.dtype.itemsize
@@ -176,7 +173,10 @@ class TorchAdapter(Adapter):
         new = torch.zeros if zeroed else torch.empty
         # By name, the size is parsed in half the time.
         tensor = new(size=shape, dtype=self.torch_dtype, device=self.torch_device)
-        return tensor, self.view(tensor)
+        try:
+            return tensor, reader.view_new(tensor, self.dtype) if on_host else self.view(tensor)
+        except (RuntimeError, BufferError) as error:
+            raise _out_of_reach(error) from None
 
     def permuted(self, tensor: torch.Tensor, axes: Shape) -> torch.Tensor:
         return tensor.permute(axes).detach()  # autograd would not let a view be changed in place
@@ -356,6 +356,13 @@ class QuantizedTorchAdapter(TorchAdapter):
 
 
 plain_adapter = functools.cache(TorchAdapter)
+
+
+def _out_of_reach(error: Exception) -> TypeError:
+    return TypeError(
+        f"cannot reach this tensor's memory ({str(error).splitlines()[0]}); "
+        "pass a dense tensor that is not inside a transform"
+    )
 
 
 def _is_grad_off() -> bool:

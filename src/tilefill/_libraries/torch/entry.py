@@ -20,7 +20,6 @@ from .adapter import (
     PLAIN_TENSORS,
     PLAIN_TYPES,
     QuantizedTorchAdapter,
-    adapter_on,
     has_function_mode,
     is_traced,
     is_watched,
@@ -31,7 +30,8 @@ from .adapter import (
 
 
 def default_adapter(device: Any) -> Adapter:
-    return adapter_on(torch.float32, torch_device(device))
+    """Only a model: its `variant` finds out whether new tensors are opaque."""
+    return plain_adapter(torch.float32, torch_device(device))
 
 
 def symbol_type(value: Any) -> type | None:
