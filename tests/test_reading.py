@@ -124,7 +124,7 @@ def test_a_dlpack_object_keeps_its_dtype_and_layout():
         (ROW * KM, "units"),
         (xr.DataArray(ROW * KM), "units"),
         (collections.UserDict({1: 0, 2: 0}), "UserDict"),
-        (OnlyDlpack(torch.ones(2, dtype=torch.bfloat16)), "cannot read a OnlyDlpack"),
+        (OnlyDlpack(torch.ones(2, requires_grad=True)), "cannot read a OnlyDlpack"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
