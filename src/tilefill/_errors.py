@@ -41,9 +41,4 @@ def named(name: str, step: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def at_item(index: int, step: Callable[..., Result], *arguments: Any) -> Result:
-    """As `named`, but the name is spelt only if it is needed."""
-    try:
-        return step(*arguments)
-    except ERRORS as error:
-        add_name(error, f"item {index}")
-        raise
+    return named(f"item {index}", step, *arguments)

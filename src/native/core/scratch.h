@@ -8,7 +8,7 @@ namespace tilefill {
 struct alignas(kCacheLine) Scratch {
   static constexpr Size kStageBytes = 8192;
 
-  Byte factors[3][kStageBytes];              // their scales, means and deviations
+  Byte factors[3][kStageBytes];              // a conversion's scales, means and deviations
   Byte lines[kStageBytes + 2 * kCacheLine];  // short rows, before they are streamed
   Byte turned[2 * kStageBytes];              // a tile of a transposition
   Byte constants[kStageBytes / 2];           // the padding of a shuffle table

@@ -17,8 +17,8 @@ struct DlTensor {
 
 struct ExchangeTable {
   uint32_t major_version, minor_version;
-  const ExchangeTable*
-      earlier;  // for an older version, or null. Only up to here do versions agree.
+  // For an older version, or null. Only up to here do versions agree.
+  const ExchangeTable* earlier;
   void* unused[3];
   int (*describe)(void* object, DlTensor* tensor);
 };

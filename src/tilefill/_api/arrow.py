@@ -99,7 +99,8 @@ def _nested_chunks(column: Any) -> list[Chunk]:
         lengths = shapes[:, 0]
         values = elements.reshape(int(lengths.sum()), *element_shape)
         values.flags.writeable = False
-        chunks.append((values, (lengths.cumsum() - lengths, lengths.cumsum()), 0))
+        ends = lengths.cumsum()
+        chunks.append((values, (ends - lengths, ends), 0))
     return chunks
 
 

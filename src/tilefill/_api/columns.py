@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._libraries.lookup import adapt, is_library_array
-from .._tilefill_native import is_plain, read_lists
+from .._tilefill_native import is_plain, read_lists, types_of
 from .._values import arrow
 from .._values.columns import entries_of, holds_null, is_in_arrow, is_table
 from .._values.reading import ROWS, is_array, listed
@@ -56,7 +56,7 @@ def _with_null_rows(entries: list[Any], column: Any, keeps_objects: bool) -> tup
 
 def plain_rows(rows: tuple[Any, ...]) -> tuple[Any, ...]:
     """Refuses a null inside a row. Arrays of arrays, as pandas keeps nested lists, become one."""
-    if set(map(type, rows)) <= {list, tuple} and read_lists(rows):
+    if types_of(rows) <= {list, tuple} and read_lists(rows):
         return rows  # which are numbers alone
     return tuple([_plain_row(row, i) for i, row in enumerate(rows)])
 

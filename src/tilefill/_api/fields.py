@@ -81,8 +81,13 @@ class Field:
         return execute(copy_job(stored, result))
 
 
+def _lengths(items: Reading) -> Any:
+    """With a row for each item."""
+    return np.array([x.shape for _, x in items.loose]) if items.loose else items.table.lengths()
+
+
 def _check_lengths(masks: Reading, lengths: Any) -> None:
-    own = np.array([x.shape for _, x in masks.loose]) if masks.loose else masks.table.lengths()
+    own = _lengths(masks)
     if own.shape == lengths.shape:
         differs = (own != lengths).any(axis=1) & (own.all(axis=1) | lengths.all(axis=1))
     else:
@@ -102,7 +107,8 @@ def _check_dtype_suits(reading: Reading) -> None:
         with contextlib.suppress(TypeError, ValueError, OverflowError):  # as for text
             originals.append(read_items([item], AS_THEY_ARE))
     for original in originals:
-        if _may_change(original, result) and _has_elements(original):  # `[]` is a float by chance
+        # An empty item does not count: `[]` is a float by chance.
+        if _may_change(original, result) and _lengths(original).all(axis=1).any():
             raise TypeError(
                 f"the dtype of all the fields, {result.describe()}, would change these "
                 f"{original.source.describe()} values; give this field a dtype of its own"
@@ -125,8 +131,3 @@ def _may_change(reading: Reading, result: Adapter) -> bool:
     if reading.loose or not reading.table.on_host:
         return True  # the values are out of reach
     return not reading.table.surely_fit(NATIVE_TYPES.index(own), exact_bits, exact_bits > 1)
-
-
-def _has_elements(reading: Reading) -> bool:
-    shapes = [x.shape for _, x in reading.loose] or reading.table.lengths()
-    return bool(np.all(shapes, axis=1).any())

@@ -83,7 +83,7 @@ class Placing(NamedTuple):
         self, shapes: list[Shape], larger: Callable[[int, int], int] = max, starts: Any = None
     ) -> tuple[Shape | None, list[tuple[Axis, ...]]]:
         """The named axes, and for each item those of a plan that pads it alone. `starts` is a
-        function to use in place of `starts_at`."""
+        function to use in place of `listed_starts`."""
         rank = len(shapes[0])
         axes, placement = self.placement(rank)
         if axes is not None:

@@ -66,8 +66,10 @@ def _read(
     if is_array(x):
         if as_objects and depth and getattr(x, "ndim", None) == 0:
             return x
-        array = _plain_array(x, target)
-        if as_objects and _numpy_can_read(x) and columns.as_numpy(x, target) is None:
+        _refuse_lost_meaning(x)
+        column = None if isinstance(x, np.ndarray) else columns.as_numpy(x, target)
+        array = _plain_array(x) if column is None else column
+        if as_objects and column is None and _numpy_can_read(x):
             return x
         # Reading a later entry may run code that moves this one's memory.
         return array.copy() if depth and not isinstance(x, np.ndarray) else array
@@ -138,7 +140,8 @@ def row_entries(x: Any) -> list[Any] | None:
 
 def listed(entries: Any) -> list[Any]:
     """As `list`. A collection that makes its entries as it goes may claim any length."""
-    native.refuse_vast(entries if isinstance(entries, range) else None)
+    if isinstance(entries, range):  # whose length may not fit in 64 bits
+        native.refuse_vast(entries)
     is_stored = isinstance(entries, (list, tuple))
     if not is_stored and operator.length_hint(entries) > native.MOST_UNSTORED:
         raise ValueError(f"a {type(entries).__name__} has more than 2**27 entries; pass an array")
@@ -186,12 +189,9 @@ def _refuse_lost_meaning(x: Any) -> None:
         raise TypeError(f"a {type(x).__name__} would lose its meaning; {advice}")
 
 
-def _plain_array(x: Any, target: np.dtype[Any] | None) -> NDArray[Any]:
+def _plain_array(x: Any) -> NDArray[Any]:
     name = type(x).__name__
-    _refuse_lost_meaning(x)
     if not isinstance(x, np.ndarray):
-        if (column := columns.as_numpy(x, target)) is not None:
-            return column
         for wrapped in ("data", "_meta"):  # a wrapper's __array__ may drop its mask or units
             _refuse_lost_meaning(getattr(x, wrapped, None))
         for check in array_checks:

@@ -120,9 +120,8 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
                     f"{name}: cannot store an element as {self.torch_dtype}; use a wider dtype"
                 )
                 x = _failing_on(_misfits(x, self.torch_dtype), x, problem)
-            if (
-                rounds_twice and self.dtype.itemsize == 2
-            ):  # on the host, PyTorch casts to the others
+            # On the host, PyTorch casts to the others.
+            if rounds_twice and self.dtype.itemsize == 2:
                 x = self.rounded_once(x, source)
         elif may_fail or rounds_twice:
             from .operators import cast
