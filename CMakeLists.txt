@@ -34,7 +34,7 @@ endif()
 if(SKBUILD OR nanobind_DIR)  # tests/native/run gives the latter
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
   find_package(nanobind CONFIG REQUIRED)
-  file(GLOB binding_sources CONFIGURE_DEPENDS ${native}/python/*.cpp)
+  file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS ${native}/python/*.cpp)
   # threadpoolctl finds libraries by file name, hence the long one. NOMINSIZE drops nanobind's -Os.
   nanobind_add_module(_tilefill_native NOMINSIZE ${binding_sources})
   target_link_libraries(_tilefill_native PRIVATE core Python::NumPy)

@@ -15,6 +15,7 @@ from benchmarks import (
     ragged,
     random_calls,
     small,
+    small_batches,
     sweep,
     table,
 )
@@ -28,6 +29,7 @@ REGIMES = {
     "one-thread": {"OMP_NUM_THREADS": "1"},
 }
 ONE_THREAD = REGIMES["one-thread"]
+ON_ONE_CORE = "jobs", "ragged", "small-batches", "as-torch"
 DEFAULT = {
     "jobs": jobs.run,
     "ragged": ragged.run,
@@ -38,6 +40,7 @@ DEFAULT = {
     "varied": lambda: [table.run(f"varied, seed {n}", varied_workloads(n)) for n in seeds()],
     "cores": table.cores,
     "small": small.run,
+    "small-batches": small_batches.run,
     "kernels": kernel_calls.run,
     "compiled": compiled.run,
     "layouts": cases.layouts,
@@ -70,7 +73,7 @@ def main() -> None:
     if arguments.in_process:
         return SUITES[arguments.in_process]()
     for suite in arguments.suites or DEFAULT:
-        settings = ONE_THREAD if suite in ("jobs", "ragged", "as-torch") else REGIMES.get(suite, {})
+        settings = ONE_THREAD if suite in ON_ONE_CORE else REGIMES.get(suite, {})
         subprocess.run(
             [sys.executable, "-m", "benchmarks", "--in-process", suite],
             env=os.environ | settings,

@@ -43,7 +43,7 @@ SINGLE_RUNS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
 
 
 def _single_runs() -> None:
-    table = Table("kernels.run on ever new shapes (µs)", "kernel", "tilefill", "NumPy", "more")
+    table = Table("kernels.run on ever new shapes (µs)", "kernel", "tilefill", "NumPy", "x NumPy")
     arrays = [noise(shape, np.float32) for shape in NEW_SHAPES]
     for name, arguments in SINGLE_RUNS.items():
         pairs = list(map(arguments, arrays))
@@ -53,7 +53,7 @@ def _single_runs() -> None:
         }
         check_bytes(contenders)
         mine, other = race(contenders, rounds=15, seconds=0.04).values()
-        table.row(name, mine, other, mine - other)
+        table.row(name, mine, other, other / mine)
 
 
 def _configured() -> None:

@@ -34,10 +34,12 @@ def _in_turn(step: Step, inputs: Sequence[Any]) -> Callable[[], Any]:
 def _same(ours: Any, theirs: Any) -> bool:
     if isinstance(theirs, Mapping):
         return ours.keys() == theirs.keys() and all(_same(ours[k], theirs[k]) for k in theirs)
+    if isinstance(theirs, tuple):
+        return all(map(_same, ours, theirs))
     return ours.dtype == theirs.dtype and np.array_equal(ours, theirs)
 
 
-def _report(title: str, peer: str, cases: Iterator[Case]) -> None:
+def report(title: str, peer: str, cases: Iterator[Case]) -> None:
     table = Table(f"{title} (µs)", "case", "tilefill", peer, "speed-up")
     for name, inputs, *steps in cases:
         assert _same(*[step(inputs[0]) for step in steps]), name
@@ -183,7 +185,7 @@ def lists() -> Iterator[Case]:
 
 
 def run() -> None:
-    _report("Random rows of a chunked int32 column to int64", "by hand", columns())
+    report("Random rows of a chunked int32 column to int64", "by hand", columns())
     growth()
     column = token_column(10**5, 512)
     tracemalloc.start()
@@ -191,6 +193,6 @@ def run() -> None:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print(f"\nfrom_arrow of {column.nbytes / 1e6:.0f} MB allocates {peak / 1e6:.1f} MB.")
-    _report("To ids, labels and mask", "transformers", collators())
-    _report("Packing", "NumPy", packing())
-    _report("64 rows of 4 to 40 elements", "row loop", lists())
+    report("To ids, labels and mask", "transformers", collators())
+    report("Packing", "NumPy", packing())
+    report("64 rows of 4 to 40 elements", "row loop", lists())

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _api
-from ._tilefill_native import permute, shortcuts
+from ._tilefill_native import functions, permute
 from ._values.casting import holds_numbers
 
 __all__ = ["full", "full_like", "ones", "ones_like", "pad", "repeat", "tile", "zeros", "zeros_like"]
@@ -21,10 +21,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Taken now, since a program may put our functions in their place.
 _numpy: dict[str, Any] = {name: getattr(np, name) for name in __all__}
 _quick_full, _quick_zeros, _quick_tile, _quick_repeat, _quick_pad = (
-    shortcuts[name] for name in ("full", "zeros", "numpy.tile", "numpy.repeat", "numpy.pad")
+    functions[name] for name in ("full", "zeros", "numpy.tile", "numpy.repeat", "numpy.pad")
 )
 _REFUSALS = TypeError, ValueError, OverflowError
-_FEW = 4096  # elements. Without a shortcut, NumPy fills fewer before we have begun.
+_FEW = 4096  # elements. NumPy fills fewer before the general route has begun.
 _ZERO: Any = object()  # as a value: zero bytes, which in a string are not "0"
 _NO_OPTIONS: dict[str, Any] = {}
 _INTEGERS = {int, *[np.dtype(code).type for code in np.typecodes["AllInteger"]]}

@@ -14,6 +14,13 @@ struct Conversion {
   Size factor_plane;  // bytes from a scale to its mean, and from that to its deviation
 
   Type working() const { return result == Type::F64 ? Type::F64 : Type::F32; }
+  // Whether the result is an integer type that lacks some of the source's values.
+  bool may_not_fit() const {
+    if (result == Type::Bool || result >= Type::F16 || source == Type::Bool) return false;
+    const Range from = range_of(source), to = range();
+    return source >= Type::F16 || from.bits > to.bits || from.is_signed > to.is_signed;
+  }
+  Range range() const { return range_of(result); }
 };
 
 // Where the scale of each element of a block lies.

@@ -38,6 +38,11 @@ struct Range {
   bool is_signed;
 };
 
+inline Range range_of(Type integer) {
+  const bool is_signed = int(integer) % 2;
+  return {int(8 * kSizeOf[int(integer)]) - is_signed, is_signed};
+}
+
 // Indexed by the source's type, then the result's.
 struct Converters {
   // Every pair. The values must fit an integer result.

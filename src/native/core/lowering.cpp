@@ -121,4 +121,14 @@ Nest lower(const Nest& axes, Keep keep) {
   return nest;
 }
 
+void pair_neighbours(Nest& nest, Size source_size) {
+  constexpr Size kShortest = 8;
+  std::vector<Loop>& loops = nest.loops;
+  if (loops.size() < 2 || loops.back().size < kShortest) return;
+  if (std::abs(loops.back().source_stride) <= kCacheLine) return;
+  std::stable_partition(loops.begin(), loops.end() - 1, [&](const Loop& loop) {
+    return loop.source_stride != source_size || loop.size < kShortest;
+  });
+}
+
 }  // namespace tilefill

@@ -22,6 +22,7 @@ struct Extent {
   // Widens by `length` elements `stride` apart. Throws std::overflow_error past 63 bits.
   void add_axis(Size length, Size stride);
   bool contains(const Extent& other) const { return low <= other.low && other.high <= high; }
+  bool overlaps(const Extent& other) const { return low < other.high && other.low < high; }
 };
 
 struct Operands {

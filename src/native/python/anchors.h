@@ -7,18 +7,17 @@
 
 namespace tilefill {
 
-// Some bytes, and the owner that could free them: a NumPy array, or a tensor's storage.
+// Some addresses, and the owner that could free them: a NumPy array, or a tensor's storage.
 class Anchor {
  public:
   Anchor() = default;
-  Anchor(nb::object owner, Extent addresses) : owner_(std::move(owner)), addresses_(addresses) {}
-  // For a NumPy array, or a tuple of a storage and the address, shape, strides and item size of a
-  // view on a device. It is empty for anything else, and for memory that no known owner can move.
-  explicit Anchor(nb::handle object);
+  // `holder` is a storage, or a NumPy array that may be a view. The anchor is empty if there are
+  // no addresses, or if no known owner can move them.
+  Anchor(nb::handle holder, Extent addresses);
 
   explicit operator bool() const { return bool(owner_); }
   nb::handle owner() const { return owner_; }
-  // Whether the owner still has the bytes.
+  // Whether the owner still has the addresses.
   bool holds() const;
   // Raises ValueError unless it does. The message names the item, if one is given.
   void check(Size item = -1) const {
@@ -34,13 +33,5 @@ class Anchor {
   nb::object owner_;
   Extent addresses_;
 };
-
-// As `Anchor(array).check()`, but quick for an array that owns its memory.
-inline void check_in_place(nb::handle array) {
-  if (!PyArray_CHKFLAGS(as_array(array), NPY_ARRAY_OWNDATA)) Anchor(array).check();
-}
-
-// Makes anchors know a library's storages, which have `data_ptr()` and `nbytes()`.
-void anchor_storages_of(nb::handle storage_type);
 
 }  // namespace tilefill

@@ -1,9 +1,6 @@
 // NumPy arrays that own memory from the buffer cache.
-#include <cstring>
-#include <string>
-
 #include "core/buffers.h"
-#include "python/bindings.h"
+#include "python/argument.h"
 
 namespace tilefill {
 
@@ -41,47 +38,37 @@ nb::object new_array_of_references(int rank, const npy_intp* shape, PyArray_Desc
 }  // namespace
 
 // A Python number as a 0-D array of a built-in number dtype, as ndarray.fill converts it, or a
-// NumPy scalar that has the dtype already. None for anything else, and for a value that does not
+// NumPy scalar that has the dtype already. Null for anything else, and for a value that does not
 // fit: the Python side words the error.
-nb::object plain_scalar(nb::handle value, PyArray_Descr* dtype) {
+nb::object plain_scalar(nb::handle value, nb::handle given_dtype) {
+  PyArray_Descr* dtype = as_dtype(given_dtype);
   PyObject* object = value.ptr();
-  if (!object) return nb::none();
+  if (!object) return {};
   const bool is_plain = PyLong_CheckExact(object) || PyFloat_CheckExact(object) ||
                         PyBool_Check(object) || Py_TYPE(object) == dtype->typeobj ||
                         (PyComplex_CheckExact(object) && PyDataType_ISCOMPLEX(dtype));
-  if (!is_plain || !PyDataType_ISNUMBER(dtype)) return nb::none();
+  if (!is_plain || !PyDataType_ISNUMBER(dtype)) return {};
   int overflows = 0;  // np.full refuses such a bool, and tilefill.numpy relies on us to agree
   if (PyDataType_ISBOOL(dtype) && PyLong_CheckExact(object))
     PyLong_AsLongAndOverflow(object, &overflows);
-  if (overflows) return nb::none();
+  if (overflows) return {};
   Py_INCREF(dtype);
   nb::object array =
       checked(PyArray_NewFromDescr(&PyArray_Type, dtype, 0, nullptr, nullptr, nullptr, 0, nullptr));
-  int status;  // a warning runs Python code
-  park_if_python_exits(
-      [&] { status = PyArray_Pack(dtype, PyArray_DATA(as_array(array)), object); });
-  if (status == 0) return array;
-  return forget_error(), nb::none();
+  void* const cell = PyArray_DATA(as_array(array));
+  if (park_if_python_exits([&] { return PyArray_Pack(dtype, cell, object); }) == 0) return array;
+  return forget_error(), nb::object();
 }
 
-bool overlaps(nb::handle first, nb::handle second) {
-  PyArrayObject *a = as_array(first), *b = as_array(second);
-  const Extent in_a = extent_of(a), in_b = extent_of(b);
-  const Size distance =
-      reinterpret_cast<Size>(PyArray_DATA(b)) - reinterpret_cast<Size>(PyArray_DATA(a));
-  return in_a.low < distance + in_b.high && distance + in_b.low < in_a.high;
+nb::object converted(nb::handle object, int type, int more_flags) {
+  const int flags = NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST | more_flags;
+  return checked(park_if_python_exits([&] { return PyArray_FROM_OTF(object.ptr(), type, flags); }));
 }
 
-Extent extent_of(PyArrayObject* array) {
-  Extent extent{0, PyArray_ITEMSIZE(array)};
-  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
-    if (PyArray_DIM(array, axis) == 0) return {};
-    extent.add_axis(PyArray_DIM(array, axis), PyArray_STRIDE(array, axis));
-  }
-  return extent;
-}
-
-nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool zeroed) {
+nb::object new_array(const Sizes& sizes, nb::handle given_dtype, bool zeroed) {
+  PyArray_Descr* dtype = as_dtype(given_dtype);
+  const int rank = int(sizes.count());
+  const npy_intp* shape = sizes.begin();
   if (PyDataType_REFCHK(dtype) || PyDataType_ELSIZE(dtype) == 0) {
     return new_array_of_references(rank, shape, dtype, zeroed);
   }
@@ -96,7 +83,7 @@ nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool
   if (!data) {
     PyErr_Format(PyExc_MemoryError,
                  "cannot allocate %zu bytes for shape %R; ask for a smaller result", bytes,
-                 to_tuple(shape, rank).ptr());
+                 to_tuple(sizes).ptr());
     throw nb::python_error();
   }
   auto* fields = reinterpret_cast<PyArrayObject_fields*>(result.ptr());
@@ -105,14 +92,6 @@ nb::object new_array(int rank, const npy_intp* shape, PyArray_Descr* dtype, bool
   fields->flags |= NPY_ARRAY_OWNDATA;
   PyTraceMalloc_Track(kNumpyTraceDomain, reinterpret_cast<uintptr_t>(data), bytes);
   return result;
-}
-
-nb::object new_array_from_tuple(const nb::tuple& shape, nb::handle dtype, bool zeroed) {
-  npy_intp lengths[NPY_MAXDIMS];
-  const int rank = int(shape.size());
-  if (rank > NPY_MAXDIMS) throw nb::value_error("too many axes");
-  for (int i = 0; i < rank; ++i) lengths[i] = nb::cast<npy_intp>(shape[i]);
-  return new_array(rank, lengths, as_dtype(dtype), zeroed);
 }
 
 // Unlike a transposed view, the array goes on owning its memory. Nothing else may have seen it yet.
@@ -126,30 +105,22 @@ nb::handle permute(nb::handle object, const nb::tuple& axes) {
   return object;
 }
 
-nb::object view_of(const Layout& layout, PyArray_Descr* dtype, nb::handle owner) {
-  if (layout.address == 0) return new_array(layout.rank, layout.shape, dtype, true);  // no elements
-  Py_INCREF(dtype);
-  nb::object view = checked(
-      PyArray_NewFromDescr(&PyArray_Type, dtype, layout.rank, layout.shape, layout.strides,
-                           reinterpret_cast<void*>(layout.address), NPY_ARRAY_WRITEABLE, nullptr));
-  if (PyArray_SetBaseObject(as_array(view), owner.inc_ref().ptr()) < 0) throw nb::python_error();
-  return view;
-}
-
 void bind_arrays(nb::module_& module) {
   handler_capsule = checked(PyCapsule_New(&handler, "mem_handler", nullptr)).release().ptr();
   module.def("empty", [](const nb::tuple& shape, nb::handle dtype) {
-    return new_array_from_tuple(shape, dtype, false);
+    return new_array(Argument(shape).integers(), dtype, false);
   });
   module.def("zeros", [](const nb::tuple& shape, nb::handle dtype) {
-    return new_array_from_tuple(shape, dtype, true);
+    return new_array(Argument(shape).integers(), dtype, true);
   });
   module.def(
       "plain_scalar",
-      [](nb::handle value, nb::handle dtype) { return plain_scalar(value, as_dtype(dtype)); },
+      [](nb::handle value, nb::handle dtype) {
+        const nb::object scalar = plain_scalar(value, dtype);
+        return scalar ? scalar : nb::none();
+      },
       nb::arg().none(), nb::arg());
   module.def("permute", permute);
-  module.def("overlaps", overlaps);
   module.def("set_cache_limit", buffers::set_cache_limit);
   module.def("empty_cache", buffers::empty_cache);
   module.def("cache_statistics", [] {

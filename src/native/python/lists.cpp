@@ -70,12 +70,10 @@ struct Lists {
   }
 
   nb::object vector_of(nb::handle dtype, bool zeroed = false) const {
-    return new_array(1, &total, as_dtype(dtype), zeroed);
+    return new_array(Sizes(1, total), dtype, zeroed);
   }
 
-  nb::object vector_of(int type) const {
-    return vector_of(checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type))));
-  }
+  nb::object vector_of(int type) const { return vector_of(dtype_numbered(type)); }
 };
 
 // Numbers of mixed types are read as int64 or float64, if NumPy would promote them to that: one of
@@ -257,6 +255,8 @@ PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
   return entry;
 }
 
+}  // namespace
+
 // The leaves as one vector, and a row with each item's shape. Text and objects are read as `dtype`,
 // and numbers as they are. None unless every item is `[]` or regular, and every leaf is exact.
 nb::object read_lists(const nb::tuple& items, nb::handle dtype) {
@@ -290,8 +290,6 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype) {
   if (!vector) return nb::none();
   return nb::make_tuple(vector, shapes);
 }
-
-}  // namespace
 
 void bind_lists(nb::module_& module) {
   module.def("read_lists", read_lists, nb::arg(), nb::arg().none() = nb::none());

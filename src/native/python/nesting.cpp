@@ -77,9 +77,11 @@ nb::set types_of(const nb::tuple& entries) {
 
 void refuse_vast(nb::handle rows) { Look{rows}; }
 
+bool is_plain(nb::handle rows) { return Look(rows).is_plain; }
+
 void bind_nesting(nb::module_& module) {
   module.attr("MOST_UNSTORED") = kMostUnstored;
-  module.def("is_plain", [](nb::handle object) { return Look(object).is_plain; }, nb::arg().none());
+  module.def("is_plain", is_plain, nb::arg().none());
   module.def("types_of", types_of);
   module.def("refuse_vast", refuse_vast, nb::arg().none());
 }

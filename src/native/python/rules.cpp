@@ -1,198 +1,185 @@
 #include "python/rules.h"
 
-namespace tilefill {
+namespace tilefill::rules {
 namespace {
-
-// The functions of tilefill/_plan/rules.py, by which a recipe names its rule.
-struct {
-  nb::handle fill, zeros, expand, copy, tile, repeat, repeat_by_counts, pad, given;
-} twins;
-
-void twin_rules(nb::handle module) {
-  const auto rule = [&](const char* name) { return nb::getattr(module, name).release(); };
-  twins = {rule("fill"), rule("zeros"),  rule("expand"),           rule("copy"),
-           rule("tile"), rule("repeat"), rule("repeat_by_counts"), rule("pad"),
-           rule("given")};
-}
 
 // Negative if either is, or on overflow.
 Size times(Size a, Size b) { return a < 0 || b < 0 || __builtin_mul_overflow(a, b, &a) ? -1 : a; }
 
-std::optional<Map> pad_map(Argument mode) {
-  constexpr const char* kModes[] = {"constant", "edge", "reflect", "symmetric", "wrap"};
-  for (Size i = 0; i < Size(std::size(kModes)); ++i) {
-    if (!mode.object || (PyUnicode_CheckExact(mode.object) &&
-                         !PyUnicode_CompareWithASCIIString(mode.object, kModes[i]))) {
-      return Map(Size(Map::Constant) + i);
-    }
-  }
-  return {};
+// Once `sizes` has gained leading ones, so as to have `rank` axes.
+Size at(const Sizes& sizes, Size axis, Size rank) {
+  const Size own = axis + sizes.count() - rank;
+  return own < 0 ? 1 : sizes[own];
+}
+
+Loop axis_of(Map map, Size size, Size length, Size start = 0) {
+  return {map, size, length, start, 1, 1, 0, 0, 0, 0, 0};
+}
+
+// `axis(i)` makes each axis.
+template <class MakeAxis>
+Plan plan_of(nb::handle kernel, Size rank, MakeAxis axis) {
+  Plan plan{kernel, {}};
+  plan.axes.reserve(rank);
+  for (Size i = 0; i < rank; ++i) plan.axes.push_back(axis(i));
+  return plan;
+}
+
+// For Repeat: every axis as it is.
+Plan unrepeated(const Sizes& source) {
+  const Size rank = std::max<Size>(source.count(), 1);
+  return plan_of(TILEFILL_NAME("Repeat"), rank, [&](Size i) {
+    return axis_of(Map::Identity, at(source, i, rank), at(source, i, rank));
+  });
 }
 
 }  // namespace
 
-KernelNames kernel_names;
-
-Size Argument::integer() const {
-  const bool is_whole =
-      object && ((PyLong_Check(object) && !PyBool_Check(object)) ||
-                 Py_IS_TYPE(object, &PyLongArrType_Type) || Py_IS_TYPE(object, &PyIntArrType_Type));
-  int overflows = 1;
-  const Size value = is_whole ? PyLong_AsLongLongAndOverflow(object, &overflows) : 0;
-  return overflows ? kRefused : value;
-}
-
-NativePlan::NativePlan(nb::handle source) : rank_(PyArray_NDIM(as_array(source))) {
-  std::copy_n(PyArray_DIMS(as_array(source)), rank_, shape_);
-  axes.reserve(6);
-}
-
-bool NativePlan::is_for(nb::handle source) const {
-  PyArrayObject* array = as_array(source);
-  return PyArray_NDIM(array) == rank_ && PyArray_CompareLists(shape_, PyArray_DIMS(array), rank_);
-}
-
-// Once the source has gained leading axes of length 1, so as to have `rank` of them.
-Size NativePlan::length(Size axis, Size rank) const {
-  return axis + rank_ < rank ? 1 : shape_[axis + rank_ - rank];
-}
-
-void NativePlan::add(Map map, Size size, Size length, Size start) {
-  axes.push_back({map, size, length, start, 1, 1, 0, 0, 0, 0, 0});
-}
-
-void NativePlan::keep_all(Size rank) {
-  for (Size i = 0; i < rank; ++i) add(Map::Identity, length(i, rank), length(i, rank));
-}
-
-Loop* NativePlan::axis_at(Size axis) {
-  const Size rank = axes.size();
-  return axis < -rank || axis >= rank ? nullptr : &axes[axis < 0 ? axis + rank : axis];
-}
-
-bool NativePlan::fill(Argument shape, nb::handle name) {
-  const bool is_valid = expand(shape);
-  kernel = name;
-  return is_valid;
-}
-
-bool NativePlan::expand(Argument shape) {
-  kernel = kernel_names.broadcast;
+MaybePlan expand(const Sizes& source, const Sizes& shape) {
   const Size rank = shape.count();
-  if (rank < rank_ || rank > NPY_MAXDIMS) return false;
-  for (Size i = 0; i < rank; ++i) {
-    const Size size = shape[i].integer(), own = length(i, rank);
-    if (own != 1 && own != size) return false;
-    add(Map::Wrap, size, own);
-  }
-  return true;
+  if (rank < source.count()) return {};
+  return plan_of(TILEFILL_NAME("BroadcastTo"), rank, [&](Size i) {
+    const Size length = at(source, i, rank);
+    return axis_of(Map::Wrap, length == 1 || length == shape[i] ? shape[i] : -1, length);
+  });
 }
 
-bool NativePlan::copy() {
-  kernel = kernel_names.broadcast;
-  keep_all(rank_);
-  return true;
+MaybePlan fill(const Sizes& value, const Sizes& shape, nb::handle kernel, bool is_zero) {
+  MaybePlan plan = expand(value, shape);
+  if (plan) plan->kernel = kernel, plan->is_zero = is_zero;
+  return plan;
 }
 
-bool NativePlan::tile(Argument reps) {
-  kernel = kernel_names.tile;
-  const Size count = reps.count(), rank = std::max(count, rank_);
-  if (rank > NPY_MAXDIMS) return false;
-  for (Size i = 0; i < rank; ++i) {
-    const Size copies = i + count < rank ? 1 : reps[i + count - rank].integer();
-    add(Map::Wrap, times(length(i, rank), copies), length(i, rank));
-  }
-  return true;
+MaybePlan tile(const Sizes& source, const Sizes& reps) {
+  const Size rank = std::max(reps.count(), source.count());
+  return plan_of(TILEFILL_NAME("Tile"), rank, [&](Size i) {
+    const Size length = at(source, i, rank);
+    return axis_of(Map::Wrap, times(length, at(reps, i, rank)), length);
+  });
 }
 
-bool NativePlan::repeat(Argument copies, Argument chosen_axes) {
-  kernel = kernel_names.repeat;
-  is_flat = !chosen_axes.is_given();
-  const Size count = chosen_axes.count();
-  if (count == 0 || (copies.is_row() && copies.count() != count)) return false;
-  keep_all(std::max<Size>(rank_, 1));
+MaybePlan repeat(const Sizes& source, const Sizes& copies, Argument axes) {
+  const Size count = axes.count();
+  if (count == 0 || (copies.count() != 1 && copies.count() != count)) return {};
+  Plan plan = unrepeated(source);
+  plan.is_flat = !axes.is_given();
   for (Size i = 0; i < count; ++i) {
-    Loop* axis = axis_at(is_flat ? -1 : chosen_axes[i].integer());
-    if (!axis || axis->map == Map::Repeat) return false;
-    axis->map = Map::Repeat;
-    axis->copies = copies[i].integer();
-    axis->size = times(axis->length, axis->copies);
+    const Size chosen = axis_among(plan.is_flat ? -1 : axes[i].integer(), plan.axes.size());
+    if (chosen < 0 || plan.axes[chosen].map == Map::Repeat) return {};
+    Loop& axis = plan.axes[chosen];
+    axis.map = Map::Repeat;
+    axis.copies = copies[i % copies.count()];
+    axis.size = times(axis.length, axis.copies);
   }
-  return true;
+  return plan;
 }
 
-bool NativePlan::repeat_by_counts(Size chosen, Size length, Size total) {
-  kernel = kernel_names.repeat;
-  keep_all(std::max<Size>(rank_, 1));
-  Loop* axis = axis_at(chosen);
-  if (!axis) return false;
-  axis->map = Map::Counts;
-  axis->size = total;
-  return axis->length == length;
+MaybePlan repeat_by_counts(const Sizes& source, Size axis, Size length, Size total) {
+  Plan plan = unrepeated(source);
+  const Size chosen = axis_among(axis, plan.axes.size());
+  if (chosen < 0 || plan.axes[chosen].length != length) return {};
+  plan.axes[chosen] = axis_of(Map::Counts, total, length);
+  return plan;
 }
 
-bool NativePlan::pad(Argument widths, Argument mode) {
-  const std::optional<Map> map = pad_map(mode);
-  const bool is_nested = widths[0].is_row();
-  const Size pairs = is_nested ? widths.count() : 1;
-  if (!map || rank_ == 0 || (pairs != 1 && pairs != rank_)) return false;
-  const bool mirrors = map == Map::Reflect || map == Map::Symmetric;
-  kernel = mirrors ? kernel_names.mirror_pad : kernel_names.pad;
-  for (Size i = 0; i < rank_; ++i) {
-    const Argument pair = is_nested ? widths[pairs == 1 ? 0 : i] : widths;
-    if (pair.count() < 1 || pair.count() > 2 || (is_nested && !pair.is_row())) return false;
-    const Size before = pair[0].integer(), after = pair[pair.count() - 1].integer();
-    Size size;
-    if (before == Argument::kRefused || after == Argument::kRefused ||
-        __builtin_add_overflow(before, after, &size) ||
-        __builtin_add_overflow(size, shape_[i], &size) ||
-        (shape_[i] == 0 && size && map != Map::Constant)) {
-      return false;
-    }
-    add(*map, size, shape_[i], -before);
-  }
-  return true;
+std::optional<Map> pad_map(Argument mode) {
+  constexpr const char* kModes[] = {"constant", "edge", "reflect", "symmetric", "wrap"};
+  for (Size i = 0; i < Size(std::size(kModes)); ++i)
+    if (!mode.object || mode.is(kModes[i])) return Map(Size(Map::Constant) + i);
+  return {};
 }
 
-// A Plan of tilefill/_plan/maps.py, such as a configured kernel keeps.
-bool NativePlan::given(Argument plan) {
-  const Argument all = plan[1], is_sided = plan[2];
-  const Size rank = all.count();
-  if (rank < rank_ || rank > NPY_MAXDIMS || is_sided.object != Py_False) return false;
-  kernel = plan[0].object;
-  is_flat = plan[3].object == Py_True;
+Sizes pad_widths(Argument given, Size rank) {
+  const bool is_nested = given[0].is_row();
+  const Size pairs = is_nested ? given.count() : 1;
+  if (pairs != 1 && pairs != rank) return {};
+  Sizes widths(2 * rank, 0);
   for (Size i = 0; i < rank; ++i) {
-    const auto field = [axis = all[i]](Size index) { return axis[index].integer(); };
-    const Loop axis{Map(field(0)), field(1), field(2), field(3), field(4), field(5), 0, 0, 0, 0, 0};
-    if (axis.map >= Map::Items || axis.length != length(i, rank) ||
-        axis.start == Argument::kRefused || axis.step < 1 || axis.copies < 1) {
-      return false;
-    }
-    axes.push_back(axis);
+    const Argument pair = is_nested ? given[i % pairs] : given;
+    if (pair.count() < 1 || pair.count() > 2 || (is_nested && !pair.is_row())) return {};
+    widths[2 * i] = pair[0].integer(), widths[2 * i + 1] = pair[pair.count() - 1].integer();
   }
-  return true;
+  return widths;
 }
 
-bool NativePlan::follow(Argument recipe) {
-  const nb::handle rule = recipe[0].object;
+MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map) {
+  const Size rank = source.count();
+  if (!map || rank == 0 || widths.count() != 2 * rank || widths.has(Argument::kRefused)) return {};
+  const bool mirrors = map == Map::Reflect || map == Map::Symmetric;
+  return plan_of(mirrors ? TILEFILL_NAME("MirrorPad") : TILEFILL_NAME("Pad"), rank, [&](Size i) {
+    Size size;
+    const bool is_bad = __builtin_add_overflow(widths[2 * i], widths[2 * i + 1], &size) ||
+                        __builtin_add_overflow(size, source[i], &size) ||
+                        (source[i] == 0 && size && map != Map::Constant);
+    return axis_of(*map, is_bad ? -1 : size, source[i], -widths[2 * i]);
+  });
+}
+
+Plan pad_batch(const Batch& batch, const Sizes& slot) {
+  Size ragged_axes = slot.count();
+  while (ragged_axes > batch.ragged_axes && slot[ragged_axes - 1] == batch.longest[ragged_axes - 1])
+    --ragged_axes;
+  return plan_of(TILEFILL_NAME("PadBatch"), 1 + slot.count(), [&](Size i) {
+    if (i == 0) return axis_of(Map::Items, batch.items.count, batch.items.count);
+    const Map map = i <= ragged_axes ? Map::Ragged : Map::Identity;
+    return axis_of(map, slot[i - 1], batch.longest[i - 1]);
+  });
+}
+
+Plan pack(const Batch& batch) {
+  return plan_of(TILEFILL_NAME("Pack"), batch.items.rank, [&](Size i) {
+    if (i == 0) return axis_of(Map::Packed, batch.packed_length(), batch.items.count);
+    const Map map = i < batch.ragged_axes ? Map::Ragged : Map::Identity;
+    return axis_of(map, batch.longest[i], batch.longest[i]);
+  });
+}
+
+Plan given(Argument own) {
+  enum { kKernel, kAxes, kSided, kFlat };
+  Plan plan = plan_of(own[kKernel], own[kAxes].count(), [axes = own[kAxes]](Size i) {
+    const auto field = [axis = axes[i]](Size index) { return axis[index].integer(); };
+    const bool is_good = field(3) != Argument::kRefused && field(4) > 0 && field(5) >= 0;
+    return Loop{Map(field(0)),
+                is_good ? field(1) : -1,
+                field(2),
+                field(3),
+                field(4),
+                field(5),
+                0,
+                0,
+                0,
+                0,
+                0};
+  });
+  plan.is_sided = own[kSided].object == Py_True;
+  plan.is_flat = own[kFlat].object == Py_True;
+  return plan;
+}
+
+MaybePlan follow(Argument recipe, const Sizes& source, const Batch* batch) {
+  const nb::object name = attribute(recipe[0], TILEFILL_NAME("__name__"));
   const Argument first = recipe[1][0], second = recipe[1][1], third = recipe[1][2];
-  if (rule.is(twins.given)) return given(first);
-  if (rule.is(twins.fill) || (is_zero = rule.is(twins.zeros)))
-    return fill(first, second.object ? second.object : kernel_names.fill);
-  if (rule.is(twins.expand)) return expand(first);
-  if (rule.is(twins.copy)) return copy();
-  if (rule.is(twins.tile)) return tile(first);
-  if (rule.is(twins.repeat)) return repeat(first, second);
-  if (rule.is(twins.repeat_by_counts))
-    return repeat_by_counts(first.integer(), second.integer(), third.integer());
-  return rule.is(twins.pad) && third.object == Py_False && pad(first, second);  // unless sided
+  if (name.is(TILEFILL_NAME("given"))) return given(first);
+  if (batch) {
+    if (name.is(TILEFILL_NAME("pack"))) return pack(*batch);
+    const Sizes shape = first.integers();
+    if (shape.count() != 1 + batch->items.rank) return {};
+    return pad_batch(*batch, shape.after_first());
+  }
+  if (const bool is_zero = name.is(TILEFILL_NAME("zeros"));
+      is_zero || name.is(TILEFILL_NAME("fill")))
+    return fill(source, first.integers(), second.object ? second : Argument(TILEFILL_NAME("Fill")),
+                is_zero);
+  if (name.is(TILEFILL_NAME("copy"))) return expand(source, source);
+  if (name.is(TILEFILL_NAME("expand"))) return expand(source, first.integers());
+  if (name.is(TILEFILL_NAME("tile"))) return tile(source, first.integers());
+  if (name.is(TILEFILL_NAME("repeat"))) return repeat(source, first.integers(), second);
+  if (name.is(TILEFILL_NAME("repeat_by_counts")))
+    return repeat_by_counts(source, first.integer(), second.integer(), third.integer());
+  if (!name.is(TILEFILL_NAME("pad"))) return {};
+  MaybePlan plan = pad(source, pad_widths(first, source.count()), pad_map(second));
+  if (plan) plan->is_sided = third.object == Py_True;
+  return plan;
 }
 
-void bind_rules(nb::module_& module) {
-  kernel_names = {interned("Fill"),        interned("ZerosLike"), interned("OnesLike"),
-                  interned("BroadcastTo"), interned("Tile"),      interned("Repeat"),
-                  interned("Pad"),         interned("MirrorPad")};
-  module.def("twin_rules", twin_rules);
-}
-
-}  // namespace tilefill
+}  // namespace tilefill::rules

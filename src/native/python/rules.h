@@ -1,63 +1,46 @@
-// The shape rules of tilefill/_plan/rules.py, for valid arguments alone. Python words every error.
+// The twins of the shape rules in tilefill/_plan/rules.py. Each gives no plan for bad arguments,
+// and leaves it to Python to say what is wrong. A size in a plan may still be negative.
 #pragma once
 
-#include "python/bindings.h"
+#include "python/batch.h"
 
 namespace tilefill {
 
-// A borrowed argument, which may be missing. Reading it runs no Python code, so a list stays as it
-// is. What is not as expected reads as a value that every rule refuses.
-struct Argument {
-  static constexpr Size kRefused = INT64_MIN;
-  PyObject* object = nullptr;
-
-  bool is_given() const { return object && object != Py_None; }
-  bool is_row() const { return object && (PyTuple_Check(object) || PyList_CheckExact(object)); }
-  // Anything else counts as a row of one.
-  Size count() const { return is_row() ? PySequence_Fast_GET_SIZE(object) : 1; }
-  Argument operator[](Size i) const {
-    return !is_row() ? *this
-                     : Argument{i < count() ? PySequence_Fast_GET_ITEM(object, i) : nullptr};
-  }
-  Size integer() const;
-};
-
-// Each rule returns false if the call is in error.
-class NativePlan {
- public:
-  explicit NativePlan(nb::handle source);
-
-  bool fill(Argument shape, nb::handle name);
-  bool expand(Argument shape);
-  bool copy();
-  bool tile(Argument reps);
-  bool repeat(Argument copies, Argument chosen_axes);
-  bool repeat_by_counts(Size axis, Size length, Size total);
-  bool pad(Argument widths, Argument mode);
-  // Also false for a rule that has no twin here.
-  bool follow(Argument recipe);
-  // Whether the source still has the shape that was planned for.
-  bool is_for(nb::handle source) const;
-
+struct Plan {
   nb::handle kernel;       // its name
-  std::vector<Loop> axes;  // with no strides yet, and perhaps with a negative size
-  bool is_flat = false;
-  bool is_zero = false;  // new memory already holds the result
-
- private:
-  bool given(Argument plan);
-  Size length(Size axis, Size rank) const;
-  void add(Map map, Size size, Size length, Size start = 0);
-  void keep_all(Size rank);
-  Loop* axis_at(Size axis);
-
-  const Size rank_;
-  npy_intp shape_[NPY_MAXDIMS];  // a copy, since another thread may reshape the array
+  std::vector<Loop> axes;  // with no strides yet
+  bool is_flat = false;    // the result is handed over as one axis
+  bool is_sided = false;   // the constant is a table, with a value for each side of each axis
+  bool is_zero = false;    // new memory already holds the result
 };
 
-// Made once, and never freed.
-extern struct KernelNames {
-  nb::handle fill, zeros_like, ones_like, broadcast, tile, repeat, pad, mirror_pad;
-} kernel_names;
+using MaybePlan = std::optional<Plan>;
 
+namespace rules {
+
+MaybePlan expand(const Sizes& source, const Sizes& shape);
+MaybePlan fill(const Sizes& value, const Sizes& shape, nb::handle kernel, bool is_zero = false);
+MaybePlan tile(const Sizes& source, const Sizes& reps);
+// One count for all of `axes`, or one for each. With no axes, the result is flat.
+MaybePlan repeat(const Sizes& source, const Sizes& copies, Argument axes);
+MaybePlan repeat_by_counts(const Sizes& source, Size axis, Size length, Size total);
+// `widths` has the one before and the one after, for each axis in turn.
+MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map);
+Plan pad_batch(const Batch& batch, const Sizes& slot);
+Plan pack(const Batch& packed);
+// From a Plan that Python made.
+Plan given(Argument plan);
+// From a job's recipe. `batch` is null unless that is the source.
+MaybePlan follow(Argument recipe, const Sizes& source, const Batch* batch);
+
+// No mode means "constant".
+std::optional<Map> pad_map(Argument mode);
+// One width, one pair or a pair for each axis, as `pad` takes them. Empty for anything else.
+Sizes pad_widths(Argument widths, Size rank);
+// From 0 up, or -1 if there is no such axis.
+inline Size axis_among(Size axis, Size rank) {
+  return axis < -rank || axis >= rank ? -1 : axis < 0 ? axis + rank : axis;
+}
+
+}  // namespace rules
 }  // namespace tilefill

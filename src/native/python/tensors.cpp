@@ -1,10 +1,14 @@
-// Reads tensors through the C exchange table of DLPack 1.3, which is far cheaper than their
-// attributes and, unlike Tensor.numpy(), leaves their storage resizable.
-#include "python/anchors.h"
+// A tensor's layout is read through the C exchange table of DLPack 1.3. That is far cheaper than
+// its attributes and, unlike Tensor.numpy(), leaves its storage resizable.
+#include "python/tensors.h"
+
+#include "python/shared.h"
 
 namespace tilefill {
 
 struct DlTensor {
+  static constexpr int32_t kCpu = 1;
+
   void* data;
   int32_t device_type, device_id;
   int32_t rank;
@@ -17,93 +21,184 @@ struct DlTensor {
 
 struct ExchangeTable {
   uint32_t major_version, minor_version;
-  // For an older version, or null. Only up to here do versions agree.
-  const ExchangeTable* earlier;
+  const ExchangeTable* earlier;  // for an older version, or null. Versions agree only up to here.
   void* unused[3];
   int (*describe)(void* object, DlTensor* tensor);
 };
 
-TensorReader::TensorReader(nb::handle type, nb::handle storage_type)
-    : storage_of_(nb::getattr(type, "untyped_storage").release()) {
+namespace {
+
+const ExchangeTable* exchange_table(nb::handle type) {
   const nb::object capsule = type.attr("__dlpack_c_exchange_api__");
-  table_ =
+  const auto* table =
       static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-  if (!table_) throw nb::python_error();
-  while (table_ && table_->major_version != 1) table_ = table_->earlier;
-  if (!table_ || !table_->describe)
+  if (!table) throw nb::python_error();
+  while (table && table->major_version != 1) table = table->earlier;
+  if (!table || !table->describe)
     throw nb::type_error("these tensors do not offer version 1 of DLPack; upgrade tilefill");
-  anchor_storages_of(storage_type);
+  return table;
 }
 
-Anchor TensorReader::anchor(nb::handle tensor, Size itemsize, const Layout& layout) const {
-  Extent addresses{layout.address, layout.address + itemsize};
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    if (layout.shape[axis] == 0) return {};
-    addresses.add_axis(layout.shape[axis], layout.strides[axis]);
+}  // namespace
+
+Tensors::Tensors(nb::handle torch, nb::handle own)
+    : table_(exchange_table(torch.attr("Tensor"))),
+      tensor_(torch.attr("Tensor")),
+      parameter_(torch.attr("nn").attr("Parameter")),
+      dtype_(torch.attr("dtype")),
+      storage_(torch.attr("UntypedStorage")),
+      storage_of_(tensor_.attr("untyped_storage")),
+      storage_address_(storage_.attr("data_ptr")),
+      storage_bytes_(storage_.attr("nbytes")),
+      is_neg_(tensor_.attr("is_neg")),
+      is_conj_(tensor_.attr("is_conj")),
+      is_inference_(tensor_.attr("is_inference")),
+      is_grad_enabled_(torch.attr("is_grad_enabled")),
+      is_inference_mode_enabled_(torch.attr("is_inference_mode_enabled")),
+      increment_version_(own.attr("increment_version")),
+      signs_(own.attr("QUIET_ANSWERS")),
+      is_watched_(own.attr("is_watched")),
+      has_function_mode_(own.attr("has_function_mode")),
+      describe_dtype_(own.attr("describe_dtype")),
+      quantization_(own.attr("cached_quantization")) {}
+
+Extent Tensors::addresses_of_storage(nb::handle storage) const {
+  return attempt([&] {  // a tensor of lazy zeros has a size, but raises for its address
+    const Size address = nb::cast<Size>(call(storage_address_, storage));
+    return Extent{address, address ? address + nb::cast<Size>(call(storage_bytes_, storage)) : 0};
+  });
+}
+
+bool Tensors::are_watched() const {
+  const Argument signs(signs_);
+  for (Size i = 0; i < signs.count(); ++i) {
+    if (!call(signs[i][0]).is(signs[i][1])) return call(is_watched_).is(Py_True);
   }
-  return {call(storage_of_, tensor), addresses};
+  return false;
 }
 
-nb::object TensorReader::view(nb::handle tensor, PyArray_Descr* dtype, const Layout& layout) const {
-  const Anchor held = anchor(tensor, PyDataType_ELSIZE(dtype), layout);
-  held.check();
-  return view_of(layout, dtype, held ? held.owner() : tensor);
-}
+bool Tensors::may_have_default_device() const { return call(has_function_mode_).is(Py_True); }
 
-uint64_t TensorReader::describe(nb::handle object, Size itemsize, Layout& layout) const {
-  DlTensor tensor;
-  if (table_->describe(object.ptr(), &tensor) != 0) throw nb::python_error();
-  if (tensor.rank > NPY_MAXDIMS) throw nb::value_error("a tensor can have 64 axes at most");
-  bool is_empty = false;
-  layout.rank = tensor.rank;
-  for (int axis = 0; axis < tensor.rank; ++axis) {
-    layout.shape[axis] = tensor.shape[axis];
-    layout.strides[axis] = tensor.strides[axis] * itemsize;
-    is_empty |= tensor.shape[axis] == 0;
+const Tensors::Kind* Tensors::kind_of(nb::handle dtype) const {
+  {
+    const nb::ft_lock_guard guard(kinds_mutex_);
+    for (const auto& [key, kind] : kinds_)
+      if (key.is(dtype)) return &kind;
   }
-  const bool has_address = tensor.data && !is_empty;
-  layout.address = has_address ? reinterpret_cast<Size>(tensor.data) + tensor.byte_offset : 0;
-  return uint64_t(tensor.code) | uint64_t(tensor.bits) << 8 | uint64_t(tensor.lanes) << 16 |
-         uint64_t(uint8_t(tensor.device_type)) << 32 | uint64_t(uint16_t(tensor.device_id)) << 40;
+  if (!is_dtype(dtype)) {  // NumPy's may be made without end, so only the built-in ones are kept
+    const PyArray_Descr* own = as_dtype(dtype);
+    if (!PyDataType_ISNUMBER(own) || !dtype.is(dtype_numbered(own->type_num))) return nullptr;
+  }
+  const nb::object found = call(describe_dtype_, dtype);
+  const Argument facts(found);
+  const auto is_true = [&](Size i) { return facts[i].object == Py_True; };
+  const Kind kind{Elements::of_adapter(facts[0]), is_true(1), is_true(2), is_true(3)};
+  const nb::ft_lock_guard guard(kinds_mutex_);
+  return &kinds_.emplace_back(nb::borrow(dtype), kind).second;
 }
 
-// For a tensor that DLPack cannot describe. The strides are in elements.
-static nb::object view_at(const TensorReader& reader, nb::handle tensor, nb::handle dtype,
-                          Size address, const nb::tuple& shape, const nb::tuple& strides) {
-  if (shape.size() > NPY_MAXDIMS) throw nb::value_error("a tensor can have 64 axes at most");
-  Layout layout;
-  layout.address = address, layout.rank = int(shape.size());
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    layout.shape[axis] = nb::cast<Size>(shape[axis]);
-    layout.strides[axis] = nb::cast<Size>(strides[axis]) * PyDataType_ELSIZE(as_dtype(dtype));
+Elements Tensors::elements_for(nb::handle dtype) const {
+  const Kind* kind = attempt([&] { return kind_of(dtype); });
+  return kind && !kind->is_quantized ? kind->elements : Elements{};
+}
+
+void Tensors::locate(nb::handle tensor, const Kind& kind, Memory& memory) const {
+  if (kind.is_quantized) {  // which DLPack cannot describe
+    memory.on_host = attribute(tensor, TILEFILL_NAME("is_cpu")).is(Py_True);
+    memory.address = nb::cast<Size>(call_method(tensor, TILEFILL_NAME("data_ptr")));
+    memory.shape = Argument(attribute(tensor, TILEFILL_NAME("shape"))).integers();
+    memory.strides = Argument(call_method(tensor, TILEFILL_NAME("stride"))).integers();
+  } else {
+    DlTensor own;
+    if (table_->describe(tensor.ptr(), &own) != 0) throw nb::python_error();
+    if (own.bits * own.lanes != 8 * kind.elements.itemsize())
+      throw nb::value_error("a tensor's dtype was set during the call; do that before or after it");
+    memory.on_host = own.device_type == DlTensor::kCpu;
+    memory.device = own.device_id;
+    memory.address = own.data ? reinterpret_cast<Size>(own.data) + own.byte_offset : 0;
+    memory.shape = Sizes::of(own.shape, own.rank);
+    memory.strides = Sizes::of(own.strides, own.rank);
   }
-  return reader.view(tensor, as_dtype(dtype), layout);
+  if (memory.shape.count() > NPY_MAXDIMS || memory.shape.count() != memory.strides.count() ||
+      memory.shape.has_negative()) {
+    throw nb::value_error("a tensor can have 64 axes at most");
+  }
+  for (Size& stride : memory.strides) stride *= kind.elements.itemsize();
+  if (memory.shape.has(0)) memory.address = 0;
+}
+
+bool Tensors::allows(nb::handle tensor, const Kind& kind, Access access) const {
+  if (kind.has_gradients && attribute(tensor, TILEFILL_NAME("requires_grad")).is(Py_True) &&
+      call(is_grad_enabled_).is(Py_True)) {
+    return false;
+  }
+  return access == Access::Read || call(is_inference_, tensor).is(Py_False) ||
+         call(is_inference_mode_enabled_).is(Py_True);
+}
+
+nb::object Tensors::quantization_of(nb::handle tensor) const {
+  return call(quantization_, call_method(tensor, TILEFILL_NAME("q_scale")),
+              call_method(tensor, TILEFILL_NAME("q_zero_point")));
+}
+
+bool Tensors::open(nb::handle tensor, Memory& memory, Access access) const {
+  return attempt([&] {  // sparse and nested tensors raise, as do those with no memory
+    const Kind& kind = *kind_of(attribute(tensor, TILEFILL_NAME("dtype")));
+    // The two lazy signs change a tensor's values without changing its memory.
+    if (!allows(tensor, kind, access) || call(is_neg_, tensor).is(Py_True) ||
+        (kind.is_complex && call(is_conj_, tensor).is(Py_True))) {
+      return false;
+    }
+    memory.array = memory.inner = nb::borrow(tensor);
+    memory.is_tensor = true;
+    memory.elements = kind.elements;
+    if (kind.is_quantized)
+      memory.elements = {kind.elements.dtype, quantization_of(tensor), {}, memory.array};
+    locate(tensor, kind, memory);
+    memory.anchor = {call(storage_of_, tensor), memory.addresses()};
+    return true;
+  });
+}
+
+bool Tensors::is_unchanged(const Memory& then, Access access) const {
+  return attempt([&] {
+    const Kind& kind = *kind_of(attribute(then.inner, TILEFILL_NAME("dtype")));
+    Memory now;
+    locate(then.inner, kind, now);
+    return kind.elements.dtype.is(then.elements.dtype) && now.address == then.address &&
+           now.shape == then.shape && now.strides == then.strides &&
+           allows(then.inner, kind, access) &&
+           (!kind.is_quantized || quantization_of(then.inner).equal(then.elements.meaning));
+  });
+}
+
+void Tensors::mark_written(nb::handle tensor) const {
+  call(increment_version_, nb::make_tuple(tensor));
+}
+
+nb::object Tensors::view(nb::handle tensor, bool is_new) const {
+  const Kind& kind = *kind_of(attribute(tensor, TILEFILL_NAME("dtype")));
+  Memory memory;
+  memory.elements.dtype = kind.elements.dtype;
+  locate(tensor, kind, memory);
+  if (is_new) return memory.view(tensor);  // nobody else has it, so it needs no anchor
+  const nb::object storage = call(storage_of_, tensor);
+  Anchor(storage, memory.addresses()).check();
+  return memory.view(storage);
 }
 
 void bind_tensors(nb::module_& module) {
-  module.def("has_dlpack_version", [](nb::handle capsule) {
-    return PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0;
+  module.def("open_tensors", [](nb::handle torch, nb::handle own) {
+    const Tensors* tensors = new Tensors(torch, own);
+    shared()->tensors = tensors;
   });
-  nb::class_<TensorReader>(module, "TensorReader")
-      .def(nb::init<nb::handle, nb::handle>())
-      .def("view",
-           [](const TensorReader& reader, nb::handle tensor, nb::handle dtype) {
-             Layout layout;
-             reader.describe(tensor, PyDataType_ELSIZE(as_dtype(dtype)), layout);
-             return reader.view(tensor, as_dtype(dtype), layout);
-           })
-      // Nobody else has a new tensor, so it needs no anchor.
-      .def("view_new",
-           [](const TensorReader& reader, nb::handle tensor, nb::handle dtype) {
-             Layout layout;
-             reader.describe(tensor, PyDataType_ELSIZE(as_dtype(dtype)), layout);
-             return view_of(layout, as_dtype(dtype), tensor);
-           })
-      .def("view_at", view_at)
-      .def("kind", [](const TensorReader& reader, nb::handle tensor) {
-        Layout layout;
-        return reader.describe(tensor, 1, layout);
-      });
+  module.def(
+      "view_of_tensor",
+      [](nb::handle tensor, bool is_new) {
+        const Tensors* tensors = shared()->tensors;
+        return tensors->view(tensor, is_new);
+      },
+      nb::arg(), nb::arg() = false);
 }
 
 }  // namespace tilefill

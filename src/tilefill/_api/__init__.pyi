@@ -19,9 +19,9 @@ from typing import (
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._batch.collate import Collate as Collate
+from .._batch.ragged import Ragged as Ragged
 from .._values.quantization import Quantization
-from .collate import Collate as Collate
-from .ragged import Ragged as Ragged
 
 T = TypeVar("T", covariant=True)
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments.public import traceable
+from .._arguments.sizes import axis_order, integers
 from .._libraries.creation import adapter_for
 from .._libraries.lookup import adapt, adapt_target
 from .._libraries.operands import natural_adapter, operand, traced_with
@@ -13,8 +15,6 @@ from .._run.execute import execute
 from .._run.job import Job, source_of
 from .._values.quantization import Quantization
 from .._values.reading import read
-from .arguments import axis_order, integers
-from .public import traceable
 
 Order = Shape | None  # as in a Job
 

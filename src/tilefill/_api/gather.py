@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments.public import traceable
+from .._arguments.sizes import counts_beside, host_values, integers, read_counts, unwrapped
 from .._libraries.lookup import adapt, adapt_target
 from .._libraries.operands import operand, traced_with
 from .._plan import Shape, rules
@@ -11,8 +13,6 @@ from .._run.checks import check_target
 from .._run.execute import execute
 from .._run.job import gather_job
 from .._values.counts import AnyCounts, length_of
-from .arguments import counts_beside, host_values, integers, read_counts, unwrapped
-from .public import traceable
 
 NO_VALUE: Any = object()  # None is a value, in an array of objects
 

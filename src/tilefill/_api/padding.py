@@ -5,6 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arguments.converting import Asked
+from .._arguments.placement import named_axes, on_axes
+from .._arguments.public import traceable
+from .._arguments.sizes import axis_order, check_pad_mode, pad_widths
 from .._libraries.creation import adapter_for
 from .._libraries.lookup import adapt, adapt_target, is_library_array
 from .._libraries.opaque import OpaqueAdapter
@@ -18,11 +22,7 @@ from .._run.job import Job, source_of
 from .._tilefill_native import refuse_vast
 from .._values.lists import cast_parts, shape_of
 from .._values.reading import is_array, read, refuse_unread_collection
-from .arguments import axis_order, check_pad_mode, pad_widths
-from .converting import Asked
 from .gather import NO_VALUE, gather
-from .placement import named_axes, on_axes
-from .public import traceable
 
 
 class _Padding(NamedTuple):

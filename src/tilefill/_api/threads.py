@@ -6,10 +6,10 @@ import os
 import sys
 
 from .. import _tilefill_native as native
+from .._arguments.sizes import integer
 from .._libraries import in_loader_worker
 from .._run import system
 from .._run.resources import setting, single_threaded
-from .arguments import integer
 
 MAX_THREADS = 256  # as in pool.h
 
@@ -49,7 +49,7 @@ def _after_fork() -> None:
     _default_threads.cache_clear()
 
 
-native.count_threads_with(get_num_threads)
+native.connect(count_threads=get_num_threads)
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_after_fork)
 

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _tilefill_native as native
 from .._errors import ERRORS
 from .._plan import Plan, Shape, rules
-from .._plan.lowering import Strides, strides_of
-from .._values.batch import Batch, check_in_place
+from .._plan.lowering import Strides
+from .._tilefill_native import Batch, check_in_place
 from .._values.conversion import Conversion
 from .._values.views import stretched
-from . import Launch, Prepare, numpy
+from . import Launch, numpy
 
 
-def prepare(plan: Plan, strides: Strides, prepare_copy: Prepare) -> Launch:
+def prepare(plan: Plan, strides: Strides) -> Launch:
     one_by_one = numpy.prepare(plan, strides, None)
     count, slot = plan.shape[0], plan.shape[1:]
     group = numpy.PART // math.prod(slot)
@@ -24,17 +25,17 @@ def prepare(plan: Plan, strides: Strides, prepare_copy: Prepare) -> Launch:
         return one_by_one
 
     def copied(batch: Batch) -> NDArray[Any]:
-        shape: Shape = (len(batch.items), *slot)
+        shape: Shape = (len(batch), *slot)
         own = rules.pad_batch(batch.shape, shape, batch.ragged_axes)
         out, zero = np.empty(shape, batch.dtype), np.zeros((), batch.dtype)
-        layout = strides_of(own, out.itemsize, out.strides, batch, zero)
-        prepare_copy(own, layout, None)(out, batch, zero, None, None)
+        native.launch(own, out, batch, zero, None, None)
         return out
 
     def write(out: NDArray[Any], batch: Batch, constant: Any, conversion: Conversion) -> None:
         check_in_place(out, constant)
         padding = stretched(constant, out.shape)
-        for first, some in zip(range(0, count, group), batch.groups(group), strict=True):
+        for first in range(0, count, group):
+            some = batch.part(first, group)
             is_real = copied(some.marks(np.array(True), tuple(range(len(slot)))))
             factors = numpy.stretched_factors(conversion, is_real.shape)
             converted = conversion.apply(copied(some)[is_real], [f[is_real] for f in factors])

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from .._errors import at_item
 from .._plan.lowering import Strides
 from .._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
-from .._tilefill_native import Counts
-from .._values.batch import Batch, check_in_place
+from .._tilefill_native import Batch, Counts, check_in_place
 from .._values.conversion import Conversion
 from .._values.memory import making_room
 from .._values.views import sliced, stretched
@@ -170,13 +169,13 @@ def _convert(conversion: Conversion, out: NDArray[Any], *operands: NDArray[Any])
 def _write_batch(
     plan: Plan,
     out: NDArray[Any],
-    batch: Batch,
+    items: Batch,
     constant: NDArray[Any],
     counts: None,
     conversion: Conversion | None,
 ) -> None:
-    check_in_place(out, batch, constant)
-    out, items = as_bytes(out), batch.items
+    check_in_place(out, items, constant)
+    out = as_bytes(out)
     if plan.is_packed:  # every item has the same slot
         slots = np.broadcast_to(out, (len(items), *out.shape))
         slots.flags.writeable = True
@@ -192,7 +191,7 @@ def _write_batch(
     places = _boxes(first, end, range(len(items)))
     if conversion is None:
         for place, part in zip(
-            places, map(as_bytes, parts) if batch.dtype.names else parts, strict=True
+            places, map(as_bytes, parts) if items.dtype.names else parts, strict=True
         ):
             slots[place] = part
         return

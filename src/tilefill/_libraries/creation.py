@@ -66,9 +66,9 @@ def beside(model: Adapter, dtype: Any) -> Adapter:
 
 def moved(host: NDArray[Any], model: Adapter) -> Any:
     """NumPy's numbers, `beside` a model. They are copied unless that is NumPy's too."""
-    adapter = beside(model, host.dtype)
-    if isinstance(adapter, NumpyAdapter):
+    if isinstance(stored_adapter(model), NumpyAdapter):
         return host
+    adapter = beside(model, host.dtype)
     return execute(copy_job(adapter.cast(host), adapter))
 
 

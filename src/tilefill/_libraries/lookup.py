@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _tilefill_native as native
 from .._run import registry
 from .._run.adapter import Adapter
 from .._run.calls import BUILT_IN
 from .._run.job import Target
-from .._values.reading import array_checks, lent_memory
+from .._values.reading import array_checks, as_array, is_array, lent_memory
 from . import numpy
 from .devices import DeviceAdapter
 from .numpy import NumpyAdapter
@@ -153,7 +154,15 @@ def _check_readable(x: Any) -> None:
         adapt(x)[0].check_readable(x)
 
 
+def _open_foreign(x: Any, is_written: bool) -> Any:
+    """A view of a host object that has DLPack or a buffer, or None for anything else."""
+    if is_library_array(x) or not is_array(x):
+        return None
+    return lent_memory(x) if is_written else as_array(x)
+
+
 array_checks.append(_check_readable)
+native.connect(adapt=adapt, open_foreign=_open_foreign)
 
 
 def _adapt_registered(adapter: type[DeviceAdapter], x: Any) -> tuple[Adapter, Any]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _tilefill_native as native
 from .._errors import named
 from .._plan import Shape
-from .._run.adapter import Adapter, Doubt, Opener
+from .._run.adapter import Adapter
 from .._values.memory import making_room
 from .._values.quantization import Quantization, check_storage, dequantize, quantize
 from .._values.views import DeviceArray, View
@@ -101,30 +102,11 @@ class QuantizedAdapter(Adapter):
     def view(self, array: QuantizedArray) -> View:
         return self.stored.view(array.data)
 
-    def opener(self, sample: QuantizedArray | None) -> Opener | None:
-        data = None if sample is None else sample.data
-        kind, own, stored = type(data), self.quantization, self.stored.opener(data)
-
-        def unwrap(array: QuantizedArray) -> Any:
-            is_alike = array._quantization is own or array._quantization == own
-            return array._data if is_alike and type(array._data) is kind else None
-
-        return stored and stored._replace(unwrap=unwrap, finish=self.finish)
-
-    def watches(self, array: QuantizedArray) -> list[Any]:
-        return self.stored.watches(array.data)
-
-    def doubts(self, array: QuantizedArray, is_written: bool) -> list[Doubt]:
-        return self.stored.doubts(array.data, is_written)
-
     def check_writable(self, array: QuantizedArray) -> None:
         self.stored.check_writable(array.data)
 
     def mark_written(self, array: QuantizedArray) -> None:
         self.stored.mark_written(array.data)
-
-    def marker(self, array: QuantizedArray) -> Callable[[], object] | None:
-        return self.stored.marker(array.data)
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         return self.stored.allocate(shape)
@@ -163,3 +145,4 @@ def _adapt(array: QuantizedArray) -> tuple[Adapter, QuantizedArray]:
 
 
 lookup.by_type[QuantizedArray] = _adapt
+native.connect(quantized_type=QuantizedArray, unwrap=operator.attrgetter("_data", "_quantization"))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .. import _tilefill_native as native
 from .layout import Layout, broadcast_strides
-from .maps import IDENTITY, ITEMS, Map, Plan, Shape
+from .maps import IDENTITY, Map, Plan, Shape
 
 _MAPS = tuple(Map)
 
@@ -86,18 +86,5 @@ def straight(size: int, out: int, source: int, constant: int = 0, factor: int = 
 
 def lower(plan: Plan, strides: Strides) -> Loops:
     """The plan must have at least one element. The work is in core/lowering.cpp."""
-    per_axis, per_side = strides.sides
-    # Start from the lowest address, so that no side's offset is negative.
-    lowest = min(0, (len(plan.axes) - 1) * per_axis) + min(0, per_side)
-    axes = []
-    for i, axis in enumerate(plan.axes):
-        before = i * per_axis - lowest
-        # In a batch the item table has the lengths, strides and starts.
-        source = 0 if axis.map >= ITEMS else strides.source[i]
-        own = 0 if axis.map < ITEMS else i if plan.is_packed else max(i - 1, 0)
-        factor = strides.factors[i] if strides.factors else 0
-        steps = strides.out[i], source, strides.constant[i]
-        axes.append((*axis, *steps, before, before + per_side, factor, own))
-    converts = strides.factors is not None
-    loops, *sizes = native.lower(tuple(axes), strides.itemsize, lowest, plan.sided, converts)
+    loops, *sizes = native.lower(plan, strides)
     return Loops(tuple([Loop(_MAPS[kind], *rest) for kind, *rest in loops]), *sizes)

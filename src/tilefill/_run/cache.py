@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from .. import _tilefill_native as native
 from .._backends import Launch, cpu
 from .._plan import Shape, rules
 from .._plan.layout import check_size, contiguous_strides, ordered_strides
@@ -25,10 +24,10 @@ class Prepared(NamedTuple):
 def prepare(job: Job, out: View | None = None) -> Prepared:
     """Makes every check that depends on shapes and strides. Without `out`, the result is new."""
     device, backend = job.result.device_type, job.backend or registry.selected.get()
-    what: object = job.recipe
-    if job.conversion or job.order:
-        what = what, job.conversion and job.conversion.key, job.order
-    key = native.cache_key(what, device, backend, job.source, job.constant, out)
+    operands = [x if x is None else (x.shape, x.strides) for x in (job.source, job.constant, out)]
+    dtype, conversion = job.source.dtype, job.conversion and job.conversion.key
+    elements = dtype.itemsize, dtype.kind, dtype.hasobject, conversion
+    key = job.recipe, job.order, device, backend, elements, *operands
     cell: list[Prepared] = registry.cell_for(key)
     if not cell:
         cell.append(_prepare(job, out, device, backend))
@@ -58,7 +57,7 @@ def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Pr
     elif rule is rules.zeros and device == "cpu":
         return Prepared(shape, None, is_zeroed=True)  # untouched pages cost nothing until used
     elif plan.is_batch and dtype.kind == "O" and not conversion and backend != "numpy":
-        launch = cpu.prepare_objects(plan, strides)
+        launch = cpu.prepare(plan, strides, None)  # NumPy would take too long to start on each item
     else:
         launch = kernel.func.prepare(plan, strides, conversion)
     return Prepared(shape, checking(launch, plan) if conversion and conversion.may_fail else launch)

@@ -10,8 +10,8 @@ from .._errors import ERRORS, at_item
 from .._plan import Plan, Shape, rules
 from .._plan.lowering import strides_of
 from .._plan.maps import Box
-from .._values.batch import Batch, table_of, table_of_rows
-from .._values.conversion import NATIVE_TYPES, Conversion, integer_bits
+from .._tilefill_native import Batch
+from .._values.conversion import Conversion, integer_bits
 from .._values.views import View, window_of
 from .adapter import Adapter
 from .calls import built_in_for
@@ -41,8 +41,8 @@ def _part(view: View, box: Box) -> View:
 
 def _check_on_host(source: Any, conversion: Conversion) -> None:
     if types := conversion.native_types:
-        items = source.items if isinstance(source, Batch) else table_of((source,))
-        if items.surely_fit(NATIVE_TYPES.index(types[0]), *integer_bits(types[1])):
+        items = source if isinstance(source, Batch) else Batch.of_views((source,))
+        if items.surely_fit(types[0], *integer_bits(types[1])):
             return
     # NumPy's conversion raises by itself. All that it writes goes to one element.
     nowhere = np.broadcast_to(np.zeros((), conversion.result.dtype), source.shape)
@@ -70,14 +70,14 @@ def converted_source(source: Any, plan: Plan, conversion: Conversion) -> View | 
     if plan.is_packed:
         _, view = result.allocate(plan.shape)
         _write(view, source, plan, conversion, result.device_type)
-        ends = (lengths := source.items.lengths()[:, 0]).cumsum()
-        return Batch.of(table_of((view,)).packed().slices(ends - lengths, ends).packed())
+        ends = (lengths := source.lengths()[:, 0]).cumsum()
+        return Batch.of_views((view,)).slices(ends - lengths, ends).packed()
     if plan.is_batch:
         source = source.cut(plan.shape[1:])
         _, view = result.allocate(source.shape)
         if 0 not in source.shape:
             _write_whole(view, source, conversion, result.device_type)
-        return Batch.of(table_of_rows(view, source.items.lengths()).placed(source.items.starts()))
+        return Batch.of_rows(view).shortened(source.lengths()).placed(source.starts())
     _, view = result.allocate(source.shape)
     for box in plan.boxes():
         _write_whole(_part(view, box), _part(source, box), conversion, result.device_type)
@@ -95,7 +95,7 @@ def _write_whole(
     """Every element of the source. A batch's items each start their slot."""
     shape: Shape = source.shape
     if isinstance(source, Batch):
-        source = source.placed(np.zeros_like(source.items.starts()))
+        source = source.placed(np.zeros_like(source.starts()))
         plan = rules.pad_batch(shape, shape, source.ragged_axes)
     else:
         plan = rules.copy(shape)

@@ -1,32 +1,21 @@
 """Runs a job, or hands it to the library that must record it."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from .. import _tilefill_native as native
 from .._plan import rules
 from .._plan.layout import in_order
-from .._tilefill_native import Counts
-from .._values.batch import Batch, check_in_place
+from .._tilefill_native import Batch, Counts, may_overlap
 from .._values.memory import making_room
-from .._values.views import View, address_range, may_overlap, permuted
+from .._values.ranges import overflow_raises, report_overflow
+from .._values.views import View, permuted
 from . import registry
 from .adapter import Adapter
 from .cache import prepare
 from .job import Job, Target
 
-native.twin_rules(rules)
-
-
-def _run_plain(job: Job, out: View | None, allocate: Any) -> Any:
-    """The fast path: it plans, allocates and writes in one native call, or else returns None."""
-    if job.conversion or job.result.device_type != "cpu":
-        return None
-    operands: tuple[Any, Any, Any] = job.source, job.constant, job.counts
-    return native.run_plain(job.recipe, *operands, out, job.backend, allocate)
+native.connect(overflow_raises=overflow_raises, report_overflow=report_overflow)
 
 
 def execute(job: Job, out: Target | None = None) -> Any:
@@ -47,8 +36,9 @@ def execute(job: Job, out: Target | None = None) -> Any:
 
 def create(job: Job, as_view: bool = False) -> Any:
     result, order = job.result, job.order
-    if not (order or as_view) and (handle := _run_plain(job, None, result.allocate)) is not None:
-        return result.finish(handle)
+    is_plain = result.device_type == "cpu" and not (order or as_view)
+    if is_plain and (array := native.write(job, None)) is not None:
+        return array
     shape, launch, is_zeroed = prepare(job)
     if order:  # the result is a gapless array, seen with its axes put back
         shape, back = in_order(shape, order)
@@ -63,10 +53,10 @@ def create(job: Job, as_view: bool = False) -> Any:
 
 def write(job: Job, out: View) -> None:
     """As if every operand had been copied first."""
-    if _run_plain(job, out, None) is not None:
+    if job.result.device_type == "cpu" and native.write(job, out) is not None:
         return
     prepared = prepare(job, out)
-    if job.conversion and np.geterr()["over"] == "raise":  # then it must raise before we write
+    if job.conversion and overflow_raises():
         apart = copy_job(create(job, as_view=True), job.result, job.backend)
     else:
         apart = _apart_from(out, job)
@@ -76,30 +66,20 @@ def write(job: Job, out: View) -> None:
         prepared.launch(out, job.source, job.constant, job.counts, job.conversion)
 
 
-def writer(job: Job, out: View) -> partial[Any]:
-    """`write`, with its checks and its planning done now. Not for a batch."""
-    launch = prepare(job, out).launch
-    operands: tuple[Any, Any] = job.source, job.constant
-    if launch is None or any(x is not None and may_overlap(out, x) for x in operands):
-        return partial(write, job, out)
-    return partial(launch, out, *operands, job.counts, job.conversion)
-
-
 def _apart_from(out: View, job: Job) -> Job:
     """`job`, or one with the same result whose operands stay as they are when `out` is written."""
     source: Any = job.source
     if isinstance(job.counts, Counts) and may_overlap(out, job.counts.values):
-        check_in_place(job.counts)
+        native.check_in_place(job.counts)
         job = replace(job, counts=Counts(making_room(job.counts.values.copy)()))
     if job.constant is not None and may_overlap(out, job.constant):
         job = replace(job, constant=copy_of(job.constant, job.result, job.backend))
+    if not may_overlap(out, source):
+        return job
     if isinstance(source, Batch):
-        if source.items.touches(*address_range(out)):
-            return copy_job(create(job, as_view=True), job.result, job.backend)
-    elif may_overlap(out, source):
-        own: Any = job.conversion.source if job.conversion else job.result
-        return replace(job, source=copy_of(source, own, job.backend))
-    return job
+        return copy_job(create(job, as_view=True), job.result, job.backend)
+    own: Any = job.conversion.source if job.conversion else job.result
+    return replace(job, source=copy_of(source, own, job.backend))
 
 
 def copy_job(view: View, result: Adapter, backend: str | None = None) -> Job:

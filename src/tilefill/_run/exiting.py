@@ -29,7 +29,7 @@ class _Exit:
         if not self._has_begun:
             return
         self._deadline = time.monotonic() + _PATIENCE
-        native.pause_calls_with(self._pause)
+        native.connect(pause=self._pause)
         while self._others_are_in_calls() and time.monotonic() < self._deadline:
             time.sleep(0.001)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._plan import Plan, Shape
 from .._plan.rules import Recipe
-from .._values.batch import Batch
+from .._tilefill_native import Batch
 from .._values.conversion import Conversion
 from .._values.counts import AnyCounts
 from .._values.views import View

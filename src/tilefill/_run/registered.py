@@ -9,7 +9,7 @@ from .._backends import Launch
 from .._plan import rules
 from .._plan.lowering import Strides
 from .._plan.maps import Plan
-from .._values.batch import check_in_place
+from .._tilefill_native import check_in_place
 from .._values.counts import AnyCounts
 from .._values.views import stretched
 from .calls import VALUE_KERNELS, Call, call_kernel

@@ -64,7 +64,7 @@ _set_up: dict[tuple[str, str], tuple[Backend, Registration]] = {}  # whose setup
 def _changed() -> None:
     global cell_for
     cell_for = _new_cells()
-    native.choose_kernels_with(selected, _is_built_in)  # it forgets the earlier answers
+    native.forget_registry()
 
 
 def _retire(registration: Registration | None) -> None:
@@ -299,5 +299,6 @@ def _reset_lock() -> None:
     _lock = threading.RLock()
 
 
+native.connect(selected_backend=selected, is_built_in=_is_built_in)
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_reset_lock)

@@ -1,34 +1,19 @@
 """What happens to each element on its way from the source to the result."""
 
 import functools
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .casting import cast
-from .quantization import Quantization
+from .elements import Element, Elements
 
-Element = np.dtype[Any] | str  # a name, if NumPy does not have the dtype
-
-# The types that our own kernels convert between, numbered as in convert/kernels.h.
+# The types that our own kernels convert between.
 INTEGER_TYPES = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
 NATIVE_TYPES = ("bool", *INTEGER_TYPES, "float16", "bfloat16", "float32", "float64")
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-
-
-class Elements(Protocol):
-    """The part of an adapter that says what stored elements mean."""
-
-    dtype: np.dtype[Any]
-
-    @property
-    def element(self) -> Element: ...
-    @property
-    def quantization(self) -> Quantization | None: ...
-    def cast(self, value: Any) -> NDArray[Any]: ...
-    def values(self, stored: NDArray[Any]) -> NDArray[Any]: ...
 
 
 class Steps(NamedTuple):

@@ -56,6 +56,11 @@ def report_overflow() -> None:
     np.array(1e300).astype(np.float32)
 
 
+def overflow_raises() -> bool:
+    """If so, a conversion must not begin to write `out` before it knows that nothing overflows."""
+    return np.geterr()["over"] == "raise"
+
+
 def check_infinities(values: Any, stored: NDArray[Any]) -> None:
     """For the floats whose libraries let a number overflow in silence."""
     with np.errstate(invalid="ignore"):  # a signalling NaN

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _tilefill_native as native
 from .._plan import Shape
-from .._plan.layout import broadcast_strides, extent
+from .._plan.layout import broadcast_strides
 
 
 class DeviceArray(NamedTuple):
@@ -18,6 +17,11 @@ class DeviceArray(NamedTuple):
     dtype: np.dtype[Any]
     device: Any  # the adapter, for its `queue` and `upload`
     owner: Any  # keeps the memory alive
+
+    @property
+    def _storage(self) -> Any:
+        """For native code, which checks that the memory is still there."""
+        return self.device.storage(self.owner)
 
 
 View = NDArray[Any] | DeviceArray
@@ -57,25 +61,3 @@ def permuted(view: View, axes: Shape) -> View:
         return view.transpose(axes)
     shape, strides = (tuple([row[axis] for axis in axes]) for row in (view.shape, view.strides))
     return view._replace(shape=shape, strides=strides)
-
-
-def address_of(view: View) -> int:
-    return native.address_of(view) if isinstance(view, np.ndarray) else view.address
-
-
-def address_range(view: View) -> tuple[int, int]:
-    address = address_of(view)
-    low, high = extent(view.shape, view.strides, view.dtype.itemsize)
-    return address + low, address + high
-
-
-def anchor_of(view: Any) -> Any:
-    """What native.check_in_place takes for a view. Anything else is passed on."""
-    return view.device.anchor(view) if isinstance(view, DeviceArray) else view
-
-
-def may_overlap(out: View, source: View) -> bool:
-    if isinstance(out, np.ndarray) and isinstance(source, np.ndarray):
-        return native.overlaps(out, source)
-    (out_low, out_high), (low, high) = address_range(out), address_range(source)
-    return out_low < high and low < out_high

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from .. import _tilefill_native as native
 from .._errors import ERRORS, add_name, named
 from .._libraries import COMPILER, is_compiling, never_traced
 from .._libraries.devices import DeviceAdapter
@@ -24,7 +25,6 @@ from . import _pickling as _pickling
 from ._builtin import PlanKernel, built_in
 from ._custom import CustomKernel
 from ._kernel import Kernel
-from ._quick import run_once
 from ._spec import TensorSpec
 from ._window import Window
 
@@ -94,12 +94,11 @@ def run(
 ) -> Any:
     """Runs a kernel once, into a new tensor. The arguments and errors are those of `configure`."""
     inputs, attrs = {} if inputs is None else inputs, {} if attrs is None else attrs
-    is_usual = type(name) is str and type(inputs) is type(attrs) is dict
-    if is_usual and not (COMPILER in sys.modules and is_compiling()):
+    natively = native.kernels.get(name) if type(name) is str else None
+    if natively and type(inputs) is type(attrs) is dict:
         try:
-            definition = built_in(name, inputs)
-            draft = definition and definition.rule(definition.read(inputs, attrs), attrs)
-            if draft and (result := run_once(draft, backend)) is not None:
+            is_compiled = COMPILER in sys.modules and is_compiling()
+            if not is_compiled and (result := natively(inputs, attrs, backend)) is not None:
                 return result
         except ERRORS as error:
             add_name(error, name)

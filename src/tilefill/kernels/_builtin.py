@@ -1,4 +1,4 @@
-"""The built-in operations, as configured kernels and as single runs."""
+"""The built-in operations, as configured kernels."""
 
 from functools import cached_property
 from typing import Any
@@ -7,14 +7,11 @@ import numpy as np
 
 from .._plan import rules
 from .._run import registry
-from .._run.adapter import Adapter
 from .._run.calls import VALUE_KERNELS
-from .._run.execute import create, write, writer
+from .._run.execute import create, write
 from .._run.job import Job
-from .._tilefill_native import Program
 from .._values.memory import making_room
 from .._values.views import View, as_scalar, window_of
-from . import _quick
 from ._definition import Definition, Inputs, index_tensor
 from ._kernel import Kernel, Run, Tensors, Views
 from ._onnx import ONNX_OPERATIONS
@@ -70,15 +67,13 @@ class PlanKernel(Kernel):
         return self._runs_on, registry.backend_for(backend, device, self._adapter.dtype), device
 
     @cached_property
-    def _setup(self) -> _quick.Setup:
+    def _native(self) -> tuple[Any, ...] | None:
+        if self._adapter.device_type != "cpu" or self._adapter.is_opaque:
+            return None
         omitted = [key for key in self._definition.omissible if key not in self._inputs]
-        fixed = {**dict.fromkeys(omitted), **self._sizes}
-        return _quick.set_up(
-            self._draft, self._plan, self._inputs, self._specs, fixed, self.backend
-        )
-
-    def _learn(self, adapter: Adapter, tensor: Any) -> None:
-        _quick.learn(self._setup, adapter, tensor)
+        # A run may repeat these inputs, but not replace them.
+        fixed = dict.fromkeys(omitted) | self._sizes
+        return self._draft, self._plan, self._inputs, self._specs, fixed, self.backend
 
     def _tensors(self, inputs: Inputs) -> Tensors:
         tensors = {}
@@ -116,7 +111,3 @@ class PlanKernel(Kernel):
 
     def _write(self, run: Run, views: Views, out: View) -> None:
         write(self._job(run, views), out)
-
-    def _writer(self, run: Run, views: Views, out: View) -> Any:
-        step = writer(self._job(run, views), out)
-        return (step.func, *step.args) if isinstance(step.func, Program) else self._guarded(step)

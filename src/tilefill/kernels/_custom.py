@@ -12,9 +12,9 @@ from .._plan.layout import MAX_AXES
 from .._run import registry
 from .._run.calls import Call, call_kernel
 from .._run.execute import copy_of
-from .._values.batch import check_in_place
+from .._tilefill_native import check_in_place, may_overlap
 from .._values.reading import is_array
-from .._values.views import View, may_overlap
+from .._values.views import View
 from ._definition import Inputs
 from ._kernel import Kernel, Run, Tensors, Views
 from ._spec import TensorSpec, adapt_input, spec_of

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._api.arguments import MOST_NUMBERS, refuse_many
+from .._arguments.sizes import refuse_many
 from .._plan import Plan, Shape
 from .._plan.rules import Recipe
 from .._run.adapter import Adapter
-from .._tilefill_native import Counts, is_plain
+from .._tilefill_native import Counts
 from .._values.reading import is_array, refuse_unread_collection
 from ._spec import TensorSpec, adapt_input
 from ._window import Bounds
@@ -21,7 +20,6 @@ Inputs = Mapping[str, Any]
 # The ranks that an input may have if its values decide the output's shape. A TENSOR's do not.
 Ranks = tuple[int, ...]
 TENSOR, VECTOR, PAIRS, COUNTS = (), (1,), (2,), (0, 1)
-_INDEX_TYPES = np.dtype(np.int64), np.dtype(np.int32)
 
 
 # An input's key, adapter and tensor. A value that the kernel keeps has the key "", and is stored
@@ -29,9 +27,8 @@ _INDEX_TYPES = np.dtype(np.int64), np.dtype(np.int32)
 Operand = tuple[str, Adapter, Any]
 
 
-@dataclass(slots=True, eq=False)  # quicker to make than a named tuple
-class Draft:
-    """A job, but for its memory."""
+class Draft(NamedTuple):
+    """A job whose tensors may be replaced for each run."""
 
     recipe: Recipe
     adapter: Adapter  # of the output
@@ -67,7 +64,6 @@ class Definition:
         self.tensors = [key for key in inputs if key not in self.sizes]
         self.omissible = optional if none_omits else ()
         self._optional = optional
-        self._accepted: set[tuple[tuple[str, ...], tuple[str, ...]]] = set()  # names of both
 
     def read(self, given: Inputs, attrs: Inputs) -> dict[str, Any]:
         """The inputs, with the values of those that decide the shape in NumPy arrays."""
@@ -75,10 +71,8 @@ class Definition:
         for key in self.omissible:
             if inputs.get(key, key) is None:
                 del inputs[key]
-        if (names := (tuple(inputs), tuple(attrs))) not in self._accepted:
-            expect(inputs, "input", self._inputs, self._optional)
-            expect(attrs, "attr", self._attrs, self._optional)
-            self._accepted.add(names)
+        expect(inputs, "input", self._inputs, self._optional)
+        expect(attrs, "attr", self._attrs, self._optional)
         for key in self.sizes:
             if key in inputs:
                 inputs[key] = index_tensor(inputs[key], key, self.sizes[key])
@@ -95,12 +89,6 @@ def expect(given: Inputs, what: str, known: tuple[str, ...], optional: tuple[str
 
 def index_tensor(given: Any, name: str, ranks: Ranks) -> NDArray[Any]:
     """An input that decides the output's shape, so its values are needed now."""
-    # Most are small arrays of NumPy's or lists of Python's integers, which need no more reading.
-    is_short = type(given) in (list, tuple) and len(given) <= MOST_NUMBERS
-    values = np.asarray(given) if is_short and is_plain(given) else given
-    is_usual = type(values) is np.ndarray and values.dtype in _INDEX_TYPES
-    if is_usual and values.ndim in ranks and 0 < values.size <= MOST_NUMBERS:
-        return values
     if isinstance(given, TensorSpec):
         raise TypeError(f"{name} decides the output's shape; pass its values, not a TensorSpec")
     if ranks != COUNTS:

@@ -10,12 +10,12 @@ import numpy as np
 from .._errors import ERRORS, add_name, named
 from .._libraries import COMPILER, is_compiling, never_traced
 from .._libraries.creation import adapter_on
-from .._libraries.lookup import adapt_target
+from .._libraries.lookup import adapt, adapt_target
 from .._run import registry
 from .._run.adapter import Adapter
 from .._run.checks import check_out_shape, check_out_strides, check_target
-from .._tilefill_native import Bound, run_configured
-from .._values.views import View, address_of, window_of
+from .._tilefill_native import Bound, address_of, run_kernel
+from .._values.views import View, window_of
 from ._definition import Inputs, expect
 from ._spec import TensorSpec, adapt_input
 from ._window import Window
@@ -42,7 +42,7 @@ class Kernel:
     backend: str
     output: TensorSpec
     _adapter: Adapter  # of the output
-    _setup: Any = None  # for the fast path, if the kernel has one
+    _native: Any = None  # what src/native/python/calls/drafts.cpp needs, if that can run it
     _configuration: tuple[Inputs, Inputs]  # the inputs and attrs that make this kernel again
 
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
@@ -73,9 +73,9 @@ class Kernel:
         """
         try:
             is_usual = window is None or type(window) is Window
-            if is_usual and not (COMPILER in sys.modules and is_compiling()) and self._setup:
+            if is_usual and not (COMPILER in sys.modules and is_compiling()) and self._native:
                 bounds = None if window is None else window._bounds
-                if (result := run_configured(self._setup, out, bounds, inputs)) is not None:
+                if (result := run_kernel(self._native, out, bounds, inputs)) is not None:
                     return result
             return self._run(out, window, inputs, self.backend)
         except ERRORS as error:
@@ -90,21 +90,15 @@ class Kernel:
         """
         return named(self.name, self._bind, out, window, inputs)
 
-    def _learn(self, adapter: Adapter, tensor: Any) -> None:
-        """Tells the fast path how a tensor that passed the checks was adapted."""
-
     @never_traced
     def _run(self, out: Any, window: Any, inputs: Inputs, backend: str | None) -> Any:
         tensors, window = self._tensors(inputs), self._checked(window)
-        for key in inputs.keys() & tensors.keys():
-            self._learn(tensors[key][0], inputs[key])
         if out is None:
             if window is not None and window.shape != self.output.shape:
                 raise ValueError("a window writes part of the output; pass out= to hold the whole")
             run = Run(self._home(tensors), None, tensors, backend)
             return self._create(run, self._views(run))
         target, array, part = self._target(out, window)
-        self._learn(target, out)
         run = Run(target, window, tensors, backend)
         views = self._views(run)
         if window is None or 0 not in window.shape:
@@ -127,24 +121,27 @@ class Kernel:
             and address_of(view) == address_of(again[key])
             for key, view in views.items()
         )
-        whole_run = partial(self.run, out, window, **inputs)
         if not is_steady:
-            return whole_run
-        prepare = self._guarded(partial(self._writer, run, views, part))
-        bound = Bound(out, prepare, target.marker(array), whole_run)
-        doubts = []
-        for key, (adapter, tensor) in [("out", (target, array)), *((k, tensors[k]) for k in views)]:
-            problem = f"{self.name}: {key} was resized or otherwise changed after bind; bind again"
-            for watched in adapter.watches(tensor):
-                bound.watch(watched, problem, tensor is array)
-            doubts += adapter.doubts(tensor, tensor is array)
-        for doubt in dict.fromkeys(doubts):
-            bound.doubt(*doubt)
-        return bound.run
+            return partial(self.run, out, window, **inputs)
+        watched = {"out": out, **{key: tensors[key][1] for key in views}}
+        places = {key: _place(tensor, key) for key, tensor in watched.items()}
 
-    def _guarded(self, step: Callable[[], Any]) -> Callable[[], Any]:
-        """For a step in Python, which may raise, or be looked into by a compiler."""
-        return never_traced(partial(named, self.name, step))
+        def step() -> Any:
+            for key, tensor in watched.items():
+                if _place(tensor, key) != places[key]:
+                    raise ValueError(
+                        f"{key} was resized or otherwise changed after bind; bind again"
+                    )
+            target.check_writable(out)
+            self._write(run, views, part)
+            target.mark_written(out)
+            return out
+
+        general = never_traced(partial(named, self.name, step))
+        if not self._native:
+            return general
+        bounds = None if window is None else window.bounds
+        return Bound(self._native, out, bounds, inputs, general).run
 
     def _checked(self, window: Any) -> Window | None:
         if window is None:
@@ -229,10 +226,6 @@ class Kernel:
         """`out` is just the part to write."""
         raise NotImplementedError
 
-    def _writer(self, run: Run, views: Views, out: View) -> Any:
-        """`_write` as native.Bound takes it, with as much as possible done now."""
-        return self._guarded(partial(self._write, run, views, out))
-
     def __repr__(self) -> str:
         return f"<{self.name} kernel on {self.backend}: {self.output}>"
 
@@ -242,15 +235,31 @@ def _adapted(inputs: Inputs) -> dict[str, tuple[Adapter, Any]]:
 
 
 def _view_without_gradient(adapter: Adapter, tensor: Any, key: str) -> View:
+    view = adapter.view(tensor)  # first, as only a tensor with memory can be asked for its tangent
+    _refuse_gradient(adapter, tensor, key)
+    return view
+
+
+def _refuse_gradient(adapter: Adapter, tensor: Any, key: str) -> None:
     if adapter.needs_gradient(tensor):
         raise ValueError(
             f"{key} requires a gradient, which kernels do not record; "
             "use the array functions, or turn gradients off"
         )
-    view = adapter.view(tensor)  # first, as only a tensor with memory can be asked for its tangent
     if adapter.has_tangent(tensor):
         raise ValueError(
             f"{key} has a forward-mode gradient, which kernels do not carry; "
             "use the array functions, or detach it"
         )
-    return view
+
+
+def _place(given: Any, key: str) -> tuple[Any, ...] | None:
+    """All that must stay as it is for a bound kernel, or None if the memory has gone."""
+    adapter, tensor = adapt(given)
+    try:
+        view = adapter.view(tensor)
+    except ValueError:
+        return None
+    _refuse_gradient(adapter, tensor, key)
+    is_locked = key == "out" and isinstance(view, np.ndarray) and not view.flags.writeable
+    return address_of(view), view.shape, view.strides, adapter.dtype, adapter.meaning, is_locked

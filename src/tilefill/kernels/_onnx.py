@@ -116,10 +116,7 @@ def _constant_of_shape(inputs: Inputs, attrs: Inputs) -> Draft:
     recipe = rules.fill, (tuple(inputs["input"].tolist()),)
     if (value := attrs.get("value")) is None:
         return Draft(recipe, _FLOAT32, _ZERO)
-    if type(value) is np.ndarray and value.size == 1 and not value.dtype.hasobject:
-        adapter: Adapter = NumpyAdapter(value.dtype)
-    else:
-        adapter, value = _stored(operand(attrs, "value"))
+    adapter, value = _stored(operand(attrs, "value"))
     return Draft(recipe, adapter, kept(adapter, value.squeeze()))
 
 

@@ -4,12 +4,11 @@ import numbers
 
 import numpy as np
 
-from .._api.arguments import integer, integers
+from .._arguments.sizes import integer, integers
 from .._libraries.creation import adapter_for
 from .._plan import rules
 from .._run.adapter import Adapter
 from .._tilefill_native import Counts
-from .._values.memory import making_room
 from ._definition import (
     COUNTS,
     PAIRS,
@@ -24,8 +23,7 @@ from ._definition import (
     operand,
 )
 
-_INT64 = np.dtype(np.int64)
-_VALUES = int, float, str, np.generic, numbers.Number  # the last is slow to test for
+_VALUES = str, np.generic, numbers.Number
 
 
 def _require_scalar(given: Operand) -> None:
@@ -158,8 +156,7 @@ def _repeat(inputs: Inputs, attrs: Inputs) -> Draft:
     if repeats.size == 1:
         recipe, counts = (rules.repeat, ((repeats.item(),), (axis,))), None
     else:
-        is_ready = repeats.dtype == _INT64 and repeats.flags.carray
-        counts = Counts(repeats if is_ready else making_room(repeats.astype)(_INT64, "C"))
+        counts = Counts(repeats)
         recipe = rules.repeat_by_counts, (axis, len(repeats), counts.total)
     return Draft(recipe, adapter, source, None, counts, flattens)
 

@@ -4,18 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from .._api.arguments import integers
+from .._arguments.sizes import integers
 from .._libraries.base import numpy_dtype
 from .._libraries.creation import adapter_for
 from .._libraries.lookup import adapt, is_library_array, library_asked_for
-from .._libraries.numpy import NumpyAdapter
 from .._plan import Shape
 from .._plan.layout import check_size
 from .._run.adapter import Adapter
 from .._values.quantization import Quantization, check_storage
 from .._values.reading import as_value, is_array, read
-
-_NUMBERS = {bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")}
 
 
 @dataclass(frozen=True)
@@ -47,11 +44,6 @@ def spec_of(adapter: Adapter, shape: Shape) -> TensorSpec:
 
 def adapt_input(tensor: Any) -> tuple[Adapter, Any]:
     """As `adapt`, but a TensorSpec may stand in for a tensor that comes at run time."""
-    if type(tensor) is np.ndarray:
-        return NumpyAdapter(tensor.dtype), tensor
-    if type(tensor) in _NUMBERS:
-        array = np.asarray(tensor)
-        return NumpyAdapter(array.dtype), array
     if isinstance(tensor, TensorSpec):
         return adapter_for(tensor.dtype, quantization=tensor.quantization), tensor
     adapter, array = adapt(tensor if is_library_array(tensor) else _as_tensor(tensor))

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._api.arguments import integer, integers
+from .._arguments.sizes import integer, integers
 from .._plan import Shape
 from .._plan.layout import MAX_AXES
 from .._plan.rules import normalize_axis

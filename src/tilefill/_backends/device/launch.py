@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..._plan.layout import extent
 from ..._plan.lowering import Loop, Loops, Strides, lower, straight, strides_of, with_factors
 from ..._plan.maps import IDENTITY, PACKED, RAGGED, Plan
-from ..._values.batch import Batch, check_in_place
+from ..._tilefill_native import Batch, check_in_place
 from ..._values.conversion import Conversion
 from ..._values.counts import AnyCounts, ends_on
 from ..._values.views import DeviceArray, View
@@ -142,7 +142,7 @@ class _Operands:
         """Makes the table that source.py describes."""
         rank = self._item_rank = len(batch.shape) - 1
         # An item to a column, since NumPy is slow along short rows.
-        given, starts = batch.items.table().T.copy(), batch.items.starts().T
+        given, starts = batch.table().T.copy(), batch.starts().T
         addresses, lengths, strides = given[0], given[1 : 1 + rank], given[1 + rank :]
         strides *= lengths > 1
         ragged = [loop for loop in self.loops.loops if loop.map in (RAGGED, PACKED)]
@@ -158,7 +158,7 @@ class _Operands:
         reach = (np.abs(spans) + lengths).sum(axis=0).max()
         furthest = max(int(reach), PIECE_BYTES * int(np.abs(starts).max(initial=0)))
         self._is_far = 4 * furthest >= fitting.NARROW_LIMIT
-        self._owners.append(batch.items)
+        self._owners.append(batch)
         table = np.concatenate([given[:1], runs, lengths, strides // self._source_word, starts])
         self._add_table(self._upload(table.T))
 

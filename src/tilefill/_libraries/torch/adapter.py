@@ -1,9 +1,9 @@
 import contextlib
 import functools
 import math
-import operator
 import reprlib
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 
 from ... import _tilefill_native as native
 from ..._plan import Shape
-from ..._run.adapter import Adapter, Doubt, Opener, Refusals, Viewer
+from ..._run.adapter import Adapter
 from ..._run.job import Job, Target
 from ..._values.casting import bfloat16_bits, cast
 from ..._values.quantization import Quantization, quantize
@@ -43,14 +43,23 @@ CPU = torch.device("cpu")
 # A build for ROCm calls its devices "cuda" too. Its tensors are opaque, as on any other device.
 BACKED_DEVICES = ("cpu",) if torch.version.hip else ("cpu", "cuda")
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
-PLAIN_TENSORS = (torch.empty(0, device=CPU),)
-reader = native.TensorReader(torch.Tensor, torch.UntypedStorage)
 # Each of these shows in a small call's time, so they are looked up once.
 _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _has_transforms = torch._C._are_functorch_transforms_active
-_increment_version = torch._C._increment_version
-_requires_grad = operator.attrgetter("requires_grad")
-has_function_mode = torch.overrides.has_torch_function
+_forward_mode_level = functools.partial(getattr, forward_ad, "_current_level")
+increment_version = torch._C._increment_version
+has_function_mode = functools.partial(
+    torch.overrides.has_torch_function, (torch.empty(0, device=CPU),)
+)
+cached_quantization = functools.lru_cache(256)(Quantization)
+# While each of these gives its answer, native code need not call `is_watched`.
+QUIET_ANSWERS = (
+    (_has_transforms, False),
+    (_forward_mode_level, -1),
+    (_is_tracing, False),
+    (_dispatch_modes, 0),
+    (has_function_mode, False),
+)
 
 
 class TorchAdapter(Adapter):
@@ -67,7 +76,6 @@ class TorchAdapter(Adapter):
             raise TypeError(f"{dtype} needs a scale and a zero point; pass quantization=")
         self._is_in_numpy = self._name in _NUMPY_NAMES
         self.dtype = np.dtype(self._name if self._is_in_numpy else f"u{dtype.itemsize}")
-        self._has_gradients = dtype.is_floating_point or dtype.is_complex
 
     @property
     def element(self) -> np.dtype[Any] | str:
@@ -92,63 +100,20 @@ class TorchAdapter(Adapter):
     def view(self, tensor: torch.Tensor) -> View:
         try:
             if self.device_type == "cpu":
-                return reader.view(tensor, self.dtype)
+                return native.view_of_tensor(tensor)
             shape, itemsize = tuple(tensor.shape), self.dtype.itemsize
             strides = tuple([stride * itemsize for stride in tensor.stride()])
             view = DeviceArray(tensor.data_ptr(), shape, strides, self.dtype, self, tensor)
-            native.check_in_place(self.anchor(view))
+            native.check_in_place(view)
             return view
         except (RuntimeError, BufferError) as error:
             raise _out_of_reach(error) from None
 
-    def anchor(self, view: DeviceArray) -> Any:
-        return view.owner.untyped_storage(), *view[:3], view.dtype.itemsize
+    def storage(self, tensor: torch.Tensor) -> Any:
+        return tensor.untyped_storage()
 
     def check_readable(self, tensor: torch.Tensor) -> None:
         self.view(tensor)  # PyTorch itself would read past the end of a storage that has shrunk
-
-    def opener(self, sample: Any) -> Opener | None:
-        try:
-            view = self._viewer()
-        except (RuntimeError, BufferError):
-            return None  # DLPack has no such dtype, which `view` will say
-        refusals: Refusals = ((torch.Tensor.is_neg, None),)
-        if self._has_gradients:
-            refusals += ((_requires_grad, _is_grad_off),)
-        if self.torch_dtype.is_complex:
-            refusals += ((torch.Tensor.is_conj, None),)
-        return Opener(
-            read=view,
-            write=view,
-            refusals=refusals,
-            write_refusals=(
-                *refusals,
-                (torch.Tensor.is_inference, torch.is_inference_mode_enabled),
-            ),
-            is_shut=is_watched,
-            mark_written=_increment_version,
-            allocate=self.allocate,
-        )
-
-    def _viewer(self) -> Viewer:
-        return reader, reader.kind(torch.empty(0, dtype=self.torch_dtype, device=CPU))
-
-    def watches(self, tensor: torch.Tensor) -> list[Any]:
-        # A storage can be resized behind its tensors' backs, and even get its old address again.
-        size = tensor.untyped_storage().nbytes
-        if self.device_type != "cpu":
-            return [*super().watches(tensor), size]
-        # While C++ holds a reference, as this capsule does, each look takes half the time.
-        return [(reader, tensor, torch._C._to_dlpack(tensor)), size]
-
-    def doubts(self, tensor: torch.Tensor, is_written: bool) -> list[Doubt]:
-        doubts = [Doubt(_is_tracing), Doubt(_dispatch_modes)]
-        if self._has_gradients:
-            needs_one = functools.partial(getattr, tensor, "requires_grad")
-            doubts += Doubt(needs_one, _is_grad_off), Doubt(_is_forward_mode_on)
-        if is_written and tensor.is_inference():
-            doubts.append(Doubt(tensor.is_inference, torch.is_inference_mode_enabled))
-        return doubts
 
     def check_writable(self, tensor: torch.Tensor) -> None:
         if tensor.is_neg() or tensor.is_conj():
@@ -159,10 +124,7 @@ class TorchAdapter(Adapter):
             )
 
     def mark_written(self, tensor: torch.Tensor) -> None:
-        _increment_version((tensor,))
-
-    def marker(self, tensor: torch.Tensor) -> Callable[[], object]:
-        return functools.partial(_increment_version, (tensor,))
+        increment_version((tensor,))
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         on_host = self.device_type == "cpu"
@@ -174,7 +136,7 @@ class TorchAdapter(Adapter):
         # By name, the size is parsed in half the time.
         tensor = new(size=shape, dtype=self.torch_dtype, device=self.torch_device)
         try:
-            return tensor, reader.view_new(tensor, self.dtype) if on_host else self.view(tensor)
+            return tensor, native.view_of_tensor(tensor, True) if on_host else self.view(tensor)
         except (RuntimeError, BufferError) as error:
             raise _out_of_reach(error) from None
 
@@ -219,7 +181,7 @@ class TorchAdapter(Adapter):
         narrowed = self._narrowed(wide)
         if self.torch_dtype.is_complex and np.any(narrowed.isinf().numpy() & np.isfinite(wide)):
             report_overflow()
-        return reader.view(narrowed, self.dtype)
+        return native.view_of_tensor(narrowed)
 
     def _narrowed(self, wide: Any) -> torch.Tensor:
         return torch.from_numpy(np.array(wide, order="C")).to(self.torch_dtype)
@@ -235,7 +197,7 @@ class TorchAdapter(Adapter):
         tensor = tensor.detach().cpu()
         if not self._is_in_numpy:
             tensor = tensor.to(torch.complex64 if self.torch_dtype.is_complex else torch.float32)
-        return reader.view(tensor, plain_adapter(tensor.dtype, tensor.device).dtype)
+        return native.view_of_tensor(tensor)
 
     def astype(self, tensor: torch.Tensor, dtype: str) -> torch.Tensor:
         self.check_readable(tensor)
@@ -255,17 +217,8 @@ class TorchAdapter(Adapter):
 
         return autograd.record(job, out)
 
-    def read_items(self, items: tuple[Any, ...]) -> native.Items | None:
-        if self._has_gradients and any(map(_requires_grad, items)):
-            return None
-        if any(map(torch.Tensor.is_neg, items)):
-            return None
-        if self.torch_dtype.is_complex and any(map(torch.Tensor.is_conj, items)):
-            return None
-        try:
-            return native.Items.from_tensors(reader, items, self.dtype, self.device_type == "cpu")
-        except (RuntimeError, BufferError, ValueError):
-            return None  # the slow way finds the item and says what is wrong with it
+    def read_items(self, items: tuple[Any, ...]) -> native.Batch | None:
+        return native.Batch.of_tensors(items, self.device_type == "cpu")
 
     def queue(self) -> tuple[int, int]:
         index = self.torch_device.index
@@ -282,7 +235,7 @@ class TorchAdapter(Adapter):
         with self.making_tables():
             # torch's pinned allocator does not reuse the staging block until the copy is over.
             staging = torch.empty(host.shape, dtype=_named(host.dtype), device=CPU, pin_memory=True)
-            staged = reader.view(staging, host.dtype)
+            staged = native.view_of_tensor(staging)
             staged[...] = host
             tensor = staging.to(self.torch_device, non_blocking=True)
         return DeviceArray(tensor.data_ptr(), host.shape, staged.strides, host.dtype, self, tensor)
@@ -305,30 +258,12 @@ class QuantizedTorchAdapter(TorchAdapter):
         return super().variant(dtype, device)
 
     def view(self, tensor: torch.Tensor) -> View:
-        if self.device_type == "cpu":  # DLPack cannot describe it
-            return reader.view_at(
-                tensor, self.dtype, tensor.data_ptr(), tensor.shape, tensor.stride()
-            )
-        super().view(tensor)  # first, since `set_` would grow a storage that is too small
+        view = super().view(tensor)  # first, since `set_` would grow a storage that is too small
+        if self.device_type == "cpu":
+            return view
         stored = torch.empty(0, dtype=self.torch_dtype, device=self.torch_device)
         storage, offset = tensor.untyped_storage(), tensor.storage_offset()
         return super().view(stored.set_(storage, offset, tensor.shape, tensor.stride()))
-
-    def _viewer(self) -> Viewer:
-        dtype, own = self._quantized_dtype, (self.quantization.scale, self.quantization.zero_point)
-
-        def read(tensor: torch.Tensor) -> Any:
-            if tensor.dtype is not dtype or not tensor.is_cpu:
-                return None
-            if (tensor.q_scale(), tensor.q_zero_point()) != own:
-                return None
-            return self.view(tensor)
-
-        return read
-
-    def watches(self, tensor: torch.Tensor) -> list[Any]:
-        place = [tensor.data_ptr, tensor.numel, tensor.stride, tensor.untyped_storage().nbytes]
-        return [*place, tensor.q_scale, tensor.q_zero_point]  # which copy_ replaces
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
         tensor = torch._empty_affine_quantized(
@@ -351,9 +286,6 @@ class QuantizedTorchAdapter(TorchAdapter):
     def needs_gradient(self, array: Any) -> bool:
         return False
 
-    def read_items(self, items: tuple[Any, ...]) -> None:
-        return None
-
 
 plain_adapter = functools.cache(TorchAdapter)
 
@@ -365,12 +297,13 @@ def _out_of_reach(error: Exception) -> TypeError:
     )
 
 
-def _is_grad_off() -> bool:
-    return not torch.is_grad_enabled()
-
-
-def _is_forward_mode_on() -> bool:
-    return forward_ad._current_level >= 0
+def describe_dtype(given: Any) -> tuple[Adapter, bool, bool, bool]:
+    """For native code: the adapter that views such tensors on the CPU, and whether they are
+    quantized, can have gradients, and are complex."""
+    dtype = torch_dtype(given)
+    stored = _QUANTIZED_STORAGE.get(str(dtype), dtype)
+    has_gradients = stored.is_floating_point or stored.is_complex
+    return plain_adapter(stored, CPU), stored is not dtype, has_gradients, stored.is_complex
 
 
 def adapter_on(dtype: torch.dtype, device: torch.device) -> TorchAdapter:
@@ -386,7 +319,7 @@ def is_traced() -> bool:
     """Whether PyTorch is recording its own operations, and so would miss what we write."""
     if _is_tracing():
         return True
-    if not (_dispatch_modes() or has_function_mode(PLAIN_TENSORS)):
+    if not (_dispatch_modes() or has_function_mode()):
         return False
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
@@ -395,7 +328,7 @@ def is_traced() -> bool:
 
 def is_watched() -> bool:
     """Whether any tensor may stand for more than its memory: a graph, a batch or a tangent."""
-    return _has_transforms() or forward_ad._current_level >= 0 or is_traced()
+    return _has_transforms() or _forward_mode_level() >= 0 or is_traced()
 
 
 @functools.lru_cache(maxsize=64)
@@ -410,7 +343,7 @@ def _converted_number(adapter: TorchAdapter, value: float, spelling: str) -> NDA
 def torch_device(device: Any) -> torch.device:
     # get_default_device takes microseconds, and is the CPU unless a function mode is active.
     is_cpu = type(device) is str and device == "cpu"
-    if is_cpu or (device is None and not has_function_mode(PLAIN_TENSORS)):
+    if is_cpu or (device is None and not has_function_mode()):
         return CPU
     try:
         resolved = torch.get_default_device() if device is None else torch.device(device)
@@ -435,3 +368,6 @@ def _named(dtype: np.dtype[Any]) -> torch.dtype:
 
 def torch_dtype(dtype: Any) -> torch.dtype:
     return dtype if isinstance(dtype, torch.dtype) else _named(numpy_dtype(dtype))
+
+
+native.open_tensors(torch, sys.modules[__name__])

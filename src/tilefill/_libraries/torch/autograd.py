@@ -14,7 +14,7 @@ from ..._run.calls import BuiltinKernel
 from ..._run.checks import check_out
 from ..._run.execute import copy_job, create
 from ..._run.job import Job, Target
-from ..._values.batch import Batch
+from ..._tilefill_native import Batch
 from ..._values.conversion import Steps
 from ..._values.counts import DeviceCounts
 from ..._values.views import DeviceArray
@@ -164,7 +164,7 @@ class _Items(_Job):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, *items = inputs
-        table = job.source.items
+        table = job.source
         ctx.factors, ctx.is_packed = _factors_of(job), job.plan.is_packed
         starts = np.zeros_like(table.starts()) if ctx.is_packed else table.starts()
         ctx.lengths, ctx.starts = table.lengths().tolist(), starts.tolist()
@@ -194,7 +194,7 @@ class _Rows(_Job):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, x = inputs
-        table = job.source.items
+        table = job.source
         ctx.lengths, ctx.starts, ctx.origins = table.lengths(), table.starts(), job.origins
         ctx.factors, ctx.is_packed = _factors_of(job), job.plan.is_packed
         ctx.shape, ctx.is_complex = x.shape, x.is_complex()

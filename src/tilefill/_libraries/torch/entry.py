@@ -1,30 +1,19 @@
-"""Where tensors come in: which adapter one gets, and the way into the native shortcuts."""
+"""Which adapter a tensor gets."""
 
-import functools
-import math
 from typing import Any
 
 import torch
-from numpy.typing import NDArray
 
-from ... import _tilefill_native as native
-from ..._plan import Shape
 from ..._run.adapter import Adapter
-from ..._values.quantization import Quantization
-from ..._values.views import View
 from . import making_room_for_tensors
 from .adapter import (
     BACKED_DEVICES,
-    CACHED_BYTES,
-    CPU,
-    PLAIN_TENSORS,
     PLAIN_TYPES,
     QuantizedTorchAdapter,
-    has_function_mode,
+    cached_quantization,
     is_traced,
     is_watched,
     plain_adapter,
-    reader,
     torch_device,
 )
 
@@ -75,51 +64,5 @@ def _quantized_adapter(tensor: torch.Tensor) -> Adapter:
     if not is_per_tensor or is_traced():
         kind = "tracing a quantized tensor" if is_per_tensor else "per-channel quantization"
         raise TypeError(f"{kind} is not supported; dequantize the tensor first")
-    quantization = Quantization(tensor.q_scale(), tensor.q_zero_point())
+    quantization = cached_quantization(tensor.q_scale(), tensor.q_zero_point())
     return QuantizedTorchAdapter(tensor.dtype, tensor.device, quantization)
-
-
-# The rest opens plain CPU tensors to the native shortcuts. Each step shows in a small call's time.
-Opened = tuple[NDArray[Any], Any, Any]
-
-
-@functools.cache
-def _opened(dtype: torch.dtype) -> Opened:
-    adapter, view = plain_adapter(dtype, CPU), reader.view_new
-    stored, cached = adapter.dtype, CACHED_BYTES // dtype.itemsize
-
-    def allocate(shape: Shape, zeroed: bool) -> tuple[Any, View]:
-        if zeroed or math.prod(shape) >= cached:
-            return adapter.allocate(shape, zeroed)
-        tensor = torch.empty(size=shape, dtype=dtype, device=CPU)
-        return tensor, view(tensor, stored)
-
-    return adapter.zero(), allocate, None if adapter.own_dtype is stored else adapter.cast
-
-
-def _open_dtype(dtype: torch.dtype) -> Opened | None:
-    if is_watched() or has_function_mode(PLAIN_TENSORS):  # which may set the default device
-        return None
-    try:
-        return _opened(dtype)
-    except TypeError:  # a quantized one
-        return None
-
-
-def _open_tensor(tensor: torch.Tensor) -> Opened | None:
-    if is_watched():
-        return None
-    dtype = tensor.dtype
-    if tensor.requires_grad or not tensor.is_cpu or tensor.is_neg():
-        return None
-    if dtype.is_complex and tensor.is_conj():
-        return None
-    try:
-        zero, allocate, cast = _opened(dtype)
-        return reader.view(tensor, zero.dtype), allocate, cast
-    except (RuntimeError, BufferError, TypeError, ValueError):
-        return None  # it is quantized, sparse or nested, or has no memory
-
-
-native.array_openers[torch.Tensor] = _open_tensor
-native.dtype_openers[torch.dtype] = _open_dtype

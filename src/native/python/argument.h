@@ -1,0 +1,51 @@
+#pragma once
+
+#include "python/bindings.h"
+
+namespace tilefill {
+
+// A borrowed argument, which may be missing. Reading it runs no Python code, so a list stays as it
+// is. What is not a plain integer reads as kRefused, a negative number that no rule takes.
+struct Argument {
+  static constexpr Size kRefused = INT64_MIN;
+  PyObject* object = nullptr;
+
+  Argument(nb::handle given = {}) : object(given.ptr()) {}
+  operator nb::handle() const { return object; }
+  PyObject* ptr() const { return object; }
+
+  bool is_given() const { return object && object != Py_None; }
+  bool is(const char* text) const {
+    return object && PyUnicode_CheckExact(object) &&
+           !PyUnicode_CompareWithASCIIString(object, text);
+  }
+  bool is_python_number() const {
+    return object &&
+           (PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyBool_Check(object));
+  }
+  bool is_row() const { return object && (PyTuple_Check(object) || PyList_CheckExact(object)); }
+  // Anything but a row counts as a row of one.
+  Size count() const { return is_row() ? PySequence_Fast_GET_SIZE(object) : 1; }
+  Argument operator[](Size i) const {
+    if (!is_row()) return *this;
+    return nb::handle(i < count() ? PySequence_Fast_GET_ITEM(object, i) : nullptr);
+  }
+
+  Size integer() const {
+    const bool is_whole = object && ((PyLong_Check(object) && !PyBool_Check(object)) ||
+                                     Py_IS_TYPE(object, &PyLongArrType_Type) ||
+                                     Py_IS_TYPE(object, &PyIntArrType_Type));
+    int overflows = 1;
+    const Size value = is_whole ? PyLong_AsLongLongAndOverflow(object, &overflows) : 0;
+    return overflows ? kRefused : value;
+  }
+  // One integer or a row of them, with at most a pair for each axis.
+  Sizes integers() const {
+    if (count() > 2 * NPY_MAXDIMS) return Sizes(1, kRefused);
+    Sizes values(count(), 0);
+    for (Size i = 0; i < values.count(); ++i) values[i] = (*this)[i].integer();
+    return values;
+  }
+};
+
+}  // namespace tilefill

@@ -1,0 +1,208 @@
+// Placing, cutting and packing a batch's items. Only the table changes, never an element.
+#include "python/batch.h"
+
+namespace tilefill {
+namespace {
+
+constexpr Size kFurthest = Size(1) << 62;  // for a start, so that adding an index cannot overflow
+
+const Size* data_of(nb::handle array) { return static_cast<Size*>(PyArray_DATA(as_array(array))); }
+
+// `given` as int64, if it has a number for each axis of each item.
+nb::object one_for_each(nb::handle given, const Items& items) {
+  nb::object array = converted(given, NPY_INT64);
+  if (PyArray_SIZE(as_array(array)) != items.count * items.rank)
+    throw nb::value_error("expected a number for each axis of each item");
+  return array;
+}
+
+void check_rank(const Items& items, const Sizes& sizes) {
+  if (sizes.count() != items.rank) throw nb::value_error("expected a size for each axis");
+}
+
+}  // namespace
+
+Batch& Batch::survey() {
+  if (items.count == 0) return *this;
+  longest = Sizes(items.rank, 0);
+  ragged_axes = 0;
+  const Size* model = nullptr;  // the strides of the first item that has elements
+  for (Size item = 0; item < items.count; ++item) {
+    const Size* lengths = items.lengths(item);
+    const bool is_empty = std::count(lengths, lengths + items.rank, 0);
+    if (!model && !is_empty) model = items.strides(item);
+    for (Size axis = 0; axis < items.rank; ++axis) {
+      const Size length = lengths[axis];
+      longest[axis] = std::max(longest[axis], length);
+      if (axis < ragged_axes) continue;
+      const bool strides_differ =
+          !is_empty && length > 1 && items.strides(item)[axis] != model[axis];
+      if (length != items.lengths(0)[axis] || length == 0 || strides_differ ||
+          items.starts(item)[axis]) {
+        ragged_axes = axis + 1;
+      }
+    }
+  }
+  if (model) strides = Sizes::of(model, items.rank);
+  return *this;
+}
+
+Batch Batch::slices(const Size* starts, const Size* ends, Size count) const {
+  if ((count && !items.count) || items.rank == 0) throw nb::value_error("expected items with axes");
+  std::vector<Size> chunks(count);
+  items.find_packed(starts, chunks.data(), count);
+  Batch rows(elements, count, items.rank, kept_);
+  rows.on_host = on_host;
+  rows.longest = longest, rows.longest[0] = 0;
+  for (Size i = 0; i < count; ++i) {
+    const Size start = starts[i], end = ends[i], chunk = chunks[i];
+    if (start < -items.starts(chunk)[0] || end < start || end > items.packed_end(chunk)) {
+      PyErr_Format(PyExc_ValueError,
+                   "row %lld now goes from %lld to %lld, which is not within the values; "
+                   "make a new Ragged after changing its offsets or values",
+                   (long long)i, (long long)start, (long long)end);
+      throw nb::python_error();
+    }
+    Size address = items.address(chunk);
+    if (address && end > start)
+      address += (start + items.starts(chunk)[0]) * items.strides(chunk)[0];
+    rows.set(i, address, items.lengths(chunk), items.strides(chunk));
+    rows.row(i)[1] = end - start;
+    if (on_host) __builtin_prefetch(reinterpret_cast<const void*>(address));
+  }
+  return std::move(rows.survey());
+}
+
+// The bounds may be a caller's, which another thread can change. So copies are checked and used.
+Batch Batch::slices(nb::handle given_starts, nb::handle given_ends) const {
+  const nb::object starts = converted(given_starts, NPY_INT64, NPY_ARRAY_ENSURECOPY);
+  const nb::object ends = converted(given_ends, NPY_INT64, NPY_ARRAY_ENSURECOPY);
+  const Size count = PyArray_SIZE(as_array(starts));
+  if (PyArray_SIZE(as_array(ends)) != count)
+    throw nb::value_error("expected an end for each start");
+  return slices(data_of(starts), data_of(ends), count);
+}
+
+Batch Batch::marks(nb::handle one, const Sizes& axes) const {
+  const Memory element(one);
+  if (element.shape.product() != 1) throw nb::value_error("expected one element");
+  Batch result(element, items.count, axes.count(), one);
+  for (Size i = 0; i < axes.count(); ++i) {
+    if (axes[i] < 0 || axes[i] >= items.rank) throw nb::value_error("no such axis");
+    for (Size item = 0; item < items.count; ++item) {
+      result.row(item)[0] = element.address;
+      result.row(item)[1 + i] = items.lengths(item)[axes[i]];
+      result.items.starts(item)[i] = items.starts(item)[axes[i]];
+    }
+  }
+  return std::move(result.survey());
+}
+
+Batch Batch::part(Size first, Size count) const {
+  first = std::clamp<Size>(first, 0, items.count);
+  Batch some(elements, std::clamp<Size>(count, 0, items.count - first), items.rank, kept_);
+  some.on_host = on_host;
+  std::copy_n(items.table.begin() + first * items.width(), some.items.table.size(), some.row(0));
+  return std::move(some.survey());
+}
+
+Batch Batch::emptied(Size rank) const {
+  Batch empty(elements, items.count, std::clamp<Size>(rank, 0, NPY_MAXDIMS), kept_);
+  empty.on_host = on_host;
+  return std::move(empty.survey());
+}
+
+void Batch::align(const Sizes& slot, const Sizes& padding, const Sizes& cuts) {
+  for (const Sizes* each : {&slot, &padding, &cuts}) check_rank(items, *each);
+  for (Size axis = 0; axis < items.rank; ++axis) {
+    for (Size item = 0; item < items.count; ++item) {
+      const Size excess = items.lengths(item)[axis] - std::clamp<Size>(slot[axis], 0, kFurthest);
+      items.starts(item)[axis] = start_for(excess, excess > 0 ? cuts[axis] : padding[axis]);
+    }
+  }
+  survey();
+}
+
+void Batch::place(nb::handle starts) {
+  const nb::object array = one_for_each(starts, items);
+  const Size* start = data_of(array);
+  for (Size item = 0; item < items.count; ++item) {
+    for (Size axis = 0; axis < items.rank; ++axis)
+      items.starts(item)[axis] = std::clamp(*start++, -kFurthest, kFurthest);
+  }
+  survey();
+}
+
+void Batch::shorten(nb::handle lengths) {
+  const nb::object array = one_for_each(lengths, items);
+  const Size* length = data_of(array);
+  for (Size item = 0; item < items.count; ++item) {
+    for (Size axis = 0; axis < items.rank; ++axis)
+      row(item)[1 + axis] = std::clamp<Size>(*length++, 0, items.lengths(item)[axis]);
+  }
+  survey();
+}
+
+void Batch::cut(const Sizes& slot) {
+  check_rank(items, slot);
+  for (Size axis = 0; axis < items.rank; ++axis) {
+    const Size size = std::clamp<Size>(slot[axis], 0, kFurthest);
+    for (Size item = 0; item < items.count; ++item) {
+      Size &address = row(item)[0], &length = row(item)[1 + axis];
+      Size& start = items.starts(item)[axis];
+      const Size first = std::clamp<Size>(-start, 0, size);
+      length = std::clamp(length - start, first, size) - first;
+      if (length && address) address += (first + start) * items.strides(item)[axis];
+      start = -first;
+    }
+  }
+  survey();
+}
+
+void Batch::pack() {
+  if (items.rank == 0) throw nb::value_error("no such axis");
+  for (Size item = 0, end = 0; item < items.count; ++item) {
+    items.starts(item)[0] = -end;
+    if (items.lengths(item)[0] > kFurthest - end)
+      throw std::overflow_error("the items are too long together; pack fewer at a time");
+    end += items.lengths(item)[0];
+  }
+  if (items.count > 1) ragged_axes = std::max<Size>(ragged_axes, 1);
+}
+
+bool Batch::is_uneven(Size axis) const {
+  if (axis < 0 || axis >= items.rank) throw nb::value_error("no such axis");
+  for (Size item = 0; axis < ragged_axes && item < items.count; ++item) {
+    if (items.lengths(item)[axis] != items.lengths(0)[axis] || items.starts(item)[axis])
+      return true;
+  }
+  return false;
+}
+
+bool Batch::overlaps(const Memory& out) const {
+  const Extent written = out.addresses();
+  for (Size item = 0; item < items.count; ++item) {
+    Extent own{items.address(item), items.address(item) + items.itemsize};
+    for (Size axis = 0; axis < items.rank; ++axis)
+      own.add_axis(items.lengths(item)[axis], items.strides(item)[axis]);
+    if (own.overlaps(written)) return true;
+  }
+  return false;
+}
+
+nb::object Batch::item(Size index) const {
+  if (index < 0 || index >= items.count) throw nb::index_error("no such item");
+  if (!on_host) throw nb::type_error("the items are on a device; read them through table()");
+  Memory memory;
+  // Each array of strings has its own allocator, so it cannot be viewed through another's dtype.
+  const bool has_own_dtype = owns_each_ && PyDataType_REFCHK(as_dtype(elements.dtype));
+  memory.elements.dtype = has_own_dtype ? dtype_of_array(kept_->owner[index]) : elements.dtype;
+  memory.address = items.address(index);
+  memory.shape = Sizes::of(items.lengths(index), items.rank);
+  memory.strides = Sizes::of(items.strides(index), items.rank);
+  const nb::object view = memory.view(nb::find(*this));
+  PyArray_CLEARFLAGS(as_array(view), NPY_ARRAY_WRITEABLE);
+  return view;
+}
+
+}  // namespace tilefill

@@ -1,0 +1,105 @@
+// The items of a batch, as one table of addresses, lengths, strides and starts.
+#pragma once
+
+#include <memory>
+
+#include "python/memory.h"
+
+namespace tilefill {
+
+// Where an item starts in a slot that is `excess` shorter than it, if so many `halves` of the
+// padding or of the cut come first.
+inline Size start_for(Size excess, Size halves) {
+  return halves == 0 ? 0 : halves == 1 ? excess / 2 : excess;
+}
+
+class Batch {
+ public:
+  // In batch_reading.cpp. The optional ones are empty if an item differs from the first, or cannot
+  // be opened; the general route then finds out how.
+  static std::optional<Batch> of_arrays(const nb::tuple& arrays, Opener& opener);
+  static std::optional<Batch> of_tensors(const nb::tuple& tensors, bool on_host);
+  static std::optional<Batch> of_buffers(const nb::tuple& buffers, nb::handle dtype);
+  static Batch of_views(const nb::tuple& views);
+  // Gapless arrays that lie back to back in one vector. `shapes` has a row for each.
+  static Batch of_blocks(nb::handle vector, nb::handle shapes);
+  // Each index of the first axis is an item.
+  static Batch of_rows(const Memory& stacked);
+  // The one item `array`.
+  static Batch of_one(const Memory& array);
+
+  // For packed items: their parts from each of `starts` up to each of `ends`, as new items.
+  Batch slices(const Size* starts, const Size* ends, Size count) const;
+  Batch slices(nb::handle starts, nb::handle ends) const;
+  // Items that lie where these do on `axes`, and have the array `one` for every element.
+  Batch marks(nb::handle one, const Sizes& axes) const;
+  Batch part(Size first, Size count) const;
+  // As many items with no elements.
+  Batch emptied(Size rank) const;
+
+  // Gives each item its starts in a slot. `padding` and `cuts` are halves, as in `start_for`.
+  void align(const Sizes& slot, const Sizes& padding, const Sizes& cuts);
+  // Sets the starts, or the lengths, from an array with a row for each item.
+  void place(nb::handle starts);
+  void shorten(nb::handle lengths);
+  // Keeps just the part of each item that lies in its slot. No start is then above zero.
+  void cut(const Sizes& slot);
+  // Puts the items one after another along their first axis.
+  void pack();
+
+  Size packed_length() const {
+    return items.count && items.rank ? items.packed_end(items.count - 1) : 0;
+  }
+  // Whether items differ in length on an axis, or one does not start at 0.
+  bool is_uneven(Size axis) const;
+  bool overlaps(const Memory& out) const;
+  // A read-only view, since the memory may be that of a constant, a file or an Arrow column.
+  nb::object item(Size index) const;
+
+  void check_in_place() const {
+    for (const auto& [anchor, item] : kept_->anchors) anchor.check(item);
+  }
+  Size anchor_count() const { return kept_->anchors.size(); }
+  void pin(std::vector<nb::object>& pins) const {
+    for (const auto& each : kept_->anchors) pins.push_back(each.first.pin());
+  }
+
+  Items items;
+  Elements elements;
+  bool on_host = true;
+  Sizes longest;  // on each axis
+  // On the axes after these, every item has the same length, the start 0, and these strides.
+  Size ragged_axes = 0;
+  Sizes strides;
+
+ private:
+  // What keeps the memory alive, and shows if it moves. Tables made from this one share it.
+  struct Kept {
+    nb::object owner;
+    std::vector<std::pair<Anchor, Size>> anchors;  // each with the item to name in an error, or -1
+  };
+
+  Batch(Elements elements, Size count, Size rank, std::shared_ptr<Kept> kept);
+  Batch(const Memory& model, Size count, Size rank, nb::handle owner);
+  template <class Open>
+  static std::optional<Batch> of_each(const nb::tuple& arrays, Open open);
+
+  Size* row(Size item) { return items.table.data() + item * items.width(); }
+  void set(Size item, Size address, const Size* lengths, const Size* strides);
+  // Works out the last three fields. With no items, they stay as they are.
+  Batch& survey();
+
+  std::shared_ptr<Kept> kept_;
+  bool owns_each_ = false;  // the owner is a tuple with an array for each item
+};
+
+// The stretches of a 2-D mask that are not zero, as positions in the flattened mask.
+struct Runs {
+  std::vector<Size> starts, ends;
+  nb::object offsets;  // for each row, how many positions the runs before it cover; then the total
+
+  // Empty unless the mask holds bools or integers.
+  static std::optional<Runs> of(nb::handle mask);
+};
+
+}  // namespace tilefill

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "python/memory.h"
+
+namespace tilefill {
+
+// A count for each index, summed, with the int64 vector that holds them.
+struct OwnedCounts {
+  Memory memory;
+  Counts counts;
+
+  // Throws as Counts does.
+  static OwnedCounts of(nb::handle values);
+};
+
+}  // namespace tilefill

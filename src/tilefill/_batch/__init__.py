@@ -1,0 +1,1 @@
+"""The functions and classes that take many items: pad_batch, pack, unpad, Ragged and Collate."""

@@ -1,0 +1,255 @@
+"""Ragged, pack and unpad."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _tilefill_native as native
+from .._arguments.public import public
+from .._arguments.sizes import host_values
+from .._libraries.creation import beside, moved
+from .._libraries.lookup import adapt
+from .._libraries.opaque import OpaqueAdapter
+from .._plan import rules
+from .._tilefill_native import Batch
+from .._values.casting import holds_numbers
+from .._values.columns import has_nulls
+from .arrow import rows_of_column
+from .items import read_items, read_rows
+from .loose import joined
+from .padding import without_padding
+from .readings import AS_THEY_ARE, Reading, cast_to
+from .rows import Rows, Values, read_index, read_offsets
+from .slots import check_other_axes
+
+_AGREE = "make the items agree, or use pad_batch"
+_pack_natively, _unpad_natively = native.functions["pack.parts"], native.functions["unpad.parts"]
+
+
+class Ragged:
+    """Rows of different lengths: row i is `values[offsets[i]:offsets[i + 1]]`. No value is copied.
+
+    `r[i]` is a row. A slice, a list of indices or a mask gives a Ragged of those rows, which shares
+    these values. `pad_batch` and `pack` take it as their items.
+
+    Args:
+        values: An array of any library that is in memory, or a memory map.
+        offsets: Whole numbers that never fall, with one more entry than there are rows.
+
+    Raises:
+        TypeError: `values` is no array in memory, or `offsets` are not whole.
+        ValueError: An offset falls, is negative or passes the end. The message gives the row.
+
+    >>> r = tilefill.Ragged(np.array([5, 6, 7, 8]), [0, 3, 3, 4])
+    >>> r[0].tolist(), r.lengths.tolist()
+    ([5, 6, 7], [3, 0, 1])
+    >>> tilefill.pad_batch(r[[2, 0]]).tolist()
+    [[8, 0, 0], [5, 6, 7]]
+    """
+
+    __slots__ = ("__weakref__", "_offsets", "_packed", "_rows")
+    _rows: Rows
+    _offsets: NDArray[Any] | None  # on the host
+    _packed: tuple[bool, Any] | None  # whether it has a gradient, and the copy that is `values`
+
+    @public
+    def __init__(self, values: Any, offsets: Any) -> None:
+        if has_nulls(values):
+            raise ValueError("values has nulls; fill them, or pass a list column to from_arrow")
+        adapter, values = adapt(values)
+        if not (values if adapter.is_opaque else adapter.view(values)).shape:
+            raise ValueError("values has no axis to cut into rows; pass a vector")
+        offsets = read_offsets(offsets, values.shape[0])
+        self._rows = Rows(Values(values, offsets=offsets), offsets[:-1], offsets[1:])
+        self._offsets, self._packed = offsets, None
+
+    @staticmethod
+    @public
+    def from_arrow(column: Any) -> Ragged:
+        """The rows of a list column of pyarrow, Polars, pandas or another Arrow library.
+
+        Its chunks stay apart and its values are not copied, except bools, which Arrow keeps as
+        bits, and nested lists or tensors that it stores out of order. A null row is an empty row.
+
+        Raises:
+            ImportError: pyarrow is not installed.
+            TypeError: It is no column of tensors, or of lists of numbers or bools.
+            ValueError: A row has a null inside it, or its inner lists differ in length from each
+                other or from another row's. The message gives the row.
+        """
+        return _ragged(rows_of_column(column))
+
+    def __len__(self) -> int:
+        return len(self._rows.starts)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._rows.row, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice | range | list[Any] | NDArray[Any]) -> Ragged: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Any: ...
+    @public
+    def __getitem__(self, index: Any) -> Any:
+        index = index if type(index) is slice else read_index(index)
+        return self._rows.row(index) if type(index) is int else _ragged(self._rows.chosen(index))
+
+    @property
+    @public
+    def values(self) -> Any:
+        """All the rows, one after another. If they lie scattered, this is a copy, made once."""
+        rows = self._rows
+        has_gradient = rows.values.adapter.needs_gradient(rows.values.arrays[0])
+        if self._packed is None or self._packed[0] != has_gradient:
+            if (view := self._joined()) is not None:
+                return view
+            self._packed = has_gradient, _packed(read_rows(rows, AS_THEY_ARE))
+        return self._packed[1]
+
+    @property
+    @public
+    def offsets(self) -> Any:
+        """Where each row begins in `values`, and then the total. Like `lengths` and `positions()`,
+        it is int64, in the library and on the device of the values."""
+        return moved(self._host_offsets(), self._rows.values.adapter)
+
+    @property
+    @public
+    def lengths(self) -> Any:
+        return moved(self._rows.lengths(), self._rows.values.adapter)
+
+    @public
+    def positions(self) -> Any:
+        """0, 1, 2 and so on within each row, for every entry of `values`."""
+        read_rows(self._rows, AS_THEY_ARE)  # checks their bounds
+        lengths, result = self._rows.lengths(), beside(self._rows.values.adapter, np.int64)
+        steps = Values(np.arange(lengths.max(initial=0), dtype=result.dtype))
+        reading = read_rows(Rows(steps, np.zeros_like(lengths), lengths), AS_THEY_ARE)
+        return _packed(reading._replace(result=result))
+
+    def _joined(self) -> Any:
+        if self._offsets is None:
+            return self._rows.joined()
+        return self._rows.values.part(int(self._offsets[0]), int(self._offsets[-1]))
+
+    def _host_offsets(self) -> NDArray[np.int64]:
+        if self._offsets is None or self._offsets[0]:
+            return _cumulative(self._rows.lengths())
+        # The caller's own offsets may go back to the caller, but nobody must change ours.
+        return self._offsets.astype(np.int64, copy=self._packed is not None)
+
+    @public
+    def __reduce__(self) -> tuple[Any, ...]:
+        values = self._joined()
+        if values is not self._rows.values.arrays[0]:  # a view may take all its memory along
+            values = _packed(read_rows(self._rows, AS_THEY_ARE))
+        return Ragged, (values, self._host_offsets())
+
+    def __repr__(self) -> str:
+        values = self._rows.values
+        shape = ", ".join(map(str, (len(self), "*", *values.element_shape)))
+        return f"<Ragged ({shape}) of {values.adapter.describe()} in {values.adapter.library}>"
+
+
+def _ragged(rows: Rows) -> Ragged:
+    ragged = Ragged.__new__(Ragged)
+    ragged._rows, ragged._offsets, ragged._packed = rows, None, None
+    return ragged
+
+
+def _packed_rows(values: Any, offsets: NDArray[np.int64]) -> Ragged:
+    """For new values, and offsets that nobody else has."""
+    ragged = _ragged(Rows(Values(values), offsets[:-1], offsets[1:]))
+    ragged._offsets, ragged._packed = offsets, (adapt(values)[0].needs_gradient(values), values)
+    return ragged
+
+
+def _cumulative(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=offsets[1:])
+    return offsets
+
+
+def _packed(reading: Reading) -> Any:
+    """A new array with the items one after another."""
+    if reading.loose:
+        return joined(reading, _AGREE)
+    batch = reading.batch.packed()
+    return without_padding(reading, batch, (rules.pack, (batch.packed_length(), batch.ragged_axes)))
+
+
+@public
+def pack(items: Any, *, dtype: Any = None) -> Ragged:
+    """Copies items into one new array, each after the one before, with no padding.
+
+    The offsets of the result are the cumulative lengths that variable-length attention takes.
+
+    Args:
+        items: As in `pad_batch`. They may differ only on their first axis.
+        dtype: Casts the items. Without it, arrays must agree.
+
+    Raises:
+        TypeError: The items mix dtypes or libraries, or one is no array or list of numbers.
+        ValueError: The items are scalars, mix ranks or devices, or differ on a later axis.
+        OverflowError: An element does not fit the dtype, or the result is too large.
+
+    >>> r = tilefill.pack([[5, 6, 7], [8]])
+    >>> r.values.tolist(), r.offsets.tolist(), r.positions().tolist()
+    ([5, 6, 7, 8], [0, 3, 4], [0, 1, 2, 0])
+    """
+    if parts := _pack_natively((items, dtype), {}):
+        return _packed_rows(*parts)
+    reading = read_items(items, cast_to(dtype))
+    batch = reading.batch
+    if len(batch.shape) == 1 or any(not x.ndim for _, x in reading.loose):
+        raise ValueError("scalar items have no axis to pack along; pass rows, such as [[1], [2]]")
+    check_other_axes(batch, (0,), _AGREE)
+    loose = [len(x) for _, x in reading.loose]
+    lengths = np.array(loose) if loose else batch.lengths()[:, 0]
+    return _packed_rows(_packed(reading), _cumulative(lengths))
+
+
+@public
+def unpad(batch: Any, mask: Any) -> Ragged:
+    """Copies the positions of a padded batch where the mask is not zero, as `batch[mask != 0]`.
+
+    Args:
+        batch: An array of any library, of shape (items, length, ...).
+        mask: Numbers or bools of shape (items, length), of any library. It may have holes.
+
+    Raises:
+        TypeError: `batch` is no array in memory, or `mask` does not hold numbers.
+        ValueError: The shape of `mask` is not that of the first two axes of `batch`.
+
+    >>> r = tilefill.unpad([[5, 6, 7], [0, 0, 8]], [[1, 1, 1], [0, 0, 1]])
+    >>> r.values.tolist(), r.offsets.tolist()
+    ([5, 6, 7, 8], [0, 3, 4])
+    """
+    if parts := _unpad_natively((batch, mask), {}):
+        return _packed_rows(*parts)
+    own, batch = adapt(batch)
+    view, marks = batch if own.is_opaque else own.view(batch), host_values(mask)
+    if marks.ndim != 2 or marks.shape != view.shape[:2]:
+        raise ValueError(
+            f"the mask has shape {marks.shape} but the batch has {tuple(view.shape)}; "
+            "pass a mask of shape (items, length) for a batch that begins with those axes"
+        )
+    if not holds_numbers(marks.dtype):
+        raise TypeError(f"the mask must hold numbers or bools, got {marks.dtype}; convert it")
+    if isinstance(own, OpaqueAdapter):
+        kept = own.variant(int, inferred=True).array(np.flatnonzero(marks))
+        values = own.take(batch.reshape(marks.size, *batch.shape[2:]), kept, 0)
+        return _packed_rows(values, _cumulative(np.count_nonzero(marks, axis=1)))
+    starts, ends, offsets = native.runs_of(marks.astype(bool, copy=False))
+    runs = Batch.of_rows(view).packed().slices(starts, ends)
+    tracked = (batch,) if own.needs_gradient(batch) else ()
+    return _packed_rows(_packed(Reading(own, own, runs, tracked, starts)), offsets)
+
+
+native.connect(ragged_type=Ragged)
