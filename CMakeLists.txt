@@ -36,7 +36,10 @@ if(SKBUILD OR nanobind_DIR)  # tests/native/run gives the latter
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS ${native}/python/*.cpp)
   # threadpoolctl finds libraries by file name, hence the long one. NOMINSIZE drops nanobind's -Os.
-  nanobind_add_module(_tilefill_native NOMINSIZE ${binding_sources})
+  # A small call passes through many files, and LTO inlines across them.
+  nanobind_add_module(_tilefill_native NOMINSIZE LTO ${binding_sources})
+  target_precompile_headers(_tilefill_native PRIVATE ${native}/python/bindings.h)
+  set_source_files_properties(${native}/python/module.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   target_link_libraries(_tilefill_native PRIVATE core Python::NumPy)
   install(TARGETS _tilefill_native LIBRARY DESTINATION tilefill)
 endif()

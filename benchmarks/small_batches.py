@@ -68,7 +68,7 @@ def padding() -> Iterator[Case]:
                 for own in (np.int64, np.int32)
             )
             name = f"{count} {kind}"
-            yield Case(name, wide, lambda rows: tilefill.pad_batch(rows), plain)
+            yield Case(name, wide, tilefill.pad_batch, plain)
             yield Case(
                 f"{name}, mask", wide, lambda x: tilefill.pad_batch(x, return_mask=True), masked
             )

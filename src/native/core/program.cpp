@@ -4,8 +4,6 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/arithmetic.h"
-
 namespace tilefill {
 namespace {
 
@@ -80,12 +78,6 @@ bool regroups_pixels(const std::vector<Loop>& loops, Size unit) {
 }
 
 }  // namespace
-
-void Extent::add_axis(Size length, Size stride) {
-  if (length < 2) return;
-  Size& side = stride < 0 ? low : high;
-  side = sum(side, product(length - 1, stride));
-}
 
 Program::Program(Nest nest, std::optional<Conversion> conversion)
     : Nest(std::move(nest)), conversion(conversion) {
@@ -167,6 +159,8 @@ void Program::check_tables(const Counts* counts, const Items* items) const {
       "wrong number of items or axes");
   if (is_packed) check_packed(loops[0], *items);
   require(read_axes == (uint64_t(1) << ragged_axes) - 1, "the ragged axes are not the first");
+  // Loops that take every length from the table read just one element at a time.
+  if (ragged_axes == items->rank && Extent{0, items->itemsize}.contains(source_extent)) return;
   for (Size item = 0; item < items->count; ++item) {
     const Size* lengths = items->lengths(item);
     if (std::count(lengths, lengths + ragged_axes, 0)) continue;

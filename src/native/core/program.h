@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "convert/converter.h"
+#include "core/arithmetic.h"
 #include "core/loops.h"
+#include "core/lowering.h"
 #include "core/pool.h"
 #include "core/shuffle.h"
 #include "core/tiles.h"
@@ -20,7 +22,11 @@ struct Extent {
   Size high = 0;
 
   // Widens by `length` elements `stride` apart. Throws std::overflow_error past 63 bits.
-  void add_axis(Size length, Size stride);
+  void add_axis(Size length, Size stride) {
+    if (length < 2) return;
+    Size& side = stride < 0 ? low : high;
+    side = sum(side, product(length - 1, stride));
+  }
   bool contains(const Extent& other) const { return low <= other.low && other.high <= high; }
   bool overlaps(const Extent& other) const { return low < other.high && other.low < high; }
 };
@@ -74,7 +80,8 @@ struct Program : Nest {
   std::optional<Tiling> tiling;
 };
 
-// The program for `nest`, which is made only if this thread has not used it lately.
-std::shared_ptr<const Program> recent_program(const Nest& nest);
+// The program for `nest`, which is made only if this thread has not used it lately. Given `keep`,
+// the nest has a plan's axes, and a program that is found spares their lowering too.
+std::shared_ptr<const Program> recent_program(const Nest& nest, std::optional<Keep> keep = {});
 
 }  // namespace tilefill

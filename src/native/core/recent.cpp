@@ -1,4 +1,4 @@
-// The programs that each thread has used lately. Only their tables are worth keeping.
+// The programs that each thread has used lately.
 #include <cstring>
 
 #include "core/program.h"
@@ -10,6 +10,7 @@ constexpr int kSetBits = 4, kWays = 4;
 
 struct Slot {
   Nest nest;
+  std::optional<Keep> keep;
   std::shared_ptr<const Program> program;
 };
 
@@ -36,16 +37,17 @@ bool are_same(const Nest& a, const Nest& b) {
 
 }  // namespace
 
-std::shared_ptr<const Program> recent_program(const Nest& nest) {
+std::shared_ptr<const Program> recent_program(const Nest& nest, std::optional<Keep> keep) {
   static_assert(std::has_unique_object_representations_v<Loop>);
   thread_local std::vector<Slot> slots;
   slots.resize(kWays << kSetBits);
   // The program used last comes first in its set.
   Slot* const set = &slots[(hash_of(nest) >> (64 - kSetBits)) * kWays];
   Slot* found = std::find_if(set, set + kWays, [&](const Slot& slot) {
-    return slot.program && are_same(slot.nest, nest);
+    return slot.program && slot.keep == keep && are_same(slot.nest, nest);
   });
-  if (found == set + kWays) *--found = {nest, std::make_shared<const Program>(nest)};
+  if (found == set + kWays)
+    *--found = {nest, keep, std::make_shared<const Program>(keep ? lower(nest, *keep) : nest)};
   std::rotate(set, found, found + 1);
   return set->program;
 }

@@ -10,7 +10,8 @@ struct Argument {
   static constexpr Size kRefused = INT64_MIN;
   PyObject* object = nullptr;
 
-  Argument(nb::handle given = {}) : object(given.ptr()) {}
+  Argument() = default;
+  Argument(nb::handle given) : object(given.ptr()) {}
   operator nb::handle() const { return object; }
   PyObject* ptr() const { return object; }
 
@@ -19,6 +20,7 @@ struct Argument {
     return object && PyUnicode_CheckExact(object) &&
            !PyUnicode_CompareWithASCIIString(object, text);
   }
+  bool is_missing_or(const char* text) const { return !object || is(text); }
   bool is_python_number() const {
     return object &&
            (PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyBool_Check(object));

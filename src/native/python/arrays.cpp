@@ -37,30 +37,24 @@ nb::object new_array_of_references(int rank, const npy_intp* shape, PyArray_Desc
 
 }  // namespace
 
-// A Python number as a 0-D array of a built-in number dtype, as ndarray.fill converts it, or a
-// NumPy scalar that has the dtype already. Null for anything else, and for a value that does not
-// fit: the Python side words the error.
-nb::object plain_scalar(nb::handle value, nb::handle given_dtype) {
+bool store_number(nb::handle value, nb::handle given_dtype, void* cell) {
   PyArray_Descr* dtype = as_dtype(given_dtype);
   PyObject* object = value.ptr();
-  if (!object) return {};
-  const bool is_plain = PyLong_CheckExact(object) || PyFloat_CheckExact(object) ||
-                        PyBool_Check(object) || Py_TYPE(object) == dtype->typeobj ||
+  if (!object || !PyDataType_ISNUMBER(dtype)) return false;
+  const bool is_plain = Argument(value).is_python_number() || Py_TYPE(object) == dtype->typeobj ||
                         (PyComplex_CheckExact(object) && PyDataType_ISCOMPLEX(dtype));
-  if (!is_plain || !PyDataType_ISNUMBER(dtype)) return {};
-  int overflows = 0;  // np.full refuses such a bool, and tilefill.numpy relies on us to agree
-  if (PyDataType_ISBOOL(dtype) && PyLong_CheckExact(object))
-    PyLong_AsLongAndOverflow(object, &overflows);
-  if (overflows) return {};
-  Py_INCREF(dtype);
-  nb::object array =
-      checked(PyArray_NewFromDescr(&PyArray_Type, dtype, 0, nullptr, nullptr, nullptr, 0, nullptr));
-  void* const cell = PyArray_DATA(as_array(array));
-  if (park_if_python_exits([&] { return PyArray_Pack(dtype, cell, object); }) == 0) return array;
-  return forget_error(), nb::object();
+  // np.full refuses an integer past 64 bits as a bool, and tilefill.numpy relies on us to agree.
+  const bool is_huge = PyLong_CheckExact(object) && Argument(value).integer() == Argument::kRefused;
+  if (!is_plain || (is_huge && PyDataType_ISBOOL(dtype))) return false;
+  if (park_if_python_exits([&] { return PyArray_Pack(dtype, cell, object); }) == 0) return true;
+  return forget_error(), false;
 }
 
 nb::object converted(nb::handle object, int type, int more_flags) {
+  if (PyArray_CheckExact(object.ptr()) && !more_flags) {  // NumPy takes far longer to see this
+    PyArrayObject* array = as_array(object);
+    if (PyArray_TYPE(array) == type && PyArray_ISCARRAY_RO(array)) return nb::borrow(object);
+  }
   const int flags = NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST | more_flags;
   return checked(park_if_python_exits([&] { return PyArray_FROM_OTF(object.ptr(), type, flags); }));
 }
@@ -94,6 +88,13 @@ nb::object new_array(const Sizes& sizes, nb::handle given_dtype, bool zeroed) {
   return result;
 }
 
+nb::object table_of(const std::vector<Size>& values, Size rows, Size columns) {
+  const Size shape[] = {rows, columns};
+  nb::object table = new_array(Sizes::of(shape, 2), dtype_numbered(NPY_INT64));
+  std::copy_n(values.data(), rows * columns, static_cast<Size*>(PyArray_DATA(as_array(table))));
+  return table;
+}
+
 // Unlike a transposed view, the array goes on owning its memory. Nothing else may have seen it yet.
 nb::handle permute(nb::handle object, const nb::tuple& axes) {
   if (!PyArray_CheckExact(object.ptr())) throw nb::type_error("not an array");
@@ -115,9 +116,10 @@ void bind_arrays(nb::module_& module) {
   });
   module.def(
       "plain_scalar",
-      [](nb::handle value, nb::handle dtype) {
-        const nb::object scalar = plain_scalar(value, dtype);
-        return scalar ? scalar : nb::none();
+      [](nb::handle value, nb::handle dtype) -> nb::object {
+        if (!PyDataType_ISNUMBER(as_dtype(dtype))) return nb::none();
+        const nb::object scalar = new_array({}, dtype);
+        return store_number(value, dtype, PyArray_DATA(as_array(scalar))) ? scalar : nb::none();
       },
       nb::arg().none(), nb::arg());
   module.def("permute", permute);

@@ -22,33 +22,39 @@ void check_rank(const Items& items, const Sizes& sizes) {
 
 }  // namespace
 
-Batch& Batch::survey() {
-  if (items.count == 0) return *this;
-  longest = Sizes(items.rank, 0);
+void Batch::survey() {
+  if (items.count == 0) return;
+  const Size rank = items.rank, width = items.width();
+  const Size *const first = row(0), *const end = first + items.count * width;
+  const auto is_empty = [rank](const Size* own) {
+    return std::any_of(own + 1, own + 1 + rank, [](Size length) { return length == 0; });
+  };
+  const Size* model = first;  // the row of the first item that has elements
+  while (model != end && is_empty(model)) model += width;
+  if (model != end) strides.assign(model + 1 + rank, rank);
   ragged_axes = 0;
-  const Size* model = nullptr;  // the strides of the first item that has elements
-  for (Size item = 0; item < items.count; ++item) {
-    const Size* lengths = items.lengths(item);
-    const bool is_empty = std::count(lengths, lengths + items.rank, 0);
-    if (!model && !is_empty) model = items.strides(item);
-    for (Size axis = 0; axis < items.rank; ++axis) {
-      const Size length = lengths[axis];
-      longest[axis] = std::max(longest[axis], length);
-      if (axis < ragged_axes) continue;
-      const bool strides_differ =
-          !is_empty && length > 1 && items.strides(item)[axis] != model[axis];
-      if (length != items.lengths(0)[axis] || length == 0 || strides_differ ||
-          items.starts(item)[axis]) {
+  for (Size axis = rank; axis-- > 0;) {
+    Size most = 0;
+    for (const Size* own = first; own != end; own += width) {
+      const Size length = own[1 + axis], stride = own[1 + rank + axis], start = own[1 + 2 * rank + axis];
+      most = std::max(most, length);
+      if (!ragged_axes && (length != first[1 + axis] || length == 0 || start ||
+                           (length > 1 && stride != strides[axis] && !is_empty(own)))) {
         ragged_axes = axis + 1;
       }
     }
+    longest[axis] = most;
   }
-  if (model) strides = Sizes::of(model, items.rank);
-  return *this;
 }
 
-Batch Batch::slices(const Size* starts, const Size* ends, Size count) const {
-  if ((count && !items.count) || items.rank == 0) throw nb::value_error("expected items with axes");
+Batch Batch::slices(nb::handle given_starts, nb::handle given_ends) const {
+  // The bounds may be a caller's, which another thread can change. So copies are checked and used.
+  const nb::object copies[] = {converted(given_starts, NPY_INT64, NPY_ARRAY_ENSURECOPY),
+                               converted(given_ends, NPY_INT64, NPY_ARRAY_ENSURECOPY)};
+  const Size *starts = data_of(copies[0]), *ends = data_of(copies[1]);
+  const Size count = PyArray_SIZE(as_array(copies[0]));
+  if ((count && !items.count) || items.rank == 0 || PyArray_SIZE(as_array(copies[1])) != count)
+    throw nb::value_error("expected items with axes, and an end for each start");
   std::vector<Size> chunks(count);
   items.find_packed(starts, chunks.data(), count);
   Batch rows(elements, count, items.rank, kept_);
@@ -70,23 +76,13 @@ Batch Batch::slices(const Size* starts, const Size* ends, Size count) const {
     rows.row(i)[1] = end - start;
     if (on_host) __builtin_prefetch(reinterpret_cast<const void*>(address));
   }
-  return std::move(rows.survey());
+  rows.survey();
+  return rows;
 }
 
-// The bounds may be a caller's, which another thread can change. So copies are checked and used.
-Batch Batch::slices(nb::handle given_starts, nb::handle given_ends) const {
-  const nb::object starts = converted(given_starts, NPY_INT64, NPY_ARRAY_ENSURECOPY);
-  const nb::object ends = converted(given_ends, NPY_INT64, NPY_ARRAY_ENSURECOPY);
-  const Size count = PyArray_SIZE(as_array(starts));
-  if (PyArray_SIZE(as_array(ends)) != count)
-    throw nb::value_error("expected an end for each start");
-  return slices(data_of(starts), data_of(ends), count);
-}
-
-Batch Batch::marks(nb::handle one, const Sizes& axes) const {
-  const Memory element(one);
+Batch Batch::marks(const Memory& element, const Sizes& axes) const {
   if (element.shape.product() != 1) throw nb::value_error("expected one element");
-  Batch result(element, items.count, axes.count(), one);
+  Batch result(element, items.count, axes.count(), element.array);
   for (Size i = 0; i < axes.count(); ++i) {
     if (axes[i] < 0 || axes[i] >= items.rank) throw nb::value_error("no such axis");
     for (Size item = 0; item < items.count; ++item) {
@@ -95,7 +91,8 @@ Batch Batch::marks(nb::handle one, const Sizes& axes) const {
       result.items.starts(item)[i] = items.starts(item)[axes[i]];
     }
   }
-  return std::move(result.survey());
+  result.survey();
+  return result;
 }
 
 Batch Batch::part(Size first, Size count) const {
@@ -103,13 +100,15 @@ Batch Batch::part(Size first, Size count) const {
   Batch some(elements, std::clamp<Size>(count, 0, items.count - first), items.rank, kept_);
   some.on_host = on_host;
   std::copy_n(items.table.begin() + first * items.width(), some.items.table.size(), some.row(0));
-  return std::move(some.survey());
+  some.survey();
+  return some;
 }
 
 Batch Batch::emptied(Size rank) const {
   Batch empty(elements, items.count, std::clamp<Size>(rank, 0, NPY_MAXDIMS), kept_);
   empty.on_host = on_host;
-  return std::move(empty.survey());
+  empty.survey();
+  return empty;
 }
 
 void Batch::align(const Sizes& slot, const Sizes& padding, const Sizes& cuts) {
@@ -195,11 +194,11 @@ nb::object Batch::item(Size index) const {
   if (!on_host) throw nb::type_error("the items are on a device; read them through table()");
   Memory memory;
   // Each array of strings has its own allocator, so it cannot be viewed through another's dtype.
-  const bool has_own_dtype = owns_each_ && PyDataType_REFCHK(as_dtype(elements.dtype));
+  const bool has_own_dtype = owns_each_ && PyDataType_REFCHK(elements.descr());
   memory.elements.dtype = has_own_dtype ? dtype_of_array(kept_->owner[index]) : elements.dtype;
   memory.address = items.address(index);
   memory.shape = Sizes::of(items.lengths(index), items.rank);
-  memory.strides = Sizes::of(items.strides(index), items.rank);
+  memory.strides.assign(items.strides(index), items.rank);
   const nb::object view = memory.view(nb::find(*this));
   PyArray_CLEARFLAGS(as_array(view), NPY_ARRAY_WRITEABLE);
   return view;

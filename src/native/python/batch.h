@@ -15,24 +15,30 @@ inline Size start_for(Size excess, Size halves) {
 
 class Batch {
  public:
-  // In batch_reading.cpp. The optional ones are empty if an item differs from the first, or cannot
+  Batch() = default;
+  explicit operator bool() const { return bool(elements); }
+
+  // In batch_reading.cpp. The first four are null if an item differs from the first, or cannot
   // be opened; the general route then finds out how.
-  static std::optional<Batch> of_arrays(const nb::tuple& arrays, Opener& opener);
-  static std::optional<Batch> of_tensors(const nb::tuple& tensors, bool on_host);
-  static std::optional<Batch> of_buffers(const nb::tuple& buffers, nb::handle dtype);
+  static Batch of_arrays(const nb::tuple& arrays, Opener& opener);
+  static Batch of_tensors(const nb::tuple& tensors, bool on_host);
+  static Batch of_buffers(const nb::tuple& buffers, nb::handle dtype);
+  static Batch of_lists(const nb::tuple& lists);
   static Batch of_views(const nb::tuple& views);
   // Gapless arrays that lie back to back in one vector. `shapes` has a row for each.
-  static Batch of_blocks(nb::handle vector, nb::handle shapes);
+  static Batch of_blocks(nb::handle vector, const Size* shapes, Size count, Size rank);
   // Each index of the first axis is an item.
   static Batch of_rows(const Memory& stacked);
+  // The stretches of a padded batch where the mask is not zero, packed. Null unless the mask holds
+  // bools or integers, for the batch's first two axes. `offsets` gets where each row's begin.
+  static Batch of_runs(const Memory& padded, nb::handle mask, nb::object& offsets);
   // The one item `array`.
   static Batch of_one(const Memory& array);
 
   // For packed items: their parts from each of `starts` up to each of `ends`, as new items.
-  Batch slices(const Size* starts, const Size* ends, Size count) const;
   Batch slices(nb::handle starts, nb::handle ends) const;
-  // Items that lie where these do on `axes`, and have the array `one` for every element.
-  Batch marks(nb::handle one, const Sizes& axes) const;
+  // Items that lie where these do on `axes`, and have `one` for every element.
+  Batch marks(const Memory& one, const Sizes& axes) const;
   Batch part(Size first, Size count) const;
   // As many items with no elements.
   Batch emptied(Size rank) const;
@@ -79,27 +85,18 @@ class Batch {
     std::vector<std::pair<Anchor, Size>> anchors;  // each with the item to name in an error, or -1
   };
 
-  Batch(Elements elements, Size count, Size rank, std::shared_ptr<Kept> kept);
+  Batch(const Elements& elements, Size count, Size rank, std::shared_ptr<Kept> kept);
   Batch(const Memory& model, Size count, Size rank, nb::handle owner);
   template <class Open>
-  static std::optional<Batch> of_each(const nb::tuple& arrays, Open open);
+  static Batch of_each(const nb::tuple& arrays, Open open);
 
   Size* row(Size item) { return items.table.data() + item * items.width(); }
   void set(Size item, Size address, const Size* lengths, const Size* strides);
   // Works out the last three fields. With no items, they stay as they are.
-  Batch& survey();
+  void survey();
 
   std::shared_ptr<Kept> kept_;
   bool owns_each_ = false;  // the owner is a tuple with an array for each item
-};
-
-// The stretches of a 2-D mask that are not zero, as positions in the flattened mask.
-struct Runs {
-  std::vector<Size> starts, ends;
-  nb::object offsets;  // for each row, how many positions the runs before it cover; then the total
-
-  // Empty unless the mask holds bools or integers.
-  static std::optional<Runs> of(nb::handle mask);
 };
 
 }  // namespace tilefill

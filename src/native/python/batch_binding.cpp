@@ -1,7 +1,5 @@
 // A Batch as Python sees it: it never changes, and looks like one array whose first axis counts the
 // items.
-#include <nanobind/stl/optional.h>
-
 #include "convert/ranges.h"
 #include "python/batch.h"
 #include "python/shared.h"
@@ -19,13 +17,13 @@ nb::object after(Size first, const Sizes& others) {
 
 // A copy of `count` columns of the table.
 nb::object columns(const Items& items, Size first, Size count) {
-  Sizes shape(2, count);
-  shape[0] = items.count;
-  nb::object result = new_array(shape, dtype_numbered(NPY_INT64));
-  auto* next = static_cast<Size*>(PyArray_DATA(as_array(result)));
-  for (Size item = 0; item < items.count; ++item)
-    next = std::copy_n(items.table.data() + item * items.width() + first, count, next);
-  return result;
+  std::vector<Size> values;
+  values.reserve(items.count * count);
+  for (Size item = 0; item < items.count; ++item) {
+    for (Size i = first; i < first + count; ++i)
+      values.push_back(items.table[item * items.width() + i]);
+  }
+  return table_of(values, items.count, count);
 }
 
 // Whether every element is below 2^bits, and not below 0 or, if `is_signed`, -2^bits.
@@ -40,14 +38,19 @@ bool fit(const Batch& batch, nb::handle type_name, int bits, bool is_signed) {
   return surely_fit(batch.items, *type, {bits, is_signed}, *kernels->converters);
 }
 
-nb::tuple runs_of(nb::handle mask) {
-  const Runs runs = Runs::of(mask).value();
-  const auto as_vector = [](const std::vector<Size>& values) {
-    nb::object array = new_array(Sizes(1, values.size()), dtype_numbered(NPY_INT64));
-    std::copy(values.begin(), values.end(), static_cast<Size*>(PyArray_DATA(as_array(array))));
-    return array;
-  };
-  return nb::make_tuple(as_vector(runs.starts), as_vector(runs.ends), runs.offsets);
+nb::object or_none(Batch batch) { return batch ? nb::cast(std::move(batch)) : nb::none(); }
+
+Batch of_blocks(nb::handle vector, nb::handle given) {
+  const Memory shapes(converted(given, NPY_INT64));
+  if (shapes.shape.count() != 2) throw nb::value_error("expected a row for each item");
+  return Batch::of_blocks(vector, reinterpret_cast<Size*>(shapes.address), shapes.shape[0],
+                          shapes.shape[1]);
+}
+
+nb::tuple runs_of(nb::handle padded, nb::handle mask) {
+  nb::object offsets = nb::none();
+  const nb::object runs = or_none(Batch::of_runs(Memory(padded), mask, offsets));
+  return nb::make_tuple(runs, offsets);
 }
 
 }  // namespace
@@ -60,12 +63,18 @@ void bind_batch(nb::module_& module) {
       .def_static("of_arrays",
                   [](const nb::tuple& arrays) {
                     Opener opener;
-                    return Batch::of_arrays(arrays, opener);
+                    return or_none(Batch::of_arrays(arrays, opener));
                   })
-      .def_static("of_tensors", Batch::of_tensors)
-      .def_static("of_buffers", Batch::of_buffers)
+      .def_static("of_tensors",
+                  [](const nb::tuple& tensors, bool on_host) {
+                    return or_none(Batch::of_tensors(tensors, on_host));
+                  })
+      .def_static("of_buffers",
+                  [](const nb::tuple& buffers, Given dtype) {
+                    return or_none(Batch::of_buffers(buffers, dtype));
+                  })
       .def_static("of_views", Batch::of_views)
-      .def_static("of_blocks", Batch::of_blocks)
+      .def_static("of_blocks", of_blocks)
       .def_static("of_rows", [](Given stacked) { return Batch::of_rows(Memory(stacked)); })
       .def_prop_ro("items", [](Given self) { return self; })  // as registered kernels know it
       .def_prop_ro("dtype", [](Self self) { return self.elements.dtype; })
@@ -79,8 +88,9 @@ void bind_batch(nb::module_& module) {
       .def("lengths", [](Self self) { return columns(self.items, 1, self.items.rank); })
       .def("starts",
            [](Self self) { return columns(self.items, 1 + 2 * self.items.rank, self.items.rank); })
-      .def("slices", nb::overload_cast<Given, Given>(&Batch::slices, nb::const_))
-      .def("marks", [](Self self, Given one, Given axes) { return self.marks(one, sizes(axes)); })
+      .def("slices", &Batch::slices)
+      .def("marks",
+           [](Self self, Given one, Given axes) { return self.marks(Memory(one), sizes(axes)); })
       .def("part", &Batch::part)
       .def("emptied", &Batch::emptied)
       .def("aligned",

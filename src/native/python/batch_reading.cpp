@@ -9,28 +9,28 @@ namespace tilefill {
 namespace {
 
 // The first index from `i` on, and below `end`, at which a mask's row no longer `is_set`.
-template <class Word>
+template <class Mark>
 Size end_of_run(const Byte* row, Size step, Size i, Size end, bool is_set) {
-  const auto differs = [=](Size at) {
-    Word word;
-    std::memcpy(&word, row + at, sizeof word);
-    return Byte((word != 0) != is_set);
-  };
-  constexpr Size kBlock = 16;  // which the compiler tests at once
-  for (; step == sizeof(Word) && i + kBlock <= end; i += kBlock) {
-    Byte any = 0;
-    for (Size k = 0; k < kBlock; ++k) any |= differs((i + k) * sizeof(Word));
-    if (any) break;
+  constexpr Size kInWord = sizeof(uint64_t) / sizeof(Mark);
+  constexpr uint64_t kLowBits = ~uint64_t(0) / Mark(-1),
+                     kHighBits = kLowBits << (8 * sizeof(Mark) - 1);
+  for (uint64_t word; step == sizeof(Mark) && i + kInWord <= end; i += kInWord) {
+    std::memcpy(&word, row + i * step, sizeof word);
+    const uint64_t zero_marks = (word - kLowBits) & ~word & kHighBits;
+    if (is_set ? zero_marks : word) break;
   }
-  while (i < end && !differs(i * step)) ++i;
+  for (Mark mark; i < end; ++i) {
+    std::memcpy(&mark, row + i * step, sizeof mark);
+    if ((mark != 0) != is_set) break;
+  }
   return i;
 }
 
 }  // namespace
 
-Batch::Batch(Elements own, Size count, Size rank, std::shared_ptr<Kept> kept)
+Batch::Batch(const Elements& own, Size count, Size rank, std::shared_ptr<Kept> kept)
     : items{count, rank, own.itemsize(), std::vector<Size>(count * (1 + 3 * rank))},
-      elements(std::move(own)),
+      elements(own),
       longest(rank, 0),
       strides(rank, 0),
       kept_(std::move(kept)) {}
@@ -48,56 +48,58 @@ void Batch::set(Size item, Size address, const Size* lengths, const Size* steps)
 }
 
 template <class Open>
-std::optional<Batch> Batch::of_each(const nb::tuple& arrays, Open open) {
+Batch Batch::of_each(const nb::tuple& arrays, Open open) {
   const Size count = arrays.size();
-  Memory first;
-  if (count == 0 || !open(PyTuple_GET_ITEM(arrays.ptr(), 0), first)) return {};
-  std::optional<Batch> batch = Batch(first, count, first.shape.count(), arrays);
-  batch->owns_each_ = true;
-  batch->kept_->anchors.reserve(count);
-  const auto add = [&](Size i, Memory& item) {
-    batch->set(i, item.address, item.shape.begin(), item.strides.begin());
-    if (item.anchor) batch->kept_->anchors.emplace_back(std::move(item.anchor), i);
-  };
-  add(0, first);
-  Memory item;
-  for (Size i = 1; i < count; ++i) {
-    if (!open(PyTuple_GET_ITEM(arrays.ptr(), i), item) ||
-        item.shape.count() != first.shape.count() || !item.elements.are_same_as(first.elements) ||
-        item.on_host != first.on_host || item.device != first.device) {
-      return {};
-    }
-    add(i, item);
+  // An array's shape lies apart from it. Asking for all at once lets those loads overlap.
+  for (nb::handle array : arrays) {
+    if (!PyArray_CheckExact(array.ptr())) break;
+    __builtin_prefetch(PyArray_DIMS(as_array(array)));
+    __builtin_prefetch(&reinterpret_cast<PyArrayObject_fields*>(array.ptr())->flags);
   }
-  batch->survey();
+  Memory item;
+  bool is_good = count && open(PyTuple_GET_ITEM(arrays.ptr(), 0), item);
+  Batch batch = is_good ? Batch(item, count, item.shape.count(), arrays) : Batch();
+  if (is_good) batch.kept_->anchors.reserve(count);
+  const uint64_t device = item.tensor.type_and_device;
+  for (Size i = 0; is_good && i < count; ++i) {
+    is_good = i == 0 || (open(PyTuple_GET_ITEM(arrays.ptr(), i), item) &&
+                         item.shape.count() == batch.items.rank &&
+                         item.elements.are_same_as(batch.elements) &&
+                         item.on_host == batch.on_host && item.tensor.type_and_device == device);
+    if (!is_good) break;
+    batch.set(i, item.address, item.shape.begin(), item.strides.begin());
+    if (item.anchor) batch.kept_->anchors.emplace_back(std::move(item.anchor), i);
+  }
+  batch.owns_each_ = true;
+  is_good ? batch.survey() : batch.elements.dtype.reset();
   return batch;
 }
 
-std::optional<Batch> Batch::of_arrays(const nb::tuple& arrays, Opener& opener) {
+Batch Batch::of_arrays(const nb::tuple& arrays, Opener& opener) {
   return of_each(arrays, [&](nb::handle array, Memory& memory) {
     const bool is_alike = array.type().is(nb::handle(PyTuple_GET_ITEM(arrays.ptr(), 0)).type());
     return is_alike && opener.open(array, memory) && !memory.elements.quantized;
   });
 }
 
-std::optional<Batch> Batch::of_tensors(const nb::tuple& arrays, bool on_host) {
+Batch Batch::of_tensors(const nb::tuple& arrays, bool on_host) {
   const Tensors* tensors = shared()->tensors;
-  std::optional<Batch> batch = of_each(arrays, [tensors](nb::handle tensor, Memory& memory) {
+  Batch batch = of_each(arrays, [tensors](nb::handle tensor, Memory& memory) {
     return tensors->open(tensor, memory, Access::Read) && !memory.elements.quantized;
   });
-  if (batch) batch->on_host = on_host;
+  batch.on_host = on_host;
   return batch;
 }
 
 Batch Batch::of_views(const nb::tuple& views) {
-  std::optional<Batch> batch =
+  Batch batch =
       of_each(views, [](nb::handle view, Memory& memory) { return memory.read_view(view), true; });
   if (!batch) throw nb::value_error("expected views of one dtype and rank");
-  return std::move(*batch);
+  return batch;
 }
 
 // Holding a memoryview stops another thread from resizing an array.array under the kernels.
-std::optional<Batch> Batch::of_buffers(const nb::tuple& buffers, nb::handle dtype) {
+Batch Batch::of_buffers(const nb::tuple& buffers, nb::handle dtype) {
   nb::list views;
   Batch batch({nb::borrow(dtype)}, buffers.size(), 1, std::make_shared<Kept>(Kept{views, {}}));
   const char* format = nullptr;
@@ -113,16 +115,25 @@ std::optional<Batch> Batch::of_buffers(const nb::tuple& buffers, nb::handle dtyp
     const Size length = buffer->shape[0], stride = buffer->strides[0];
     batch.set(i, reinterpret_cast<Size>(buffer->buf), &length, &stride);
   }
-  return std::move(batch.survey());
+  batch.survey();
+  return batch;
 }
 
-Batch Batch::of_blocks(nb::handle given, nb::handle given_shapes) {
-  const Memory vector(given), shapes(converted(given_shapes, NPY_INT64));
-  if (!PyArray_IS_C_CONTIGUOUS(as_array(given)) || shapes.shape.count() != 2)
-    throw nb::value_error("expected a gapless vector, and a row for each item");
-  const Size rank = shapes.shape[1], available = vector.extent().high;
-  Batch batch(vector, shapes.shape[0], rank, given);
-  const Size* shape = reinterpret_cast<const Size*>(shapes.address);
+Batch Batch::of_lists(const nb::tuple& lists) {
+  std::vector<Size> shapes;
+  const nb::object vector = read_lists(lists, nb::none(), shapes);
+  return vector ? of_blocks(vector, shapes.data(), lists.size(), shapes.size() / lists.size())
+                : Batch();
+}
+
+Batch Batch::of_blocks(nb::handle given, const Size* shape, Size count, Size rank) {
+  PyArrayObject* vector = as_array(given);
+  if (PyArray_NDIM(vector) != 1 || !PyArray_IS_C_CONTIGUOUS(vector))
+    throw nb::value_error("expected a gapless vector");
+  const Size first = reinterpret_cast<Size>(PyArray_DATA(vector));
+  const Size available = PyArray_DIM(vector, 0) * PyArray_ITEMSIZE(vector);
+  Batch batch({dtype_of_array(given)}, count, rank,
+              std::make_shared<Kept>(Kept{nb::borrow(given), {}}));
   Sizes steps(rank, 0);
   for (Size item = 0, used = 0; item < batch.items.count; ++item, shape += rank) {
     Size bytes = batch.items.itemsize;
@@ -131,10 +142,11 @@ Batch Batch::of_blocks(nb::handle given, nb::handle given_shapes) {
       if (shape[axis] < 0 || __builtin_mul_overflow(bytes, shape[axis], &bytes)) bytes = INT64_MAX;
     }
     if (bytes > available - used) throw nb::value_error("a block is out of range");
-    batch.set(item, vector.address + used, shape, steps.begin());
+    batch.set(item, first + used, shape, steps.begin());
     used += bytes;
   }
-  return std::move(batch.survey());
+  batch.survey();
+  return batch;
 }
 
 Batch Batch::of_rows(const Memory& stacked) {
@@ -146,41 +158,54 @@ Batch Batch::of_rows(const Memory& stacked) {
     const Size address = stacked.address ? stacked.address + item * stacked.strides[0] : 0;
     batch.set(item, address, stacked.shape.begin() + 1, stacked.strides.begin() + 1);
   }
-  return std::move(batch.survey());
+  batch.survey();
+  return batch;
 }
 
 Batch Batch::of_one(const Memory& array) {
   Batch batch(array, 1, array.shape.count(), array.array);
   batch.kept_->anchors.emplace_back(array.anchor, -1);
   batch.set(0, array.address, array.shape.begin(), array.strides.begin());
-  return std::move(batch.survey());
+  batch.survey();
+  return batch;
 }
 
-std::optional<Runs> Runs::of(nb::handle given) {
+Batch Batch::of_runs(const Memory& padded, nb::handle given, nb::object& offsets) {
   const Memory mask(given);
-  const PyArray_Descr* dtype = as_dtype(mask.elements.dtype);
-  if (mask.shape.count() != 2 || !(PyDataType_ISINTEGER(dtype) || PyDataType_ISBOOL(dtype)))
-    return {};
+  const bool is_whole =
+      PyDataType_ISINTEGER(mask.elements.descr()) || PyDataType_ISBOOL(mask.elements.descr());
+  const bool suits =
+      is_whole && padded.shape.count() >= 2 && mask.shape == Sizes::of(padded.shape.begin(), 2);
+  Batch runs = suits ? Batch(padded, 0, padded.shape.count() - 1, padded.array) : Batch();
+  if (!suits) return runs;
   const Size rows = mask.shape[0], length = mask.shape[1], width = mask.elements.itemsize();
   const auto end_of = width == 1   ? end_of_run<uint8_t>
                       : width == 2 ? end_of_run<uint16_t>
                       : width == 4 ? end_of_run<uint32_t>
                                    : end_of_run<uint64_t>;
-  Runs runs{{}, {}, new_array(Sizes(1, rows + 1), dtype_numbered(NPY_INT64))};
-  runs.starts.reserve(rows), runs.ends.reserve(rows);
-  auto* offsets = static_cast<Size*>(PyArray_DATA(as_array(runs.offsets)));
+  offsets = new_array(Sizes(1, rows + 1), dtype_numbered(NPY_INT64));
+  auto* const totals = static_cast<Size*>(PyArray_DATA(as_array(offsets)));
+  runs.kept_->anchors.emplace_back(padded.anchor, -1);
+  runs.items.table.resize(rows * runs.items.width());
   mask.anchor.check();
-  offsets[0] = 0;
+  totals[0] = 0;
   for (Size i = 0; i < rows; ++i) {
-    const auto* row = reinterpret_cast<const Byte*>(mask.address + i * mask.strides[0]);
-    offsets[i + 1] = offsets[i];
-    for (Size start = 0; (start = end_of(row, mask.strides[1], start, length, false)) < length;) {
-      const Size end = end_of(row, mask.strides[1], start + 1, length, true);
-      runs.starts.push_back(i * length + start), runs.ends.push_back(i * length + end);
-      offsets[i + 1] += end - start;
-      start = end;
+    const auto* marks = reinterpret_cast<const Byte*>(mask.address + i * mask.strides[0]);
+    totals[i + 1] = totals[i];
+    for (Size start = 0, end;
+         (start = end_of(marks, mask.strides[1], start, length, false)) < length; start = end) {
+      end = end_of(marks, mask.strides[1], start + 1, length, true);
+      const Size run = runs.items.count++,
+                 offset = i * padded.strides[0] + start * padded.strides[1];
+      if (run >= rows) runs.items.table.resize(runs.items.count * runs.items.width());
+      runs.set(run, padded.address ? padded.address + offset : 0, padded.shape.begin() + 1,
+               padded.strides.begin() + 1);
+      totals[i + 1] += runs.row(run)[1] = end - start;
     }
   }
+  runs.longest = padded.shape.after_first(), runs.longest[0] = 0;
+  runs.survey();
+  runs.pack();
   return runs;
 }
 

@@ -22,13 +22,24 @@ namespace tilefill {
 
 namespace nb = nanobind;
 
+// Out of line, so that the functions which call these stay small enough to be inlined.
+[[noreturn, gnu::noinline]] inline void refuse_type(const char* problem) {
+  throw nb::type_error(problem);
+}
+[[noreturn, gnu::noinline]] inline void pass_error_on() { throw nb::python_error(); }
+
 inline PyArrayObject* as_array(nb::handle object) {
-  if (!PyArray_Check(object.ptr())) throw nb::type_error("expected a NumPy array");
+  if (!PyArray_Check(object.ptr())) refuse_type("expected a NumPy array");
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 
+// Each dtype has a class of its own, so this is quicker than asking whether that is a subclass.
+inline bool is_dtype(nb::handle object) {
+  return Py_IS_TYPE(object.type().ptr(), &PyArrayDTypeMeta_Type);
+}
+
 inline PyArray_Descr* as_dtype(nb::handle object) {
-  if (!PyArray_DescrCheck(object.ptr())) throw nb::type_error("expected a NumPy dtype");
+  if (!is_dtype(object)) refuse_type("expected a NumPy dtype");
   return reinterpret_cast<PyArray_Descr*>(object.ptr());
 }
 
@@ -45,8 +56,13 @@ inline bool is_row(PyObject* object) {
 }
 
 inline nb::object checked(PyObject* object) {
-  if (!object) throw nb::python_error();
+  if (!object) pass_error_on();
   return nb::steal(object);
+}
+
+// A copy of a list, which nobody else can change.
+inline nb::tuple as_tuple(nb::handle row) {
+  return nb::steal<nb::tuple>(checked(PySequence_Tuple(row.ptr())).release());
 }
 
 // At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
@@ -121,12 +137,15 @@ inline nb::object to_tuple(const Sizes& values) {
 
 // In arrays.cpp.
 nb::object new_array(const Sizes& shape, nb::handle dtype, bool zeroed = false);
-nb::object plain_scalar(nb::handle value, nb::handle dtype);
+// Stores a Python number as ndarray.fill does, or a NumPy scalar that has the dtype already. False
+// for any other value or dtype, and for a value that does not fit.
+bool store_number(nb::handle value, nb::handle dtype, void* cell);
+nb::object table_of(const std::vector<Size>& values, Size rows, Size columns);
 // An aligned array in C order, which may be `object` itself. The cast is not checked.
 nb::object converted(nb::handle object, int type, int more_flags = 0);
 
-// In lists.cpp: a vector of the items' elements and a table of their shapes, or None.
-nb::object read_lists(const nb::tuple& items, nb::handle dtype);
+// In lists.cpp. The elements of nested lists as one vector, or null. `shapes` gets each item's.
+nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes);
 
 // In nesting.cpp. A range, or a list that holds one row many times, stands for more entries than
 // it stores. Both functions raise ValueError for rows that pass this limit.

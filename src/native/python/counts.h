@@ -10,7 +10,7 @@ struct OwnedCounts {
   Counts counts;
 
   // Throws as Counts does.
-  static OwnedCounts of(nb::handle values);
+  explicit OwnedCounts(nb::handle values);
 };
 
 }  // namespace tilefill

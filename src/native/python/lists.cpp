@@ -257,9 +257,9 @@ PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
 
 }  // namespace
 
-// The leaves as one vector, and a row with each item's shape. Text and objects are read as `dtype`,
-// and numbers as they are. None unless every item is `[]` or regular, and every leaf is exact.
-nb::object read_lists(const nb::tuple& items, nb::handle dtype) {
+// Text and objects are read as `dtype`, and numbers as they are.
+// Null unless every item is `[]` or regular, and every leaf is exact.
+nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes) {
   int64_t own[NPY_MAXDIMS];
   int rank = 0, own_rank;
   nb::object first;
@@ -267,32 +267,33 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype) {
     if ((first = nb::borrow(first_leaf(item.ptr(), own, rank)))) break;
   }
   if (!first) rank = 1;
-  const npy_intp size[] = {npy_intp(items.size()), rank};
-  // Not PyArray_ZEROS, which gives up the GIL.
-  const nb::object shapes = checked(PyArray_SimpleNew(2, size, NPY_INT64));
-  auto* shape = static_cast<int64_t*>(PyArray_DATA(as_array(shapes)));
-  std::fill_n(shape, items.size() * rank, 0);
+  shapes.assign(items.size() * rank, 0);
+  Size* shape = shapes.data();
   Lists lists{items, shape, rank, 0};
   for (size_t i = 0; i < items.size(); ++i, shape += rank) {
     PyObject* item = PyTuple_GET_ITEM(items.ptr(), i);
-    if (!is_row(item)) return nb::none();
+    if (!is_row(item)) return {};
     if (PySequence_Fast_GET_SIZE(item) == 0) continue;
-    if (!first_leaf(item, own, own_rank) || own_rank != rank) return nb::none();
+    if (!first_leaf(item, own, own_rank) || own_rank != rank) return {};
     Size leaves = 1;
     for (int axis = 0; axis < rank; ++axis) {
-      if (__builtin_mul_overflow(leaves, shape[axis] = own[axis], &leaves)) return nb::none();
+      if (__builtin_mul_overflow(leaves, shape[axis] = own[axis], &leaves)) return {};
     }
-    if (__builtin_add_overflow(lists.total, leaves, &lists.total)) return nb::none();
+    if (__builtin_add_overflow(lists.total, leaves, &lists.total)) return {};
   }
   if (lists.total > kMostUnstored) refuse_vast(items);
-  const nb::object vector =
-      lists.total ? read_leaves(lists, first.ptr(), dtype) : lists.vector_of(NPY_DOUBLE);
-  if (!vector) return nb::none();
-  return nb::make_tuple(vector, shapes);
+  return lists.total ? read_leaves(lists, first.ptr(), dtype) : lists.vector_of(NPY_DOUBLE);
 }
 
 void bind_lists(nb::module_& module) {
-  module.def("read_lists", read_lists, nb::arg(), nb::arg().none() = nb::none());
+  const auto read = [](const nb::tuple& items, nb::handle dtype) -> nb::object {
+    std::vector<Size> shapes;
+    const nb::object vector = read_lists(items, dtype, shapes);
+    if (!vector) return nb::none();
+    const Size count = items.size();
+    return nb::make_tuple(vector, table_of(shapes, count, count ? shapes.size() / count : 1));
+  };
+  module.def("read_lists", read, nb::arg(), nb::arg().none() = nb::none());
 }
 
 }  // namespace tilefill

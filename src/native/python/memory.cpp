@@ -16,11 +16,16 @@ bool is_numpy(nb::handle array) {
 
 // Null unless `dtype` is one of NumPy's, or its name or scalar type.
 nb::object numpy_dtype(PyObject* dtype) {
-  if (PyArray_DescrCheck(dtype)) return nb::borrow(dtype);
+  if (is_dtype(dtype)) return nb::borrow(dtype);
   if (!PyType_CheckExact(dtype) && !PyUnicode_CheckExact(dtype)) return {};
   PyArray_Descr* found = nullptr;
   if (!park_if_python_exits([&] { return PyArray_DescrConverter(dtype, &found); })) forget_error();
   return nb::steal(reinterpret_cast<PyObject*>(found));
+}
+
+nb::object dtype_in(nb::handle holder) {
+  nb::object dtype = attribute(holder, TILEFILL_NAME("dtype"));
+  return as_dtype(dtype), dtype;
 }
 
 bool are_equivalent(nb::handle a, nb::handle b) {
@@ -56,8 +61,7 @@ nb::object private_view(nb::handle array, nb::handle dtype) {
 
 Elements Elements::of_adapter(nb::handle adapter) {
   const nb::object meaning = attribute(adapter, TILEFILL_NAME("meaning"));
-  return {attribute(adapter, TILEFILL_NAME("dtype")), meaning.is_none() ? nb::object() : meaning,
-          nb::borrow(adapter)};
+  return {dtype_in(adapter), meaning.is_none() ? nb::object() : meaning, nb::borrow(adapter)};
 }
 
 bool Elements::are_same_as(const Elements& other) const {
@@ -76,7 +80,7 @@ std::optional<Type> type_named(Argument name) {
 
 std::optional<Type> Elements::number_type() const {
   if (meaning) return type_named(meaning);
-  const PyArray_Descr* own = as_dtype(dtype);
+  const PyArray_Descr* own = descr();
   if (!PyArray_ISNBO(own->byteorder)) return {};
   if (PyDataType_ISINTEGER(own))
     return Type(int(Type::I8) + 2 * __builtin_ctzll(itemsize()) + PyDataType_ISUNSIGNED(own));
@@ -94,16 +98,6 @@ nb::object Elements::maker() const {
   return quantized ? call(adapt, quantized)[0] : adapter;
 }
 
-nb::object Elements::scalar(nb::handle value) const {
-  if (!meaning) return plain_scalar(value, dtype);
-  if (!Argument(value).is_python_number()) return {};
-  return attempt([&] { return call_method(maker(), TILEFILL_NAME("cast"), value); });
-}
-
-nb::object Elements::zero() const {
-  return quantized ? scalar(nb::int_(0)) : new_array({}, dtype, true);
-}
-
 void Memory::read_view(nb::handle view) {
   if (view.is_none()) return;
   array = inner = nb::borrow(view);
@@ -111,14 +105,14 @@ void Memory::read_view(nb::handle view) {
     PyArrayObject* own = as_array(view);
     elements.dtype = dtype_of_array(view);
     address = reinterpret_cast<Size>(PyArray_DATA(own));
-    shape = Sizes::of(PyArray_DIMS(own), PyArray_NDIM(own));
-    strides = Sizes::of(PyArray_STRIDES(own), PyArray_NDIM(own));
+    shape.assign(PyArray_DIMS(own), PyArray_NDIM(own));
+    strides.assign(PyArray_STRIDES(own), PyArray_NDIM(own));
     anchor = {view, addresses()};
     return;
   }
   const auto field = [view](nb::handle name) { return attribute(view, name); };
   on_host = false;
-  elements.dtype = field(TILEFILL_NAME("dtype"));
+  elements.dtype = dtype_in(view);
   address = nb::cast<Size>(field(TILEFILL_NAME("address")));
   shape = Argument(field(TILEFILL_NAME("shape"))).integers();
   strides = Argument(field(TILEFILL_NAME("strides"))).integers();
@@ -180,9 +174,9 @@ bool Opener::open(nb::handle array, Memory& memory, Access access) {
 
 bool Opener::is_unchanged(const Memory& memory, Access access) {
   if (!memory) return true;
-  if (memory.is_tensor) {
+  if (memory.tensor.kind) {
     const Tensors* tensors = unwatched_tensors();
-    return tensors && tensors->is_unchanged(memory, access) && memory.anchor.holds();
+    return tensors && tensors->is_unchanged(memory) && memory.anchor.holds();
   }
   PyArrayObject* now = as_array(memory.inner);
   const int rank = PyArray_NDIM(now);
@@ -203,9 +197,11 @@ nb::object Opener::values(nb::handle given) {
     return attempt(
         [&] { return is_plain(given) ? checked(park_if_python_exits(read)) : nb::object(); });
   }
+  if (given && is_numpy(given) && PyArray_CHKFLAGS(as_array(given), NPY_ARRAY_OWNDATA))
+    return nb::borrow(given);
   Memory memory;
   if (!open(given, memory) || memory.elements.meaning || !memory.anchor.holds()) return {};
-  return memory.is_tensor ? memory.view(memory.anchor ? memory.anchor.owner() : given)
+  return memory.tensor.kind ? memory.view(memory.anchor ? memory.anchor.owner() : given)
                           : memory.inner;
 }
 
@@ -215,7 +211,7 @@ Elements Opener::with_dtype(const Elements& own, Argument dtype) {
   const nb::object in_numpy = numpy_dtype(dtype.object);
   if (in_numpy && !own.adapter) return {in_numpy};
   const Tensors* tensors = unwatched_tensors();
-  if (!tensors || !(in_numpy || tensors->is_dtype(dtype))) return {};
+  if (!tensors || !(in_numpy || tensors->is_own_dtype(dtype))) return {};
   if (!own.adapter && tensors->may_have_default_device()) return {};
   return tensors->elements_for(in_numpy ? nb::handle(in_numpy) : nb::handle(dtype));
 }

@@ -17,17 +17,14 @@ struct Elements {
   static Elements of_adapter(nb::handle adapter);
 
   explicit operator bool() const { return bool(dtype); }
-  Size itemsize() const { return PyDataType_ELSIZE(as_dtype(dtype)); }
-  bool holds_objects() const { return as_dtype(dtype)->type_num == NPY_OBJECT; }
+  PyArray_Descr* descr() const { return reinterpret_cast<PyArray_Descr*>(dtype.ptr()); }
+  Size itemsize() const { return PyDataType_ELSIZE(descr()); }
+  bool holds_objects() const { return descr()->type_num == NPY_OBJECT; }
   bool are_same_as(const Elements& other) const;
   // Their type for the conversion kernels, if they have one.
   std::optional<Type> number_type() const;
   // The adapter, or null for NumPy.
   nb::object maker() const;
-  // A plain number as a 0-D array of these elements. Null for another value, or one that is too
-  // big.
-  nb::object scalar(nb::handle value) const;
-  nb::object zero() const;
 };
 
 // From a name in tilefill._values.conversion.NATIVE_TYPES.
@@ -35,21 +32,25 @@ std::optional<Type> type_named(Argument name);
 
 // Where an array of any library lies. Its shape and strides are copies, which nobody else can set.
 struct Memory {
-  nb::object array;  // the caller's, or null if there is none
+  nb::object array;  // the caller's
   nb::object inner;  // the tensor or NumPy array that has the memory, which may be `array` itself
   Elements elements;
   Size address = 0;
   Sizes shape, strides;  // the strides are in bytes
   Anchor anchor;
-  bool on_host = true, is_tensor = false;
-  int device = 0;  // the index of a tensor's device
+  bool on_host = true;
+  struct {
+    const struct TensorKind* kind = nullptr;  // null unless `inner` is a tensor
+    uint64_t type_and_device = 0;             // as DLPack gives them
+    bool is_inference = false;                // asked only of one that is to be written
+  } tensor;
 
   Memory() = default;
   // Of a view that the general route has made: a NumPy array or a DeviceArray. None gives no array.
   explicit Memory(nb::handle view) { read_view(view); }
   void read_view(nb::handle view);
 
-  explicit operator bool() const { return bool(array); }
+  explicit operator bool() const { return bool(elements); }
   // The bytes that it spans, counted from its first element, and as addresses.
   Extent extent() const;
   Extent addresses() const;

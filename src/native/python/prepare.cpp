@@ -55,7 +55,7 @@ bool has_distinct_elements(const Axes& axes, Size itemsize) {
 bool have_bytes(const Request& request) {
   const Size itemsize = request.result.itemsize();
   const auto suits = [&](const Elements& elements, Size width) {
-    const PyArray_Descr* dtype = elements ? as_dtype(elements.dtype) : nullptr;
+    const PyArray_Descr* dtype = elements.descr();
     if (!dtype) return true;
     if (request.is_checked && request.batch && request.result.holds_objects())
       return elements.holds_objects();
@@ -197,14 +197,16 @@ bool Prepared::prepare(Request& request) {
                       plan.is_sided ? sides[1].constant_stride : 0);
   if (request.window.is_given() && (!out || plan.is_flat || !narrow(nest, request.window)))
     return false;
-  nest = lower(nest, {plan.is_sided, conversion.has_value()});
-  if (conversion && !plan.is_sided && !request.batch)
-    pair_neighbours(nest, kSizeOf[int(conversion->source)]);
+  const Keep keep{plan.is_sided, conversion.has_value()};
   // Making a program costs little, unless it has tables.
-  if (conversion || request.batch || bytes < Program::kLeastForTables) {
-    own_.emplace(std::move(nest), conversion);
+  const bool is_worth_keeping = request.recurs || bytes >= Program::kLeastForTables;
+  if (is_worth_keeping && !conversion && !request.batch) {
+    recent_ = recent_program(nest, keep);
   } else {
-    recent_ = recent_program(nest);
+    nest = lower(nest, keep);
+    if (conversion && !plan.is_sided && !request.batch)
+      pair_neighbours(nest, kSizeOf[int(conversion->source)]);
+    own_.emplace(std::move(nest), conversion);
   }
   check_reach(*program(), request, out ? out.extent() : Extent{0, bytes});
   return true;

@@ -22,6 +22,7 @@ struct Request {
   nb::handle backend = Py_None;  // its name
   // The general route has chosen this back end, and checked overlaps and ranges in its exact way.
   bool is_checked = false;
+  bool recurs = false;  // the same shapes will come again, so even a small program is worth keeping
 };
 
 // A request that has passed its checks, with its program. It may be run many times.

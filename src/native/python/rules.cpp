@@ -68,7 +68,7 @@ MaybePlan repeat(const Sizes& source, const Sizes& copies, Argument axes) {
     if (chosen < 0 || plan.axes[chosen].map == Map::Repeat) return {};
     Loop& axis = plan.axes[chosen];
     axis.map = Map::Repeat;
-    axis.copies = copies[i % copies.count()];
+    axis.copies = copies[copies.count() > 1 ? i : 0];
     axis.size = times(axis.length, axis.copies);
   }
   return plan;
@@ -85,7 +85,7 @@ MaybePlan repeat_by_counts(const Sizes& source, Size axis, Size length, Size tot
 std::optional<Map> pad_map(Argument mode) {
   constexpr const char* kModes[] = {"constant", "edge", "reflect", "symmetric", "wrap"};
   for (Size i = 0; i < Size(std::size(kModes)); ++i)
-    if (!mode.object || mode.is(kModes[i])) return Map(Size(Map::Constant) + i);
+    if (mode.is_missing_or(kModes[i])) return Map(Size(Map::Constant) + i);
   return {};
 }
 
@@ -95,7 +95,7 @@ Sizes pad_widths(Argument given, Size rank) {
   if (pairs != 1 && pairs != rank) return {};
   Sizes widths(2 * rank, 0);
   for (Size i = 0; i < rank; ++i) {
-    const Argument pair = is_nested ? given[i % pairs] : given;
+    const Argument pair = is_nested ? given[pairs > 1 ? i : 0] : given;
     if (pair.count() < 1 || pair.count() > 2 || (is_nested && !pair.is_row())) return {};
     widths[2 * i] = pair[0].integer(), widths[2 * i + 1] = pair[pair.count() - 1].integer();
   }

@@ -120,7 +120,7 @@ bool launch(const Program& program, const Request& request, const Memory& out,
 
 void mark_written(const Memory& out) {
   const Tensors* tensors = shared()->tensors;
-  if (out.is_tensor) tensors->mark_written(out.inner);
+  if (out.tensor.kind) tensors->mark_written(out.inner);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ namespace {
 
 // Waking a thread costs this many times more than calling one that still spins.
 constexpr Size kWakingCost = 16;
+constexpr size_t kMostAnswers = 64;
 
 void connect(const nb::kwargs& given) {
   const std::pair<const char*, nb::handle Hooks::*> known[] = {
@@ -19,6 +20,7 @@ void connect(const nb::kwargs& given) {
       {"pause", &Hooks::pause},
       {"quantized_type", &Hooks::quantized_type},
       {"unwrap", &Hooks::unwrap},
+      {"make_ragged", &Hooks::make_ragged},
       {"ragged_type", &Hooks::ragged_type},
       {"open_foreign", &Hooks::open_foreign}};
   for (const auto& [name, hook] : known) {
@@ -27,11 +29,9 @@ void connect(const nb::kwargs& given) {
   }
 }
 
-// A thread that is still asking the old registry puts its answer where nobody looks.
 void forget_registry() {
-  nb::dict answers;
   const Locked state = shared();
-  std::swap(state->answers, answers);
+  state->answers.clear();
   ++state->registry_version;
 }
 
@@ -59,15 +59,21 @@ bool is_built_in(nb::handle kernel, nb::handle named_backend) {
     PyContextVar_Get(selected.ptr(), nullptr, &name);
     backend = checked(name);
   }
-  const nb::dict answers = shared()->answers;
-  nb::handle own = PyDict_GetItem(answers.ptr(), backend.ptr());
-  if (!own) own = PyDict_SetDefault(answers.ptr(), backend.ptr(), nb::dict().ptr());
-  if (!own) return forget_error(), false;
-  if (PyObject* known = PyDict_GetItem(own.ptr(), kernel.ptr())) return known == Py_True;
+  if (!backend.is_none() && !PyUnicode_CheckExact(backend.ptr())) return false;
+  Size version;
+  {
+    const Locked state = shared();
+    for (const Answer& answer : state->answers)
+      if (answer.kernel.is(kernel) && answer.backend.is(backend)) return answer.is_built_in;
+    version = state->registry_version;
+  }
   const nb::handle ask = shared()->hooks.is_built_in;
-  const nb::object answer = call(ask, kernel, backend);
-  own[kernel] = answer;
-  return answer.is(Py_True);
+  const bool is_ours = call(ask, kernel, backend).is(Py_True);
+  const Locked state = shared();
+  if (state->answers.size() == kMostAnswers) state->answers.clear();
+  if (state->registry_version == version)
+    state->answers.push_back({nb::borrow(kernel), backend, is_ours});
+  return is_ours;
 }
 
 Size burst_bytes() {

@@ -27,8 +27,13 @@ struct Hooks {
   nb::handle overflow_raises, report_overflow;
   nb::handle pause;                   // holds a thread back while Python exits
   nb::handle quantized_type, unwrap;  // QuantizedArray, and a function that gives its two parts
-  nb::handle ragged_type;
+  nb::handle ragged_type, make_ragged;
   nb::handle open_foreign;  // views an object with DLPack or a buffer, for a kernel
+};
+
+struct Answer {
+  nb::object kernel, backend;
+  bool is_built_in;
 };
 
 struct Shared {
@@ -36,7 +41,7 @@ struct Shared {
   Burst burst;
   Hooks hooks;
   const class Tensors* tensors = nullptr;  // once PyTorch is in use; never freed
-  nb::dict answers;                        // of hooks.is_built_in, by back end and then by kernel
+  std::vector<Answer> answers;             // the latest, since the registry last changed
   Size registry_version = 0;
 };
 

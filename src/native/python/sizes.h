@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
+#include <memory>
 
 #include "isa/kernels.h"
 
@@ -11,26 +11,33 @@ namespace tilefill {
 class Sizes {
  public:
   Sizes() = default;
-  Sizes(Size count, Size value) : count_(count) {
-    count > kFew ? many_.assign(count, value) : void(std::fill_n(few_, kFew, value));
+  Sizes(Size count, Size value) { make_room(count), std::fill_n(first_, count, value); }
+  Sizes(const Sizes& other) { *this = other; }
+  Sizes& operator=(const Sizes& other) { return assign(other.first_, other.count_); }
+
+  template <class Integer>
+  Sizes& assign(const Integer* values, Size count) {
+    make_room(count);
+    for (Size i = 0; i < count; ++i) first_[i] = values[i];
+    return *this;
   }
   template <class Integer>
-  static Sizes of(const Integer* first, Size count) {
-    Sizes sizes(count, 0);
-    for (Size i = 0; i < count; ++i) sizes[i] = first[i];
+  static Sizes of(const Integer* values, Size count) {
+    Sizes sizes;
+    sizes.assign(values, count);
     return sizes;
   }
 
   Size count() const { return count_; }
-  Size* begin() { return count_ > kFew ? many_.data() : few_; }
-  const Size* begin() const { return count_ > kFew ? many_.data() : few_; }
-  Size* end() { return begin() + count_; }
-  const Size* end() const { return begin() + count_; }
-  Size& operator[](Size i) { return begin()[i]; }
-  Size operator[](Size i) const { return begin()[i]; }
-  Sizes after_first() const { return of(begin() + 1, count_ - 1); }
+  Size* begin() { return first_; }
+  const Size* begin() const { return first_; }
+  Size* end() { return first_ + count_; }
+  const Size* end() const { return first_ + count_; }
+  Size& operator[](Size i) { return first_[i]; }
+  Size operator[](Size i) const { return first_[i]; }
+  Sizes after_first() const { return of(first_ + 1, count_ - 1); }
 
-  bool has(Size value) const { return std::find(begin(), end(), value) != end(); }
+  bool has(Size value) const { return std::count(begin(), end(), value); }
   bool has_negative() const {
     return std::any_of(begin(), end(), [](Size value) { return value < 0; });
   }
@@ -42,7 +49,7 @@ class Sizes {
   }
   bool operator==(const Sizes& other) const {
     bool is_equal = count_ == other.count_;
-    for (Size i = 0; is_equal && i < count_; ++i) is_equal = (*this)[i] == other[i];
+    for (Size i = 0; is_equal && i < count_; ++i) is_equal = first_[i] == other[i];
     return is_equal;
   }
   bool operator!=(const Sizes& other) const { return !(*this == other); }
@@ -50,9 +57,15 @@ class Sizes {
  private:
   static constexpr Size kFew = 8;
 
+  void make_room(Size count) {
+    if (count > kFew && count > count_) many_.reset(first_ = new Size[count]);
+    count_ = count;
+  }
+
   Size count_ = 0;
+  Size* first_ = few_;
+  std::unique_ptr<Size[]> many_;
   Size few_[kFew];
-  std::vector<Size> many_;
 };
 
 }  // namespace tilefill

@@ -85,7 +85,8 @@ const Tensors::Kind* Tensors::kind_of(nb::handle dtype) const {
     for (const auto& [key, kind] : kinds_)
       if (key.is(dtype)) return &kind;
   }
-  if (!is_dtype(dtype)) {  // NumPy's may be made without end, so only the built-in ones are kept
+  if (!is_own_dtype(
+          dtype)) {  // NumPy's may be made without end, so only the built-in ones are kept
     const PyArray_Descr* own = as_dtype(dtype);
     if (!PyDataType_ISNUMBER(own) || !dtype.is(dtype_numbered(own->type_num))) return nullptr;
   }
@@ -114,10 +115,10 @@ void Tensors::locate(nb::handle tensor, const Kind& kind, Memory& memory) const 
     if (own.bits * own.lanes != 8 * kind.elements.itemsize())
       throw nb::value_error("a tensor's dtype was set during the call; do that before or after it");
     memory.on_host = own.device_type == DlTensor::kCpu;
-    memory.device = own.device_id;
+    memory.tensor.type_and_device = own.code | uint64_t(own.device_type) << 8 | uint64_t(own.device_id) << 32;
     memory.address = own.data ? reinterpret_cast<Size>(own.data) + own.byte_offset : 0;
-    memory.shape = Sizes::of(own.shape, own.rank);
-    memory.strides = Sizes::of(own.strides, own.rank);
+    memory.shape.assign(own.shape, own.rank);
+    memory.strides.assign(own.strides, own.rank);
   }
   if (memory.shape.count() > NPY_MAXDIMS || memory.shape.count() != memory.strides.count() ||
       memory.shape.has_negative()) {
@@ -127,13 +128,11 @@ void Tensors::locate(nb::handle tensor, const Kind& kind, Memory& memory) const 
   if (memory.shape.has(0)) memory.address = 0;
 }
 
-bool Tensors::allows(nb::handle tensor, const Kind& kind, Access access) const {
-  if (kind.has_gradients && attribute(tensor, TILEFILL_NAME("requires_grad")).is(Py_True) &&
-      call(is_grad_enabled_).is(Py_True)) {
-    return false;
-  }
-  return access == Access::Read || call(is_inference_, tensor).is(Py_False) ||
-         call(is_inference_mode_enabled_).is(Py_True);
+bool Tensors::allows(const Memory& memory) const {
+  if (memory.tensor.is_inference && call(is_inference_mode_enabled_).is(Py_False)) return false;
+  return !memory.tensor.kind->has_gradients ||
+         attribute(memory.inner, TILEFILL_NAME("requires_grad")).is(Py_False) ||
+         call(is_grad_enabled_).is(Py_False);
 }
 
 nb::object Tensors::quantization_of(nb::handle tensor) const {
@@ -144,13 +143,14 @@ nb::object Tensors::quantization_of(nb::handle tensor) const {
 bool Tensors::open(nb::handle tensor, Memory& memory, Access access) const {
   return attempt([&] {  // sparse and nested tensors raise, as do those with no memory
     const Kind& kind = *kind_of(attribute(tensor, TILEFILL_NAME("dtype")));
+    memory.array = memory.inner = nb::borrow(tensor);
+    memory.tensor.kind = &kind;
+    memory.tensor.is_inference = access == Access::Write && call(is_inference_, tensor).is(Py_True);
     // The two lazy signs change a tensor's values without changing its memory.
-    if (!allows(tensor, kind, access) || call(is_neg_, tensor).is(Py_True) ||
+    if (!allows(memory) || call(is_neg_, tensor).is(Py_True) ||
         (kind.is_complex && call(is_conj_, tensor).is(Py_True))) {
       return false;
     }
-    memory.array = memory.inner = nb::borrow(tensor);
-    memory.is_tensor = true;
     memory.elements = kind.elements;
     if (kind.is_quantized)
       memory.elements = {kind.elements.dtype, quantization_of(tensor), {}, memory.array};
@@ -160,14 +160,13 @@ bool Tensors::open(nb::handle tensor, Memory& memory, Access access) const {
   });
 }
 
-bool Tensors::is_unchanged(const Memory& then, Access access) const {
+bool Tensors::is_unchanged(const Memory& then) const {
   return attempt([&] {
-    const Kind& kind = *kind_of(attribute(then.inner, TILEFILL_NAME("dtype")));
+    const Kind& kind = *then.tensor.kind;
     Memory now;
     locate(then.inner, kind, now);
-    return kind.elements.dtype.is(then.elements.dtype) && now.address == then.address &&
-           now.shape == then.shape && now.strides == then.strides &&
-           allows(then.inner, kind, access) &&
+    return now.tensor.type_and_device == then.tensor.type_and_device && now.address == then.address &&
+           now.shape == then.shape && now.strides == then.strides && allows(then) &&
            (!kind.is_quantized || quantization_of(then.inner).equal(then.elements.meaning));
   });
 }

@@ -7,13 +7,19 @@
 
 namespace tilefill {
 
+// What follows from a tensor's dtype.
+struct TensorKind {
+  Elements elements;
+  bool is_quantized, has_gradients, is_complex;
+};
+
 class Tensors {
  public:
   // `own` is the module tilefill._libraries.torch.adapter.
   Tensors(nb::handle torch, nb::handle own);
 
   bool is_tensor(nb::handle x) const { return x.type().is(tensor_) || x.type().is(parameter_); }
-  bool is_dtype(nb::handle x) const { return x.type().is(dtype_); }
+  bool is_own_dtype(nb::handle x) const { return x.type().is(dtype_); }
   bool is_storage(nb::handle x) const { return x.type().is(storage_); }
   Extent addresses_of_storage(nb::handle storage) const;
 
@@ -26,7 +32,7 @@ class Tensors {
 
   // As in Opener, but this also takes a tensor on a device, or of a subclass.
   bool open(nb::handle tensor, Memory& memory, Access access) const;
-  bool is_unchanged(const Memory& memory, Access access) const;
+  bool is_unchanged(const Memory& memory) const;
   // Tells autograd that a tensor has new values.
   void mark_written(nb::handle tensor) const;
 
@@ -34,14 +40,12 @@ class Tensors {
   nb::object view(nb::handle tensor, bool is_new) const;
 
  private:
-  struct Kind {
-    Elements elements;
-    bool is_quantized, has_gradients, is_complex;
-  };
+  using Kind = TensorKind;
 
   const Kind* kind_of(nb::handle dtype) const;
   void locate(nb::handle tensor, const Kind& kind, Memory& memory) const;
-  bool allows(nb::handle tensor, const Kind& kind, Access access) const;
+  // Whether autograd lets us touch an opened tensor just now.
+  bool allows(const Memory& memory) const;
   nb::object quantization_of(nb::handle tensor) const;
 
   const struct ExchangeTable* table_;

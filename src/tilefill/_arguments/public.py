@@ -12,10 +12,10 @@ from .._tilefill_native import functions
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def public(function: Function, *, is_traceable: bool = False) -> Function:
+def public(function: Function, *, name: str = "", is_traceable: bool = False) -> Function:
     """Tries the native route, if the function has one, starts the message of every error with the
     function's name, and keeps compilers out."""
-    name = function.__qualname__.partition(".__")[0]  # a special method takes its class's
+    name = name or function.__qualname__.partition(".__")[0]  # a special method takes its class's
     compiled = (in_compiled_code if is_traceable else never_traced)(function)
     natively = functions.get(name)
 
@@ -32,6 +32,10 @@ def public(function: Function, *, is_traceable: bool = False) -> Function:
     # Compilers count graphs, and profilers time, by code object. So each function gets its own.
     call.__code__ = call.__code__.replace(co_name=name, co_qualname=name)
     return cast(Function, functools.wraps(function)(call))
+
+
+def public_as(name: str) -> Callable[[Function], Function]:
+    return lambda function: public(function, name=name)
 
 
 def traceable(function: Function) -> Function:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._arguments.public import public
-from .._errors import ERRORS, add_name
+from .._errors import named
 from .._libraries.lookup import adapt
-from .._tilefill_native import columns_of_dictionaries, types_of
+from .._tilefill_native import columns_of_dictionaries, functions, types_of
 from .._values.columns import columns_of, is_table
 from .._values.reading import listed
 from .fields import Field
@@ -22,6 +22,8 @@ _ARGUMENTS = [
     for name in inspect.signature(pad_batch).parameters
     if name not in ("items", "return_mask", "out")
 ]
+_natively = functions["Collate.columns"]
+_NO_OPTIONS: dict[str, Any] = {}
 
 
 class Collate:
@@ -48,7 +50,7 @@ class Collate:
     {'ids': [[5, 6], [7, 0]], 'labels': [[6], [-100]], 'n': [1, 2], 'mask': [[1, 1], [1, 0]]}
     """
 
-    __slots__ = ("_fields", "_given", "_mask", "_options")
+    __slots__ = ("_fields", "_given", "_mask", "_native_fields", "_options")
 
     @public
     def __init__(self, fields: Mapping[Any, Any], *, mask: Any = None, **options: Any) -> None:
@@ -68,26 +70,33 @@ class Collate:
             if name not in _ARGUMENTS:
                 raise TypeError(f"{name!r} is not an option; use {', '.join(_ARGUMENTS)}")
         self._fields = {key: Field(own, options) for key, own in self._given.items()}
+        self._native_fields = tuple(
+            [(key, field.arguments, field.shares_dtype) for key, field in self._fields.items()]
+        )
 
     @public
     def __call__(self, samples: Any) -> dict[Any, Any]:
-        batch, mask, fields = _columns(samples, self._fields), self._mask, self._fields
-        others = [key for key in batch if key not in fields and (mask is None or key != mask)]
-        try:
-            for key, field in fields.items():
-                if mask is None:
-                    batch[key] = field.padded(batch[key])
-                else:
-                    batch[key], batch[mask] = field.with_mask(batch[key], batch, mask)
-                mask = None  # it is the first field's
-            if others:
-                home, _ = adapt(batch[next(iter(fields))])
-            for key in others:
-                batch[key] = stacked(batch[key], home)
-        except ERRORS as error:
-            add_name(error, f"key {key!r}")
-            raise
+        batch = _columns(samples, self._fields)
+        others = _natively((batch, self._native_fields, self._mask), _NO_OPTIONS)
+        if others is None:
+            others = self._pad_fields(batch)
+        if others:
+            home, _ = adapt(batch[next(iter(self._fields))])
+            batch |= {key: named(f"key {key!r}", stacked, batch[key], home) for key in others}
         return batch
+
+    def _pad_fields(self, batch: dict[Any, Any]) -> list[Any]:
+        """Replaces those columns of `batch`, adds the mask, and returns the other keys."""
+        mask = self._mask
+        others = [key for key in batch if key not in self._fields and (mask is None or key != mask)]
+        for key, field in self._fields.items():
+            name = f"key {key!r}"
+            if mask is None:
+                batch[key] = named(name, field.padded, batch[key])
+            else:
+                batch[key], batch[mask] = named(name, field.with_mask, batch[key], batch, mask)
+            mask = None  # it is the first field's
+        return others
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Collate, mask=self._mask, **self._options), (self._given,)

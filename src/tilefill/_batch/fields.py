@@ -11,7 +11,6 @@ from .._arguments.sizes import host_values
 from .._errors import named
 from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
-from .._tilefill_native import functions
 from .._values.casting import holds_numbers
 from .._values.conversion import INTEGER_TYPES, integer_bits, is_float
 from .items import read_items
@@ -41,18 +40,14 @@ class Field:
         self._placing = placing_from(*map(given.get, USUAL._fields, USUAL))
         self._mask_dtype = given.get("mask_dtype", LIKE_INTEGERS)
         is_cast = self._asked.dtype is not None and not self._asked.computes
-        self._shares_dtype = is_cast and "dtype" not in own
-        self._natively = functions["Collate.field" + " with a shared dtype" * self._shares_dtype]
-        self._options, self._options_with_mask = given, {**given, "return_mask": True}
+        self.shares_dtype = is_cast and "dtype" not in own
+        self.arguments = given
 
     def padded(self, column: Any) -> Any:
-        result = self._natively((column,), self._options)
-        return self._padded(*self._laid_out(column)) if result is None else result
+        return self._padded(*self._laid_out(column))
 
     def with_mask(self, column: Any, columns: Mapping[Any, Any], key: Any) -> tuple[Any, Any]:
         """The batch and its mask. If `columns` has that key, it holds the samples' own masks."""
-        if key not in columns and (pair := self._natively((column,), self._options_with_mask)):
-            return pair  # type: ignore[no-any-return]
         reading, layout = self._laid_out(column)
         if key in columns:
             mask = named(f"key {key!r}", self._own_mask, columns[key], layout, reading.result)
@@ -62,7 +57,7 @@ class Field:
 
     def _laid_out(self, column: Any) -> tuple[Reading, Layout]:
         reading, layout = laid_out(column, self._asked, self._placing)
-        if self._shares_dtype:
+        if self.shares_dtype:
             _check_dtype_suits(reading)
         return reading, layout
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
-from .._arguments.public import public
+from .._arguments.public import public, public_as
 from .._arguments.sizes import host_values
 from .._libraries.creation import beside, moved
 from .._libraries.lookup import adapt
@@ -27,7 +27,6 @@ from .rows import Rows, Values, read_index, read_offsets
 from .slots import check_other_axes
 
 _AGREE = "make the items agree, or use pad_batch"
-_pack_natively, _unpad_natively = native.functions["pack.parts"], native.functions["unpad.parts"]
 
 
 class Ragged:
@@ -51,9 +50,10 @@ class Ragged:
     [[8, 0, 0], [5, 6, 7]]
     """
 
-    __slots__ = ("__weakref__", "_offsets", "_packed", "_rows")
-    _rows: Rows
-    _offsets: NDArray[Any] | None  # on the host
+    __slots__ = ("__weakref__", "_known_rows", "_made", "_offsets", "_packed")
+    _known_rows: Rows | None
+    _made: tuple[Any, NDArray[np.int64]] | None  # the values and host offsets of pack or unpad
+    _offsets: NDArray[Any] | None  # the caller's, on the host
     _packed: tuple[bool, Any] | None  # whether it has a gradient, and the copy that is `values`
 
     @public
@@ -64,8 +64,15 @@ class Ragged:
         if not (values if adapter.is_opaque else adapter.view(values)).shape:
             raise ValueError("values has no axis to cut into rows; pass a vector")
         offsets = read_offsets(offsets, values.shape[0])
-        self._rows = Rows(Values(values, offsets=offsets), offsets[:-1], offsets[1:])
-        self._offsets, self._packed = offsets, None
+        self._known_rows = Rows(Values(values, offsets=offsets), offsets[:-1], offsets[1:])
+        self._made, self._offsets, self._packed = None, offsets, None
+
+    @property
+    def _rows(self) -> Rows:
+        if self._known_rows is None:  # most who pack want only the values and the offsets
+            values, offsets = self._made or ()
+            self._known_rows = Rows(Values(values), offsets[:-1], offsets[1:])
+        return self._known_rows
 
     @staticmethod
     @public
@@ -101,9 +108,12 @@ class Ragged:
         return self._rows.row(index) if type(index) is int else _ragged(self._rows.chosen(index))
 
     @property
-    @public
     def values(self) -> Any:
         """All the rows, one after another. If they lie scattered, this is a copy, made once."""
+        return self._made[0] if self._made else self._values_of_rows()
+
+    @public_as("Ragged.values")
+    def _values_of_rows(self) -> Any:
         rows = self._rows
         has_gradient = rows.values.adapter.needs_gradient(rows.values.arrays[0])
         if self._packed is None or self._packed[0] != has_gradient:
@@ -113,10 +123,15 @@ class Ragged:
         return self._packed[1]
 
     @property
-    @public
     def offsets(self) -> Any:
         """Where each row begins in `values`, and then the total. Like `lengths` and `positions()`,
         it is int64, in the library and on the device of the values."""
+        if self._made and type(self._made[0]) is np.ndarray:
+            return self._made[1].copy()
+        return self._offsets_of_rows()
+
+    @public_as("Ragged.offsets")
+    def _offsets_of_rows(self) -> Any:
         return moved(self._host_offsets(), self._rows.values.adapter)
 
     @property
@@ -141,8 +156,7 @@ class Ragged:
     def _host_offsets(self) -> NDArray[np.int64]:
         if self._offsets is None or self._offsets[0]:
             return _cumulative(self._rows.lengths())
-        # The caller's own offsets may go back to the caller, but nobody must change ours.
-        return self._offsets.astype(np.int64, copy=self._packed is not None)
+        return self._offsets.astype(np.int64, copy=False)
 
     @public
     def __reduce__(self) -> tuple[Any, ...]:
@@ -157,16 +171,10 @@ class Ragged:
         return f"<Ragged ({shape}) of {values.adapter.describe()} in {values.adapter.library}>"
 
 
-def _ragged(rows: Rows) -> Ragged:
-    ragged = Ragged.__new__(Ragged)
-    ragged._rows, ragged._offsets, ragged._packed = rows, None, None
-    return ragged
-
-
-def _packed_rows(values: Any, offsets: NDArray[np.int64]) -> Ragged:
-    """For new values, and offsets that nobody else has."""
-    ragged = _ragged(Rows(Values(values), offsets[:-1], offsets[1:]))
-    ragged._offsets, ragged._packed = offsets, (adapt(values)[0].needs_gradient(values), values)
+def _ragged(rows: Rows | None, made: tuple[Any, NDArray[np.int64]] | None = None) -> Ragged:
+    ragged = object.__new__(Ragged)
+    ragged._known_rows, ragged._made = rows, made
+    ragged._offsets = ragged._packed = None
     return ragged
 
 
@@ -203,8 +211,6 @@ def pack(items: Any, *, dtype: Any = None) -> Ragged:
     >>> r.values.tolist(), r.offsets.tolist(), r.positions().tolist()
     ([5, 6, 7, 8], [0, 3, 4], [0, 1, 2, 0])
     """
-    if parts := _pack_natively((items, dtype), {}):
-        return _packed_rows(*parts)
     reading = read_items(items, cast_to(dtype))
     batch = reading.batch
     if len(batch.shape) == 1 or any(not x.ndim for _, x in reading.loose):
@@ -212,7 +218,7 @@ def pack(items: Any, *, dtype: Any = None) -> Ragged:
     check_other_axes(batch, (0,), _AGREE)
     loose = [len(x) for _, x in reading.loose]
     lengths = np.array(loose) if loose else batch.lengths()[:, 0]
-    return _packed_rows(_packed(reading), _cumulative(lengths))
+    return _ragged(None, (_packed(reading), _cumulative(lengths)))
 
 
 @public
@@ -231,8 +237,6 @@ def unpad(batch: Any, mask: Any) -> Ragged:
     >>> r.values.tolist(), r.offsets.tolist()
     ([5, 6, 7, 8], [0, 3, 4])
     """
-    if parts := _unpad_natively((batch, mask), {}):
-        return _packed_rows(*parts)
     own, batch = adapt(batch)
     view, marks = batch if own.is_opaque else own.view(batch), host_values(mask)
     if marks.ndim != 2 or marks.shape != view.shape[:2]:
@@ -245,11 +249,14 @@ def unpad(batch: Any, mask: Any) -> Ragged:
     if isinstance(own, OpaqueAdapter):
         kept = own.variant(int, inferred=True).array(np.flatnonzero(marks))
         values = own.take(batch.reshape(marks.size, *batch.shape[2:]), kept, 0)
-        return _packed_rows(values, _cumulative(np.count_nonzero(marks, axis=1)))
-    starts, ends, offsets = native.runs_of(marks.astype(bool, copy=False))
-    runs = Batch.of_rows(view).packed().slices(starts, ends)
-    tracked = (batch,) if own.needs_gradient(batch) else ()
-    return _packed_rows(_packed(Reading(own, own, runs, tracked, starts)), offsets)
+        return _ragged(None, (values, _cumulative(np.count_nonzero(marks, axis=1))))
+    marks = marks.astype(bool)
+    runs, offsets = native.runs_of(view, marks)
+    reading = Reading(own, own, runs)
+    if own.needs_gradient(batch):
+        origins = np.flatnonzero(marks)[-runs.starts()[:, 0]]
+        reading = reading._replace(tracked=(batch,), origins=origins)
+    return _ragged(None, (_packed(reading), offsets))
 
 
-native.connect(ragged_type=Ragged)
+native.connect(ragged_type=Ragged, make_ragged=_ragged)

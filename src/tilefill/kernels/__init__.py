@@ -93,12 +93,10 @@ def run(
     backend: str | None = None,
 ) -> Any:
     """Runs a kernel once, into a new tensor. The arguments and errors are those of `configure`."""
-    inputs, attrs = {} if inputs is None else inputs, {} if attrs is None else attrs
     natively = native.kernels.get(name) if type(name) is str else None
-    if natively and type(inputs) is type(attrs) is dict:
+    if natively and not (COMPILER in sys.modules and is_compiling()):
         try:
-            is_compiled = COMPILER in sys.modules and is_compiling()
-            if not is_compiled and (result := natively(inputs, attrs, backend)) is not None:
+            if (result := natively((inputs, attrs, backend))) is not None:
                 return result
         except ERRORS as error:
             add_name(error, name)

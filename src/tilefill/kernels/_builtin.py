@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _tilefill_native as native
 from .._plan import rules
 from .._run import registry
 from .._run.calls import VALUE_KERNELS
@@ -67,13 +68,11 @@ class PlanKernel(Kernel):
         return self._runs_on, registry.backend_for(backend, device, self._adapter.dtype), device
 
     @cached_property
-    def _native(self) -> tuple[Any, ...] | None:
+    def _native(self) -> native.Draft | None:
         if self._adapter.device_type != "cpu" or self._adapter.is_opaque:
             return None
         omitted = [key for key in self._definition.omissible if key not in self._inputs]
-        # A run may repeat these inputs, but not replace them.
-        fixed = dict.fromkeys(omitted) | self._sizes
-        return self._draft, self._plan, self._inputs, self._specs, fixed, self.backend
+        return native.Draft(self, dict.fromkeys(omitted) | self._sizes)
 
     def _tensors(self, inputs: Inputs) -> Tensors:
         tensors = {}

@@ -14,7 +14,7 @@ from .._libraries.lookup import adapt, adapt_target
 from .._run import registry
 from .._run.adapter import Adapter
 from .._run.checks import check_out_shape, check_out_strides, check_target
-from .._tilefill_native import Bound, address_of, run_kernel
+from .._tilefill_native import Bound, address_of
 from .._values.views import View, window_of
 from ._definition import Inputs, expect
 from ._spec import TensorSpec, adapt_input
@@ -42,7 +42,7 @@ class Kernel:
     backend: str
     output: TensorSpec
     _adapter: Adapter  # of the output
-    _native: Any = None  # what src/native/python/calls/drafts.cpp needs, if that can run it
+    _native: Any = None  # its native.Draft, if it has one
     _configuration: tuple[Inputs, Inputs]  # the inputs and attrs that make this kernel again
 
     def __init__(self, name: str, inputs: Inputs, attrs: Inputs, backend: str | None) -> None:
@@ -75,7 +75,7 @@ class Kernel:
             is_usual = window is None or type(window) is Window
             if is_usual and not (COMPILER in sys.modules and is_compiling()) and self._native:
                 bounds = None if window is None else window._bounds
-                if (result := run_kernel(self._native, out, bounds, inputs)) is not None:
+                if (result := self._native.run(out, bounds, inputs)) is not None:
                     return result
             return self._run(out, window, inputs, self.backend)
         except ERRORS as error:

@@ -11,10 +11,8 @@ nb::handle type_of(PyTypeObject* type) { return reinterpret_cast<PyObject*>(type
 
 // Without a value, the result is zeros, which new memory already holds.
 nb::object filled(Call& call, Argument value, const Sizes& shape, nb::handle kernel) {
-  if (!call.result || call.result.quantized || !PyDataType_ISNUMBER(as_dtype(call.result.dtype)))
-    return {};
-  if (!value.object) return call.fill(call.result.zero(), shape, kernel, true);
-  return call.fill(call.result.scalar(value), shape, kernel);
+  if (!call.result || call.result.quantized || !PyDataType_ISNUMBER(call.result.descr())) return {};
+  return call.fill(value, shape, kernel);
 }
 
 nb::object create(Call& call, Argument shape, Argument value, Argument dtype, nb::handle usual) {
@@ -31,9 +29,9 @@ nb::object create_like(Call& call, Argument x, Argument value, Argument dtype, n
 }
 
 nb::object fill(Call& call, Given given) {
-  if (!given[0].is_given() || !call.open_out(given[0])) return {};
+  if (!given[0].is_given() || !given[1].object || !call.open_out(given[0])) return {};
   call.result = call.out.elements;
-  return call.fill(call.result.scalar(given[1]), call.out.shape, fill_kernel());
+  return call.fill(given[1], call.out.shape, fill_kernel());
 }
 
 bool open(Call& call, Argument x, Argument out) {
@@ -61,60 +59,57 @@ nb::object repeat(Call& call, Given given) {
   return call.write(call.repeat_by(counts, axis.is_given() ? axis.integer() : 0));
 }
 
-// The parameters that copy, pad and pad_to end with.
-#define TILEFILL_CONVERTING "scale", "mean", "std", "order", "out"
-bool open_converting(Call& call, Argument x, Given rest) {
-  return (!rest[3].object || rest[3].is("C")) && open(call, x, rest[4]);
-}
-
-bool convert(Call& call, Argument dtype, Given rest, AxisSet changed) {
-  const Asked asked{dtype, rest[0], rest[1], rest[2]};
-  return call.convert(call.source.elements, asked, call.source.shape, changed);
-}
-
 nb::object copy(Call& call, Given given) {
-  if (!open_converting(call, given[0], given + 2) || !convert(call, given[1], given + 2, 0))
+  enum { kX, kAsked, kOrder = kAsked + 4, kOut };
+  const Sizes& shape = call.source.shape;
+  if (!given[kOrder].is_missing_or("C") || !open(call, given[kX], given[kOut]) ||
+      !call.convert(call.source.elements, Asked(given + kAsked), shape, 0)) {
     return {};
-  return call.write(rules::expand(call.source.shape, call.source.shape));
+  }
+  return call.write(rules::expand(shape, shape));
 }
 
-// `rest` begins with the dtype. `changed` has the axes that count as padded, whatever their widths.
-nb::object padded(Call& call, const Sizes& widths, Argument mode, Argument value, Given rest,
-                  AxisSet changed = 0) {
+// The parameters that pad and pad_to share. The second is the widths, or the shape.
+enum { kX, kSizes, kMode, kValue, kOrder, kOut, kAsked, kOwn = kAsked + 4 };
+#define TILEFILL_PADDING "mode", "value", "order", "out", TILEFILL_ASKED
+
+// `changed` has the axes that count as padded, whatever their widths.
+nb::object padded(Call& call, Given given, const Sizes& widths, Argument value, AxisSet changed) {
   for (Size i = 0; i < widths.count(); ++i) changed |= AxisSet(widths[i] != 0) << i / 2;
-  const std::optional<Map> map = rules::pad_map(mode);
-  if (!convert(call, rest[0], rest + 1, changed)) return {};
-  if (map != Map::Constant
-          ? value.object != nullptr
-          : !call.set_constant(call.result.scalar(value.object ? value : Argument(nb::int_(0))))) {
+  const std::optional<Map> map = rules::pad_map(given[kMode]);
+  if (!given[kOrder].is_missing_or("C") ||
+      !call.convert(call.source.elements, Asked(given + kAsked), call.source.shape, changed) ||
+      (map == Map::Constant ? !call.set_padding(value) : bool(value.object))) {
     return {};
   }
   return call.write(rules::pad(call.source.shape, widths, map));
 }
 
 nb::object pad(Call& call, Given given) {
-  const Argument constant_values = given[3], value = given[4];
-  if (!open_converting(call, given[0], given + 6) || (constant_values.object && value.is_given()))
+  const Argument value = given[kValue], constant_values = given[kOwn];
+  if (!open(call, given[kX], given[kOut]) || (constant_values.object && value.is_given()))
     return {};
-  const Sizes widths = rules::pad_widths(given[1], call.source.shape.count());
-  return padded(call, widths, given[2], value.is_given() ? value : constant_values, given + 5);
+  const Sizes widths = rules::pad_widths(given[kSizes], call.source.shape.count());
+  return padded(call, given, widths, value.is_given() ? value : constant_values, 0);
 }
 
 nb::object pad_to(Call& call, Given given) {
-  Placement placement;
+  const Argument placing[] = {given[kOwn], given[kSizes], given[kOwn + 1], given[kOwn + 2],
+                              given[kOwn + 3]};
   const Sizes& shape = call.source.shape;
-  if (!open_converting(call, given[0], given + 9) ||
-      !placement.read({given[3], given[1], given[4], given[5], given[6]}, shape, false)) {
-    return {};
-  }
+  Placement placement;
+  if (!open(call, given[kX], given[kOut]) || !placement.read(placing, shape, false)) return {};
   Sizes widths(2 * shape.count(), 0);
   for (Size axis = 0; axis < shape.count(); ++axis) {
     const Size excess = shape[axis] - placement.slot[axis];
-    const Size start = start_for(excess, (excess > 0 ? placement.cuts : placement.padding)[axis]);
+    const Size start =
+        !placement.moves
+            ? 0
+            : start_for(excess, (excess > 0 ? placement.cuts : placement.padding)[axis]);
     widths[2 * axis] = -start, widths[2 * axis + 1] = start - excess;
   }
-  const Argument value = given[7].is_given() ? given[7] : Argument();
-  return padded(call, widths, given[2], value, given + 8, placement.named);
+  const Argument value = given[kValue].is_given() ? given[kValue] : Argument();
+  return padded(call, given, widths, value, placement.named);
 }
 
 // The next three are for tilefill.numpy. They take only the calls for which NumPy agrees with us.
@@ -138,7 +133,7 @@ nb::object repeat_as_numpy(Call& call, Given given) {
 }
 
 nb::object pad_as_numpy(Call& call, Given given) {
-  const Argument widths = given[1], value = given[3];
+  const Argument widths = given[kSizes], value = given[kValue];
   if (!is_numpy(given[0]) || PyArray_ISFORTRAN(as_array(given[0]))) return {};
   for (Size i = 0; i < widths.count(); ++i)
     if (widths[i].count() != widths[0].count() || widths[i].integers().has_negative()) return {};
@@ -169,10 +164,9 @@ Readers array_readers() {
       {"expand", 2, {"x", "shape", "out"}, expand},
       {"tile", 2, {"x", "reps", "out"}, tile},
       {"repeat", 3, {"x", "repeats", "axis", "out"}, repeat},
-      {"copy", 2, {"x", "dtype", TILEFILL_CONVERTING}, copy},
-      {"pad", 3, {"x", "pad_width", "mode", "constant_values", "value", "dtype", TILEFILL_CONVERTING}, pad},
-      {"pad_to", 3, {"x", "shape", "mode", "axis", "multiple_of", "side", "truncate", "value", "dtype",
-                     TILEFILL_CONVERTING}, pad_to},
+      {"copy", 2, {"x", TILEFILL_ASKED, "order", "out"}, copy},
+      {"pad", 3, {"x", "pad_width", TILEFILL_PADDING, "constant_values"}, pad},
+      {"pad_to", 3, {"x", "shape", TILEFILL_PADDING, "axis", "multiple_of", "side", "truncate"}, pad_to},
       {"numpy.tile", 2, {"A", "reps"}, tile_as_numpy},
       {"numpy.repeat", 3, {"a", "repeats", "axis"}, repeat_as_numpy},
       {"numpy.pad", 3, {"array", "pad_width", "mode", "constant_values"}, pad_as_numpy},

@@ -7,12 +7,7 @@ namespace {
 
 using Given = Reader::Given;
 
-struct ReadItems {
-  std::optional<Batch> batch;
-  bool are_lists = false;  // which have no dtype of their own
-};
-
-std::optional<Batch> rows_of_ragged(Opener& opener, nb::handle ragged) {
+Batch rows_of_ragged(Opener& opener, nb::handle ragged) {
   enum { kValues, kStarts, kEnds };
   const nb::object fields = attribute(ragged, TILEFILL_NAME("_rows"));
   const Argument rows(fields);
@@ -24,174 +19,225 @@ std::optional<Batch> rows_of_ragged(Opener& opener, nb::handle ragged) {
   return Batch::of_one(values).slices(rows[kStarts], rows[kEnds]);
 }
 
-ReadItems read_any_items(Opener& opener, Argument items) {
-  if (!items.object) return {};
+bool are_lists(Argument items) { return items.is_row() && items[0].is_row(); }
+
+Batch read_items(Call& call, Argument items, nb::handle kernel) {
+  constexpr Size kMany = 16;  // items, which would take too long to read in vain
+  if (!items.object || (items.count() >= kMany && !is_built_in(kernel, call.backend))) return {};
   if (is_row(items.object)) {
-    const auto each = nb::steal<nb::tuple>(checked(PySequence_Tuple(items.object)).release());
-    if (each.size() == 0 || !is_row(PyTuple_GET_ITEM(each.ptr(), 0)))
-      return {Batch::of_arrays(each, opener)};
-    const nb::object lists = read_lists(each, nb::none());
-    if (lists.is_none()) return {};
-    return {Batch::of_blocks(Argument(lists)[0], Argument(lists)[1]), true};
+    const nb::tuple each = as_tuple(items);
+    return are_lists(each) ? Batch::of_lists(each) : Batch::of_arrays(each, call.opener);
   }
   const nb::handle ragged_type = shared()->hooks.ragged_type;
-  if (nb::handle(items).type().is(ragged_type)) return {rows_of_ragged(opener, items)};
+  if (nb::handle(items).type().is(ragged_type)) return rows_of_ragged(call.opener, items);
   Memory stacked;
-  if (!opener.open(items, stacked) || stacked.shape.count() < 2) return {};
-  return {Batch::of_rows(stacked)};
+  if (!call.opener.open(items, stacked) || stacked.shape.count() < 2) return {};
+  return Batch::of_rows(stacked);
 }
 
 // Scalars, and items that are all empty, have rules of their own.
-ReadItems read_items(Call& call, Argument items, nb::handle kernel) {
-  if (!is_built_in(kernel, call.backend)) return {};  // before long lists are read in vain
-  ReadItems read = read_any_items(call.opener, items);
-  const std::optional<Batch>& batch = read.batch;
-  if (batch && (!batch->items.count || !batch->items.rank || batch->longest.has(0))) return {};
-  return read;
+bool is_usual(const Batch& batch) {
+  return batch && batch.items.count && batch.items.rank && !batch.longest.has(0);
 }
 
-bool is_number(Argument value) {
-  return !value.object || value.is_python_number() || PyArray_IsScalar(value.object, Number);
+// Whether every value that passes the casting rule comes out as it was, but for rounding.
+bool keeps_values(const std::optional<Conversion>& conversion) {
+  return !conversion || (conversion->result != Type::Bool &&
+                         (conversion->source >= Type::F16) == (conversion->result >= Type::F16));
 }
 
-// The mask is itself a padded batch, whose items are all ones.
+// A mask is itself a padded batch, whose items are all ones.
 nb::object mask_of(const Batch& batch, const Sizes& slot, AxisSet shown, const Elements& elements) {
-  const nb::object one = elements ? elements.scalar(nb::int_(1)) : nb::object();
-  if (!one) return {};
+  Call call;
+  call.result = elements;
+  if (!elements || !call.set_number(call.source, nb::int_(1))) return {};
   Sizes axes(__builtin_popcountll(shown), 0), own_slot = axes;
   for (Size axis = 0, i = 0; axis < slot.count(); ++axis)
     if (shown >> axis & 1) axes[i] = axis, own_slot[i++] = slot[axis];
-  const Batch marks = batch.marks(one, axes);
+  const Batch marks = batch.marks(call.source, axes);
+  return call.set_number(call.constant, {}) ? call.write(marks, rules::pad_batch(marks, own_slot))
+                                            : nb::object();
+}
+
+// The samples' own masks, if each is a row as long as its item. `batch` is not placed yet.
+nb::object padded_masks(Argument given, const Batch& batch, const Placement& placement,
+                        const Elements& elements) {
   Call call;
-  call.batch = &marks;
-  call.result = elements;
-  call.set_constant(elements.zero());
-  return call.write(rules::pad_batch(marks, own_slot));
+  Batch masks = read_items(call, given, TILEFILL_NAME("PadBatch"));
+  if (!is_usual(masks) || masks.items.count != batch.items.count || masks.items.rank != 1 ||
+      batch.items.rank != 1 || !elements || !call.convert_to(elements, masks.elements) ||
+      !keeps_values(call.conversion) || !call.set_padding({})) {
+    return {};
+  }
+  for (Size i = 0; i < batch.items.count; ++i)
+    if (*masks.items.lengths(i) != *batch.items.lengths(i)) return {};
+  placement.apply(masks);
+  return call.write(masks, rules::pad_batch(masks, placement.slot));
 }
 
-// Whether a dtype that Collate has for all of its fields leaves this one's values as they are.
-bool keeps_values(const Conversion& conversion) {
-  const bool from_float = conversion.source >= Type::F16, to_float = conversion.result >= Type::F16;
-  return from_float == to_float && conversion.result != Type::Bool;
-}
+// How a field of Collate differs from a call of pad_batch.
+struct Field {
+  bool shares_dtype;   // its dtype is meant for every field, so it must not change values
+  Argument own_masks;  // those of the samples, if they have any
+};
 
-#define TILEFILL_PAD_BATCH                                                                   \
-  "items", "value", "dtype", "scale", "mean", "std", "axis", "shape", "multiple_of", "side", \
-      "truncate", "at", "order", "return_mask", "mask_dtype", "out"
 enum {
   kItems,
   kValue,
-  kDtype,
-  kAxis = kDtype + 4,
-  kAt = kAxis + 5,
-  kOrder,
   kReturnMask,
   kMaskDtype,
-  kOut
+  kAt,
+  kOrder,
+  kOut,
+  kAsked,
+  kPlacement = kAsked + 4
 };
 
-// For Collate, a mask follows a batch of integers, and a dtype may be shared with other fields.
-nb::object pad_batch(Call& call, Given given, bool is_field, bool shares_dtype) {
+nb::object pad_batch(Call& call, Given given, const Field* field) {
   const Argument value = given[kValue], return_mask = given[kReturnMask];
   const bool has_mask = return_mask.object == Py_True;
-  if (!is_number(value) || given[kAt].is_given() ||
-      (given[kOrder].object && !given[kOrder].is("C")) ||
-      !(has_mask || !return_mask.object || return_mask.object == Py_False) ||
-      !call.open_out(given[kOut])) {
+  const bool is_number =
+      !value.object || value.is_python_number() || PyArray_IsScalar(value.object, Number);
+  if (!is_number || !(has_mask || !return_mask.object || return_mask.object == Py_False) ||
+      given[kAt].is_given() || !given[kOrder].is_missing_or("C") || !call.open_out(given[kOut])) {
     return {};
   }
-  auto [batch, are_lists] = read_items(call, given[kItems], TILEFILL_NAME("PadBatch"));
+  Batch batch = read_items(call, given[kItems], TILEFILL_NAME("PadBatch"));
   Placement placement;
-  const Given place = given + kAxis;
-  if (!batch ||
-      !placement.read({place[0], place[1], place[2], place[3], place[4]}, batch->longest, true))
-    return {};
+  if (!is_usual(batch) || !placement.read(given + kPlacement, batch.longest, true)) return {};
   const Sizes& slot = placement.slot;
   const AxisSet named = placement.named, shown = named ? named : 1;
   AxisSet padded = 0;
   for (Size axis = 0; axis < slot.count(); ++axis)
-    padded |= AxisSet(slot[axis] != batch->longest[axis] || batch->is_uneven(axis)) << axis;
+    padded |= AxisSet(slot[axis] != batch.longest[axis] || batch.is_uneven(axis)) << axis;
   if ((named || has_mask) && (padded & ~shown)) return {};
 
-  Asked asked{given[kDtype], given[kDtype + 1], given[kDtype + 2], given[kDtype + 3]};
-  if (are_lists && call.out && !call.out.elements.meaning && !asked.dtype.is_given())
-    asked.dtype = call.out.elements.dtype;
-  if (!call.convert(batch->elements, asked, batch->longest, padded | named) ||
-      (shares_dtype && call.conversion && !keeps_values(*call.conversion)) ||
-      !call.set_constant(value.object ? call.result.scalar(value)
-                                      : call.result.scalar(nb::int_(0)))) {
+  Asked asked(given + kAsked);
+  const Elements& in_out = call.out.elements;
+  if (in_out && !in_out.meaning && !asked.dtype.is_given() && are_lists(given[kItems]))
+    asked.dtype = in_out.dtype;  // lists have none of their own
+  if (!call.convert(batch.elements, asked, batch.longest, padded | named) ||
+      (field && field->shares_dtype && !keeps_values(call.conversion)) ||
+      !call.set_padding(value)) {
     return {};
   }
-  if (placement.moves) batch->align(slot, placement.padding, placement.cuts);
-  if (placement.is_cut) batch->cut(slot);  // what is cut away need not fit the dtype
 
+  // The mask comes first, so that `out` is not written if it fails.
   nb::object mask;
-  if (has_mask) {  // it comes first, so that `out` is not written if it fails
-    const Elements& home = call.out ? call.out.elements : call.result;
+  Elements in_mask;
+  if (has_mask) {
+    const Elements& home = in_out ? in_out : call.result;
     const Argument dtype = given[kMaskDtype];
     const bool follows =
-        is_field && !dtype.object && !home.meaning && PyDataType_ISINTEGER(as_dtype(home.dtype));
-    const nb::object bools = dtype_numbered(NPY_BOOL);
-    mask = mask_of(
-        *batch, slot, shown,
-        follows ? home : call.opener.with_dtype(home, dtype.is_given() ? dtype : Argument(bools)));
-    if (!mask) return {};
+        field && !dtype.object && !home.meaning && PyDataType_ISINTEGER(home.descr());
+    in_mask =
+        follows ? home
+                : call.opener.with_dtype(home, dtype.is_given() ? dtype : dtype_numbered(NPY_BOOL));
+    if (field && field->own_masks.object &&
+        !(mask = padded_masks(field->own_masks, batch, placement, in_mask)))
+      return {};
   }
-  call.batch = &*batch;
-  nb::object result = call.write(rules::pad_batch(*batch, slot));
+  placement.apply(batch);
+  if (has_mask && !mask && !(mask = mask_of(batch, slot, shown, in_mask))) return {};
+  nb::object result = call.write(batch, rules::pad_batch(batch, slot));
   return result && mask ? nb::make_tuple(result, mask) : result;
 }
 
-// Returns the values and the offsets of a Ragged.
-nb::object packed(Call& call, Batch& batch, Argument dtype, const nb::object& offsets) {
-  if (!call.convert(batch.elements, {dtype, {}, {}, {}}, batch.longest, 0) ||
-      !call.set_constant(call.result.zero()))
+const Reader& pad_batch_reader() {
+  static const Reader reader{
+      "pad_batch",
+      2,
+      {"items", "value", "return_mask", "mask_dtype", "at", "order", "out", TILEFILL_ASKED,
+       TILEFILL_PLACEMENT},
+      [](Call& call, Given given) { return pad_batch(call, given, nullptr); }};
+  return reader;
+}
+
+// Numbers that the samples have under one key, as a NumPy array.
+nb::object stacked_numbers(nb::handle column) {
+  if (!PyList_CheckExact(column.ptr())) return {};
+  std::vector<Size> shape;
+  const nb::object vector = read_lists(nb::make_tuple(column), nb::none(), shape);
+  if (!vector || shape.size() != 1 || shape[0] == 0) return {};
+  return PyArray_ISNUMBER(as_array(vector)) ? vector : nb::object();
+}
+
+// Collate, for a dictionary of columns that is ours. Each field is its key, its arguments, and
+// whether it shares its dtype. Returns the keys that are left to stack.
+nb::object collate(Call&, Given given) {
+  const Argument columns = given[0], fields = given[1], mask_key = given[2];
+  const auto column = [&](nb::handle key) {
+    return nb::borrow(PyDict_GetItem(columns.object, key.ptr()));
+  };
+  std::vector<std::pair<nb::handle, nb::object>> results;  // `columns` changes only if all goes well
+  results.reserve(fields.count() + 4);
+  bool is_in_numpy = false;
+  for (Size i = 0; i < fields.count(); ++i) {
+    const Argument key = fields[i][0];
+    const bool has_mask = i == 0 && mask_key.is_given();
+    const nb::object items = column(key), own_masks = has_mask ? column(mask_key) : nb::object();
+    Reader::Values values;
+    if (!pad_batch_reader().match(fields[i][1], values)) return {};
+    values.given[kItems] = items,
+    values.given[kReturnMask] = nb::handle(has_mask ? Py_True : nullptr);
+    Call call;
+    const Field field{fields[i][2].object == Py_True, own_masks};
+    const nb::object made = pad_batch(call, values.given, &field);
+    if (!made) return {};
+    results.emplace_back(key, nb::borrow(Argument(made)[0]));
+    if (has_mask) results.emplace_back(mask_key, nb::borrow(Argument(made)[1]));
+    if (i == 0) is_in_numpy = !call.result.adapter && !call.result.quantized;
+  }
+  nb::list others;
+  for (const auto [key, entries] : nb::borrow<nb::dict>(columns)) {
+    const auto is_it = [key = key](const auto& result) { return key.is(result.first) || key.equal(result.first); };
+    if (std::any_of(results.begin(), results.end(), is_it)) continue;
+    const nb::object numbers = is_in_numpy ? stacked_numbers(entries) : nb::object();
+    numbers ? void(results.emplace_back(key, numbers)) : others.append(key);
+  }
+  for (const auto& [key, result] : results) nb::borrow<nb::dict>(columns)[key] = result;
+  return others;
+}
+
+nb::object packed(Call& call, const Batch& batch, Argument dtype, const nb::object& offsets) {
+  if (!call.convert_to(call.opener.with_dtype(batch.elements, dtype), batch.elements) ||
+      !call.set_number(call.constant, {})) {
     return {};
-  call.batch = &batch;
-  const nb::object values = call.write(rules::pack(batch));
-  return values ? nb::make_tuple(values, offsets) : nb::object();
+  }
+  const nb::object values = call.write(batch, rules::pack(batch));
+  const nb::handle make_ragged = shared()->hooks.make_ragged;
+  return values ? tilefill::call(make_ragged, nb::none(), nb::make_tuple(values, offsets)) : values;
 }
 
 nb::object pack(Call& call, Given given) {
-  std::optional<Batch> batch = read_items(call, given[0], TILEFILL_NAME("Pack")).batch;
-  if (!batch) return {};
-  for (Size axis = 1; axis < batch->items.rank; ++axis)
-    if (batch->is_uneven(axis)) return {};
-  batch->pack();
-  const Size count = batch->items.count;
+  Batch batch = read_items(call, given[0], TILEFILL_NAME("Pack"));
+  if (!is_usual(batch)) return {};
+  for (Size axis = 1; axis < batch.items.rank; ++axis)
+    if (batch.is_uneven(axis)) return {};
+  batch.pack();
+  const Size count = batch.items.count;
   const nb::object offsets = new_array(Sizes(1, count + 1), dtype_numbered(NPY_INT64));
   auto* ends = static_cast<Size*>(PyArray_DATA(as_array(offsets)));
-  for (Size i = 0; i <= count; ++i) ends[i] = i ? batch->items.packed_end(i - 1) : 0;
-  return packed(call, *batch, given[1], offsets);
+  for (Size i = 0; i <= count; ++i) ends[i] = i ? batch.items.packed_end(i - 1) : 0;
+  return packed(call, batch, given[1], offsets);
 }
 
 nb::object unpad(Call& call, Given given) {
   Memory padded;
-  if (!call.opener.open(given[0], padded) || padded.shape.count() < 2 || padded.shape.has(0))
-    return {};
+  if (!call.opener.open(given[0], padded)) return {};
   const nb::object mask = call.opener.values(given[1]);
-  if (!mask || Memory(mask).shape != Sizes::of(padded.shape.begin(), 2)) return {};
-  const std::optional<Runs> runs = Runs::of(mask);
-  if (!runs) return {};
-  Batch rows = Batch::of_rows(padded);
-  rows.pack();
-  Batch kept = rows.slices(runs->starts.data(), runs->ends.data(), runs->starts.size());
-  kept.pack();
-  return packed(call, kept, {}, runs->offsets);
+  nb::object offsets;
+  const Batch runs = mask ? Batch::of_runs(padded, mask, offsets) : Batch();
+  return runs ? packed(call, runs, {}, offsets) : nb::object();
 }
 
 }  // namespace
 
-// clang-format off
 Readers batch_readers() {
-  return {
-      {"pad_batch", 2, {TILEFILL_PAD_BATCH}, [](Call& call, Given g) { return pad_batch(call, g, false, false); }},
-      {"Collate.field", 1, {TILEFILL_PAD_BATCH}, [](Call& call, Given g) { return pad_batch(call, g, true, false); }},
-      {"Collate.field with a shared dtype", 1, {TILEFILL_PAD_BATCH}, [](Call& call, Given g) { return pad_batch(call, g, true, true); }},
-      {"pack.parts", 2, {"items", "dtype"}, pack},
-      {"unpad.parts", 2, {"batch", "mask"}, unpad},
-  };
+  return {pad_batch_reader(),
+          {"Collate.columns", 3, {"columns", "fields", "mask"}, collate},
+          {"pack", 2, {"items", "dtype"}, pack},
+          {"unpad", 2, {"batch", "mask"}, unpad}};
 }
-// clang-format on
 
 }  // namespace tilefill

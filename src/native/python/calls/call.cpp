@@ -33,20 +33,42 @@ bool Call::open_source(nb::handle x) {
   return true;
 }
 
+bool Call::set_number(Memory& operand, nb::handle value) {
+  if (!value && result.quantized) return set_number(operand, nb::int_(0));
+  if (value && result.meaning) {
+    const auto cast = [&] { return call_method(result.maker(), TILEFILL_NAME("cast"), value); };
+    const nb::object stored = Argument(value).is_python_number() ? attempt(cast) : nb::object();
+    return stored && (operand.read_view(stored), true);
+  }
+  Byte* const cell = numbers_[&operand == &constant];
+  std::memset(cell, 0, kWidestNumber);
+  operand.elements.dtype = result.dtype;
+  operand.address = reinterpret_cast<Size>(cell);
+  return result.itemsize() <= kWidestNumber && (!value || store_number(value, result.dtype, cell));
+}
+
+bool Call::convert_to(Elements wanted, const Elements& own) {
+  result = std::move(wanted);
+  if (!result || result.are_same_as(own)) return bool(result);
+  const std::optional<Type> from = own.number_type(), to = result.number_type();
+  if (from && to) conversion = Conversion{*from, *to, false, false, 0};
+  return from && to;
+}
+
 bool Call::convert(const Elements& own, const Asked& asked, const Sizes& shape, AxisSet changed) {
-  const bool computes = asked.computes();
-  if (!computes || asked.dtype.is_given()) {
+  if (!asked.computes()) return convert_to(opener.with_dtype(own, asked.dtype), own);
+  if (asked.dtype.is_given()) {
     result = opener.with_dtype(own, asked.dtype);
   } else if (out) {
     result = out.elements;
   } else {
     result = is_float(own.number_type()) ? own : opener.with_dtype(own, dtype_numbered(NPY_FLOAT));
   }
-  if (!result || (!computes && result.are_same_as(own))) return bool(result);
-  const std::optional<Type> from = own.number_type(), to = result.number_type();
-  if (!from || !to || (computes && !is_float(to))) return false;
-  conversion = Conversion{*from, *to, computes, asked.std.is_given(), 0};
-  return !computes || read_factors(asked, shape, changed);
+  const std::optional<Type> from = own.number_type(),
+                            to = result ? result.number_type() : std::nullopt;
+  if (!from || !is_float(to)) return false;
+  conversion = Conversion{*from, *to, true, asked.std.is_given(), 0};
+  return read_factors(asked, shape, changed);
 }
 
 bool Call::read_factors(const Asked& asked, const Sizes& shape, AxisSet changed) {
@@ -54,21 +76,23 @@ bool Call::read_factors(const Asked& asked, const Sizes& shape, AxisSet changed)
   const nb::object dtype = dtype_numbered(is_double ? NPY_DOUBLE : NPY_FLOAT);
   const Argument given[] = {asked.scale, asked.mean, asked.std};
   Memory each[3];
+  double numbers[3];  // room for the factors that are plain numbers
   Sizes stacked(1 + shape.count(), 1);
   stacked[0] = 3;
   for (int i = 0; i < 3; ++i) {
     if (!given[i].is_given()) continue;
-    nb::object values = plain_scalar(given[i], dtype);
-    if (!values) {
-      values = opener.values(given[i]);
-      const PyArray_Descr* own = values ? PyArray_DESCR(as_array(values)) : nullptr;
-      if (!own || !(PyDataType_ISINTEGER(own) || PyDataType_ISFLOAT(own)) ||
-          PyArray_SIZE(as_array(values)) > kMostFactors) {
-        return false;
-      }
-      values = attempt([&] { return converted(values, as_dtype(dtype)->type_num); });
-      if (!values) return false;
+    if (store_number(given[i], dtype, &numbers[i])) {
+      each[i].elements.dtype = dtype, each[i].address = reinterpret_cast<Size>(&numbers[i]);
+      continue;
     }
+    nb::object values = opener.values(given[i]);
+    const PyArray_Descr* kind = values ? PyArray_DESCR(as_array(values)) : nullptr;
+    if (!kind || !(PyDataType_ISINTEGER(kind) || PyDataType_ISFLOAT(kind)) ||
+        PyArray_SIZE(as_array(values)) > kMostFactors) {
+      return false;
+    }
+    values = attempt([&] { return converted(values, as_dtype(dtype)->type_num); });
+    if (!values) return false;
     each[i].read_view(values);
     const Size rank = each[i].shape.count();
     for (Size own = 0, axis = shape.count() - rank; own < rank; ++own, ++axis) {
@@ -100,8 +124,7 @@ MaybePlan Call::repeat_by(nb::handle repeats, Size axis) {
   PyArrayObject* array = as_array(repeats);
   // Those of uint64 that are too large turn negative, and so are refused.
   if (!PyArray_ISINTEGER(array) || PyArray_NDIM(array) > 1) return {};
-  own_counts_ = attempt([&] { return std::optional(OwnedCounts::of(repeats)); });
-  if (!own_counts_) return {};
+  if (!attempt([&] { return &own_counts_.emplace(repeats); })) return {};
   const Counts& sums = own_counts_->counts;
   if (sums.length == 1) return rules::repeat(source.shape, Sizes(1, sums.total), nb::int_(axis));
   counts = &*own_counts_;

@@ -6,10 +6,15 @@
 
 namespace tilefill {
 
-// The arguments `dtype`, `scale`, `mean` and `std`.
+// Parameters that several functions have, in the order in which they are read.
+#define TILEFILL_ASKED "dtype", "scale", "mean", "std"
+#define TILEFILL_PLACEMENT "axis", "shape", "multiple_of", "side", "truncate"
+
 struct Asked {
   Argument dtype, scale, mean, std;
 
+  explicit Asked(const Argument* given)
+      : dtype(given[0]), scale(given[1]), mean(given[2]), std(given[3]) {}
   bool computes() const { return scale.is_given() || mean.is_given() || std.is_given(); }
 };
 
@@ -28,9 +33,15 @@ struct Call : Request {
   // Chooses the result's elements, for a source or items of that shape. A factor may not vary along
   // the `changed` axes.
   bool convert(const Elements& own, const Asked& asked, const Sizes& shape, AxisSet changed);
-  // These take a 0-D array, or null.
-  bool set_value(const nb::object& value) { return value && (source.read_view(value), true); }
-  bool set_constant(const nb::object& value) { return value && (constant.read_view(value), true); }
+  // The same, with no arithmetic.
+  bool convert_to(Elements wanted, const Elements& own);
+  // Makes `operand` one element of the result's kind, from a plain number. No value means zero.
+  bool set_number(Memory& operand, nb::handle value);
+  // The array functions pad with the number 0 by default, which is "0" in a string.
+  bool set_padding(nb::handle value) {
+    return PyDataType_ISNUMBER(result.descr()) &&
+           set_number(constant, value || !result.meaning ? value : nb::handle(nb::int_(0)));
+  }
   // For one count, or an array with one for each index of `axis`.
   MaybePlan repeat_by(nb::handle repeats, Size axis);
 
@@ -38,27 +49,32 @@ struct Call : Request {
     plan = std::move(made);
     return out && !out.elements.are_same_as(result) ? nb::object() : tilefill::write(*this);
   }
-  // A new array of `result`'s elements, all of them `value`.
-  nb::object fill(const nb::object& value, const Sizes& shape, nb::handle kernel,
-                  bool is_zero = false) {
-    return set_value(value) ? write(rules::fill({}, shape, kernel, is_zero)) : nb::object();
+  nb::object write(const Batch& items, Plan made) { return batch = &items, write(std::move(made)); }
+  // Writes one number everywhere.
+  nb::object fill(nb::handle value, const Sizes& shape, nb::handle kernel) {
+    return set_number(source, value)
+               ? write(rules::fill({}, shape, kernel, !value && !result.quantized))
+               : nb::object();
   }
 
  private:
+  static constexpr Size kWidestNumber = 32;
+
   bool read_factors(const Asked& asked, const Sizes& shape, AxisSet changed);
 
   std::optional<OwnedCounts> own_counts_;
+  alignas(16) Byte numbers_[2][kWidestNumber];  // for the source and the constant
 };
 
-// How large a slot is, and where in it an array goes. The twin of tilefill/_batch/placement.py.
+// How large a slot is, and where in it an array goes. The twin of tilefill/_arguments/placement.py.
 struct Placement {
-  struct Given {
-    Argument axis, shape, multiple_of, side, truncate;
-  };
-
   // With `axis`, the other arguments have an entry for each named axis, or one for all. Without
   // it, that holds for every axis of a lone array, while a batch has rules of its own.
-  bool read(const Given& given, const Sizes& longest, bool is_batch);
+  bool read(const Argument* given, const Sizes& longest, bool is_batch);
+  void apply(Batch& batch) const {
+    if (moves) batch.align(slot, padding, cuts);
+    if (is_cut) batch.cut(slot);  // what is cut away need not fit the dtype
+  }
 
   Sizes slot;
   Sizes padding, cuts;  // for each axis, the halves that come first
@@ -68,15 +84,34 @@ struct Placement {
 };
 
 // Reads the calls of one function, or the inputs and attrs of one kernel.
-struct Reader {
+class Reader {
+ public:
   static constexpr size_t kMostParameters = 16;
   using Given = const Argument*;  // one for each parameter
+  using Read = nb::object (*)(Call& call, Given given);
+
+  struct Values {
+    Argument given[kMostParameters];
+    // What came from a dictionary, which another thread may change.
+    PyObject* held[kMostParameters];
+    size_t count = 0;
+
+    ~Values() {
+      for (size_t i = 0; i < count; ++i) Py_DECREF(held[i]);
+    }
+  };
+
+  Reader(const char* name, size_t split, std::vector<const char*> parameters, Read read);
+  // False unless each key of `named` is one of the parameters from `first` up to `end`.
+  bool match(Argument named, Values& values, size_t first = 0, size_t end = kMostParameters) const;
 
   const char* name;
-  // The first `split` may be given by position. For a kernel, they are the inputs.
-  size_t split;
-  std::vector<const char*> parameters;
-  nb::object (*read)(Call& call, Given given);
+  size_t split;  // so many parameters may be given by position; for a kernel, they are the inputs
+  Read read;
+
+ private:
+  std::vector<const char*> parameters_;
+  std::vector<nb::handle> keys_;
 };
 
 using Readers = std::vector<Reader>;

@@ -44,7 +44,7 @@ nb::object write_job(nb::handle job, nb::handle out) {
     return nb::none();
   }
   const nb::object adapter = field(TILEFILL_NAME("result"));
-  request.result = {attribute(adapter, TILEFILL_NAME("dtype")), {}, adapter};
+  request.result = Elements::of_adapter(adapter);
   request.backend = field(TILEFILL_NAME("backend"));
   request.plan = rules::follow(field(TILEFILL_NAME("recipe")), request.source.shape, request.batch);
   const nb::object result = write(request);

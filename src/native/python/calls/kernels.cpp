@@ -47,7 +47,7 @@ nb::object fill_from_attrs(Call& call, Argument shape, Argument value, Argument 
   const nb::object usual = dtype_numbered(PyBool_Check(value.object) ? NPY_BOOL : NPY_FLOAT);
   call.result = call.opener.with_dtype({}, dtype.is_given() ? dtype : Argument(usual));
   if (!call.result) return {};
-  return call.fill(call.result.scalar(value), shape.integers(), TILEFILL_NAME("Fill"));
+  return call.fill(value, shape.integers(), TILEFILL_NAME("Fill"));
 }
 
 nb::object fill(Call& call, Given given) {
@@ -55,6 +55,12 @@ nb::object fill(Call& call, Given given) {
     return fill_from_attrs(call, given[2], given[3], given[4]);
   if (given[2].object || given[3].object || given[4].object) return {};
   const Sizes shape = sizes_in(call, given[0]);
+  if (given[1].object &&
+      PyArray_IsScalar(given[1].object, Number)) {  // it needs no array around it
+    call.result.dtype =
+        checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(given[1].object)));
+    return call.fill(given[1], shape, TILEFILL_NAME("Fill"));
+  }
   if (!open_input(call, given[1]) || call.source.shape.count()) return {};
   if (call.result.quantized && call.result.itemsize() == 2)
     return {};  // int16 has a rule of its own
@@ -65,8 +71,7 @@ nb::object fill_like(Call& call, Argument input, Size number, nb::handle kernel)
   Memory model;
   if (!call.opener.open(input, model)) return {};
   call.result = model.elements;
-  return call.fill(number ? call.result.scalar(nb::int_(number)) : call.result.zero(), model.shape,
-                   kernel);
+  return call.fill(number ? nb::int_(number) : nb::object(), model.shape, kernel);
 }
 
 nb::object tile(Call& call, Given given) {
@@ -83,8 +88,8 @@ nb::object broadcast_to(Call& call, Given given) {
 
 // A Python number is a real value, and a tensor must hold the input's elements.
 bool read_constant(Call& call, Argument value) {
-  if (!value.object) return call.set_constant(call.result.zero());
-  if (value.is_python_number()) return call.set_constant(call.result.scalar(value));
+  if (!value.object) return call.set_number(call.constant, {});
+  if (value.is_python_number()) return call.set_number(call.constant, value);
   return open_tensor(call.opener, value, call.constant) &&
          call.constant.elements.are_same_as(call.result);
 }

@@ -6,10 +6,7 @@ namespace {
 constexpr Size kLongest = -1, kNeverCut = -1, kRefused = Argument::kRefused;
 
 Size halves_in_front(Argument side) {
-  return !side.object || side.is("right") ? 0
-         : side.is("left")                ? 2
-         : side.is("center")              ? 1
-                                          : kRefused;
+  return side.is_missing_or("right") ? 0 : side.is("left") ? 2 : side.is("center") ? 1 : kRefused;
 }
 
 Size halves_cut_in_front(Argument truncate) {
@@ -23,12 +20,14 @@ Size size_of(Argument size) {
 
 }  // namespace
 
-bool Placement::read(const Given& given, const Sizes& longest, bool is_batch) {
-  const auto& [axis, shape, multiple_of, side, truncate] = given;
+bool Placement::read(const Argument* given, const Sizes& longest, bool is_batch) {
+  const Argument axis = given[0], shape = given[1], multiple_of = given[2], side = given[3],
+                 truncate = given[4];
   const Size rank = longest.count();
-  slot = longest, padding = cuts = Sizes(rank, 0);
+  slot = longest;
   if (!axis.object && !shape.object && !multiple_of.object && !side.object && !truncate.object)
     return true;
+  padding = cuts = Sizes(rank, 0);
 
   // A batch with no named axes has a size for each, one side for all, and a lone multiple for the
   // first.
@@ -47,7 +46,7 @@ bool Placement::read(const Given& given, const Sizes& longest, bool is_batch) {
     const Size own = axis.is_given() ? rules::axis_among(axis[i].integer(), rank) : i;
     if (own < 0 || named >> own & 1) return false;
     if (axis.is_given()) named |= AxisSet(1) << own;
-    const auto entry = [i](Argument entries) { return entries[i % entries.count()]; };
+    const auto entry = [i](Argument entries) { return entries[entries.count() > 1 ? i : 0]; };
     const bool has_multiple =
         multiple_of.object && (!has_own_rules || multiple_of.is_row() || i == 0);
     const Size multiple = has_multiple ? entry(multiple_of).integer() : 1;
@@ -55,7 +54,7 @@ bool Placement::read(const Given& given, const Sizes& longest, bool is_batch) {
     padding[own] = halves_in_front(entry(side));
     if (multiple < 1 || size == kRefused || cut == kRefused || padding[own] == kRefused)
       return false;
-    const Size lacking = (multiple - longest[own] % multiple) % multiple;
+    const Size lacking = multiple == 1 ? 0 : (multiple - longest[own] % multiple) % multiple;
     if (size != kLongest) {
       slot[own] = size;
     } else if (__builtin_add_overflow(longest[own], lacking, &slot[own])) {

@@ -4,85 +4,74 @@
 namespace tilefill {
 namespace {
 
-class BoundReader {
- public:
-  explicit BoundReader(const Reader& reader) : reader_(reader) {
-    for (const char* name : reader.parameters) names_.push_back(interned(name));
+nb::object read(const Reader& reader, const Reader::Values& values, nb::handle backend) {
+  try {
+    Call call;
+    call.backend = backend;
+    if (nb::object result = reader.read(call, values.given)) return result;
+  } catch (nb::python_error& error) {
+    // The general route knows how to make room. Nothing is written before the last allocation.
+    if (!error.matches(PyExc_MemoryError)) throw;
+  } catch (const std::bad_alloc&) {
   }
+  return nb::none();
+}
 
-  nb::object call(const nb::tuple& arguments, const nb::dict& options) const {
-    Values values;
-    const size_t count = arguments.size();
-    if (count > reader_.split || !match(options, count, names_.size(), values)) return nb::none();
-    for (size_t i = 0; i < count; ++i)
-      values.given[i].object = PyTuple_GET_ITEM(arguments.ptr(), i);
-    return read(values, Py_None);
-  }
+nb::object function_for(const Reader& reader) {
+  return nb::cpp_function(
+      [reader](const nb::tuple& arguments, const nb::dict& options) -> nb::object {
+        Reader::Values values;
+        const size_t count = arguments.size();
+        if (count > reader.split || !reader.match(options, values, count)) return nb::none();
+        for (size_t i = 0; i < count; ++i)
+          values.given[i].object = PyTuple_GET_ITEM(arguments.ptr(), i);
+        return read(reader, values, Py_None);
+      });
+}
 
-  nb::object run(const nb::dict& inputs, const nb::dict& attrs, nb::handle backend) const {
-    Values values;
-    const bool are_known = match(inputs, 0, reader_.split, values) &&
-                           match(attrs, reader_.split, names_.size(), values);
-    return are_known ? read(values, backend) : nb::none();
-  }
-
- private:
-  struct Values {
-    Argument given[Reader::kMostParameters];
-    nb::object held[Reader::kMostParameters];  // since another thread may change a dictionary
-  };
-
-  // False unless every key names one of the parameters from `first` up to `end`.
-  bool match(const nb::dict& named, size_t first, size_t end, Values& values) const {
-    PyObject *key, *value;
-    for (Py_ssize_t next = 0; PyDict_Next(named.ptr(), &next, &key, &value);) {
-      size_t i = first;
-      while (i < end && !names_[i].is(key)) ++i;
-      if (i == end) {  // a key that was built at run time is another object
-        for (i = first; i < end && !Argument(key).is(reader_.parameters[i]);) ++i;
-      }
-      if (i == end) return false;
-      values.given[i] = values.held[i] = nb::borrow(value);
-    }
-    return true;
-  }
-
-  nb::object read(const Values& values, nb::handle backend) const {
-    try {
-      Call call;
-      call.backend = backend;
-      if (nb::object result = reader_.read(call, values.given)) return result;
-    } catch (nb::python_error& error) {
-      // The general route knows how to make room. Nothing is written before the last allocation.
-      if (!error.matches(PyExc_MemoryError)) throw;
-    } catch (const std::bad_alloc&) {
-    }
-    return nb::none();
-  }
-
-  Reader reader_;
-  std::vector<nb::handle> names_;
-};
+// Its arguments come as one tuple, the quickest way for nanobind to take a None.
+nb::object kernel_for(const Reader& reader) {
+  return nb::cpp_function([reader](const nb::tuple& arguments) {
+    const Argument inputs = Argument(arguments)[0], attrs = Argument(arguments)[1];
+    Reader::Values values;
+    const bool are_known =
+        reader.match(inputs, values, 0, reader.split) && reader.match(attrs, values, reader.split);
+    return are_known ? read(reader, values, Argument(arguments)[2]) : nb::none();
+  });
+}
 
 }  // namespace
+
+Reader::Reader(const char* name, size_t split, std::vector<const char*> parameters, Read read)
+    : name(name), split(split), read(read), parameters_(parameters) {
+  for (const char* parameter : parameters) keys_.push_back(interned(parameter));
+}
+
+bool Reader::match(Argument named, Values& values, size_t first, size_t end) const {
+  if (!named.is_given()) return true;
+  if (!PyDict_CheckExact(named.object)) return false;
+  end = std::min(end, keys_.size());
+  PyObject *key, *value;
+  Py_ssize_t next = 0;
+  for (Size left = PyDict_GET_SIZE(named.object);
+       left-- && PyDict_Next(named.object, &next, &key, &value);) {
+    size_t i = first;
+    while (i < end && !keys_[i].is(key)) ++i;
+    if (i == end) {  // a key that was built at run time is another object
+      for (i = first; i < end && !Argument(key).is(parameters_[i]);) ++i;
+    }
+    if (i == end || values.count == kMostParameters) return false;
+    values.given[i].object = values.held[values.count++] = Py_NewRef(value);
+  }
+  return true;
+}
 
 void bind_readers(nb::module_& module) {
   nb::dict functions, kernels;
   for (const Readers& readers : {array_readers(), batch_readers()}) {
-    for (const Reader& reader : readers) {
-      functions[reader.name] = nb::cpp_function(
-          [bound = BoundReader(reader)](const nb::tuple& arguments, const nb::dict& options) {
-            return bound.call(arguments, options);
-          });
-    }
+    for (const Reader& reader : readers) functions[reader.name] = function_for(reader);
   }
-  for (const Reader& reader : kernel_readers()) {
-    kernels[reader.name] =
-        nb::cpp_function([bound = BoundReader(reader)](
-                             const nb::dict& inputs, const nb::dict& attrs,
-                             nb::handle backend) { return bound.run(inputs, attrs, backend); },
-                         nb::arg(), nb::arg(), nb::arg().none());
-  }
+  for (const Reader& reader : kernel_readers()) kernels[reader.name] = kernel_for(reader);
   module.attr("functions") = functions;
   module.attr("kernels") = kernels;
 }
