@@ -36,8 +36,13 @@ if(SKBUILD OR nanobind_DIR)  # tests/native/run gives the latter
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS ${native}/python/*.cpp)
   # threadpoolctl finds libraries by file name, hence the long one. NOMINSIZE drops nanobind's -Os.
-  # A small call passes through many files, and LTO inlines across them.
+  # A small call passes through many small functions in many files, which LTO must inline.
   nanobind_add_module(_tilefill_native NOMINSIZE LTO ${binding_sources})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_compile_options(_tilefill_native PRIVATE -O2 -fno-plt --param=max-inline-insns-auto=80
+                           -fno-tree-loop-distribute-patterns)
+    target_link_options(_tilefill_native PRIVATE --param=inline-unit-growth=400)
+  endif()
   target_precompile_headers(_tilefill_native PRIVATE ${native}/python/bindings.h)
   set_source_files_properties(${native}/python/module.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   target_link_libraries(_tilefill_native PRIVATE core Python::NumPy)

@@ -7,7 +7,7 @@
 
 namespace tilefill {
 
-[[noreturn]] inline void overflow() {
+[[noreturn, gnu::noinline]] inline void overflow() {
   throw std::overflow_error("a size or stride does not fit in 64 bits");
 }
 

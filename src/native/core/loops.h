@@ -39,8 +39,28 @@ struct Loop {
   Size constant_stride;
   Size before;  // byte offsets of the constants for the two sides
   Size after;
-  Size factor_stride = 0;  // in a conversion's table of scales
-  Size item_axis = 0;      // under Ragged: the axis of an item that it reads
+  Size factor_stride;  // in a conversion's table of scales
+  Size item_axis;      // under Ragged: the axis of an item that it reads
+
+  // Sets nothing, so that `emplace_back() = ...` stores each field once. Clearing a loop first, or
+  // copying one that was just made, costs a small call several percent.
+  Loop() {}
+  Loop(Map map, Size size, Size length, Size start = 0, Size step = 1, Size copies = 1,
+       Size out_stride = 0, Size source_stride = 0, Size constant_stride = 0, Size before = 0,
+       Size after = 0, Size factor_stride = 0, Size item_axis = 0)
+      : map(map),
+        size(size),
+        length(length),
+        start(start),
+        step(step),
+        copies(copies),
+        out_stride(out_stride),
+        source_stride(source_stride),
+        constant_stride(constant_stride),
+        before(before),
+        after(after),
+        factor_stride(factor_stride),
+        item_axis(item_axis) {}
 
   bool picks_items() const { return map == Map::Items || map == Map::Packed; }
 

@@ -9,10 +9,19 @@ namespace {
 
 // A straight loop that takes `stride` output indices of `axis` at each step.
 Loop along(const Loop& axis, Size size, Size stride, Size source_stride) {
-  Loop loop = straight(size, product(axis.out_stride, stride), source_stride);
-  loop.constant_stride = product(axis.constant_stride, stride);
-  loop.factor_stride = product(axis.factor_stride, stride);
-  return loop;
+  const auto times = [stride](Size own) { return stride == 1 ? own : product(own, stride); };
+  return {Map::Identity,
+          size,
+          size,
+          0,
+          1,
+          1,
+          times(axis.out_stride),
+          source_stride,
+          times(axis.constant_stride),
+          0,
+          0,
+          times(axis.factor_stride)};
 }
 
 // Makes straight loops of all the maps that allow it: a copy is a source stride of zero.
@@ -20,10 +29,14 @@ void add_axis(Nest& nest, const Loop& axis) {
   const Size size = axis.size, length = axis.length, start = axis.start, copies = axis.copies;
   const auto add = [&](Size count, Size stride, Size source_step) {
     if (count > 1)
-      nest.loops.push_back(along(axis, count, stride, product(source_step, axis.source_stride)));
+      nest.loops.emplace_back() =
+          along(axis, count, stride, product(source_step, axis.source_stride));
   };
   const auto start_at = [&](Size index) {
-    nest.offsets.source = sum(nest.offsets.source, product(index, axis.source_stride));
+    if (index) nest.offsets.source = sum(nest.offsets.source, product(index, axis.source_stride));
+  };
+  const auto has_whole = [&](Size period) {
+    return axis.step == 1 && (start == 0 || start % period == 0) && size % period == 0;
   };
   if (axis.map >= Map::Items) return nest.loops.push_back(axis);
   const bool repeats = axis.map == Map::Repeat || axis.map == Map::Counts;
@@ -38,11 +51,11 @@ void add_axis(Nest& nest, const Loop& axis) {
   } else if (size == 1 && axis.map != Map::Counts) {
     CountCursor unused;
     start_at(run_at(axis, 0, 1, nullptr, unused).index);
-  } else if (axis.map == Map::Wrap && axis.step == 1 && !(start % length) && !(size % length)) {
+  } else if (axis.map == Map::Wrap && has_whole(length)) {
     add(size / length, length, 0);
     add(length, 1, 1);
-  } else if (axis.map == Map::Repeat && axis.step == 1 && !(start % copies) && !(size % copies)) {
-    start_at(start / copies);
+  } else if (axis.map == Map::Repeat && has_whole(copies)) {
+    if (start) start_at(start / copies);
     add(size / copies, copies, 1);
     add(copies, 1, 0);
   } else {
@@ -93,7 +106,7 @@ void merge(std::vector<Loop>& loops) {
   for (Loop& loop : loops) {
     if (kept && continues(loops[kept - 1], loop))
       loop.size = loop.length = product(loops[--kept].size, loop.size);
-    loops[kept++] = loop;
+    if (&loop != &loops[kept++]) loops[kept - 1] = loop;
   }
   loops.resize(kept);
 }

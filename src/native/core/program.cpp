@@ -12,9 +12,12 @@ constexpr Size kWidestItem = 4096;
 // Bytes of one channel that hide the cost of calling a row kernel.
 constexpr Size kLongPlane = 512;
 
+[[noreturn, gnu::noinline]] void refuse(const char* problem) {
+  throw std::invalid_argument(std::string("tilefill made an invalid plan: ") + problem);
+}
+
 void require(bool condition, const char* problem) {
-  if (!condition)
-    throw std::invalid_argument(std::string("tilefill made an invalid plan: ") + problem);
+  if (!condition) refuse(problem);
 }
 
 bool pads(const Loop& loop) { return loop.map == Map::Constant || loop.map == Map::Ragged; }
@@ -134,8 +137,9 @@ Program::Program(Nest nest, std::optional<Conversion> conversion)
   }
   const Size read_size = conversion ? source_size : itemsize;  // a wide item has been cut up
   gathers = itemsize < 16 && last_stride != 0 && loops.back().source_stride != read_size;
-  if (reads_source && !conversion && !regroups) shuffle = ShuffleTable::build(*this, nullptr);
-  if (reads_source && !conversion) tiling = Tiling::choose(*this);
+  if (!reads_source || conversion || bytes < kLeastForTables) return;
+  if (!regroups) shuffle = ShuffleTable::build(*this, nullptr);
+  tiling = Tiling::choose(*this);
 }
 
 void Program::check_tables(const Counts* counts, const Items* items) const {

@@ -165,7 +165,7 @@ struct Tiles {
 
 std::optional<Tiling> Tiling::choose(const Program& program) {
   const std::vector<Loop>& loops = program.loops;
-  if (program.bytes < Program::kLeastForTables || program.itemsize >= kCacheLine) return {};
+  if (program.itemsize >= kCacheLine) return {};
   double source_bytes = program.itemsize;
   for (const Loop& loop : loops) {
     const bool is_counts_window = loop.map == Map::Counts && (loop.start || loop.step != 1);

@@ -8,7 +8,7 @@
 namespace tilefill {
 
 Anchor::Anchor(nb::handle holder, Extent addresses) : addresses_(addresses) {
-  if (addresses.low == addresses.high) return;
+  if (!holder || addresses.low == addresses.high) return;
   const Tensors* tensors = shared()->tensors;
   while (holder && !(tensors && tensors->is_storage(holder))) {
     if (!PyArray_Check(holder.ptr())) return;

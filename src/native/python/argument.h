@@ -43,9 +43,10 @@ struct Argument {
   }
   // One integer or a row of them, with at most a pair for each axis.
   Sizes integers() const {
-    if (count() > 2 * NPY_MAXDIMS) return Sizes(1, kRefused);
-    Sizes values(count(), 0);
-    for (Size i = 0; i < values.count(); ++i) values[i] = (*this)[i].integer();
+    const bool are_few = count() <= 2 * NPY_MAXDIMS;
+    Sizes values;
+    values.resize(are_few ? count() : 1);
+    for (Size i = 0; i < values.count(); ++i) values[i] = are_few ? (*this)[i].integer() : kRefused;
     return values;
   }
 };

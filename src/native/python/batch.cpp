@@ -36,7 +36,8 @@ void Batch::survey() {
   for (Size axis = rank; axis-- > 0;) {
     Size most = 0;
     for (const Size* own = first; own != end; own += width) {
-      const Size length = own[1 + axis], stride = own[1 + rank + axis], start = own[1 + 2 * rank + axis];
+      const Size length = own[1 + axis], stride = own[1 + rank + axis],
+                 start = own[1 + 2 * rank + axis];
       most = std::max(most, length);
       if (!ragged_axes && (length != first[1 + axis] || length == 0 || start ||
                            (length > 1 && stride != strides[axis] && !is_empty(own)))) {
@@ -179,12 +180,11 @@ bool Batch::is_uneven(Size axis) const {
 }
 
 bool Batch::overlaps(const Memory& out) const {
-  const Extent written = out.addresses();
   for (Size item = 0; item < items.count; ++item) {
     Extent own{items.address(item), items.address(item) + items.itemsize};
     for (Size axis = 0; axis < items.rank; ++axis)
       own.add_axis(items.lengths(item)[axis], items.strides(item)[axis]);
-    if (own.overlaps(written)) return true;
+    if (own.overlaps(out.addresses)) return true;
   }
   return false;
 }

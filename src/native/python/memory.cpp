@@ -107,7 +107,7 @@ void Memory::read_view(nb::handle view) {
     address = reinterpret_cast<Size>(PyArray_DATA(own));
     shape.assign(PyArray_DIMS(own), PyArray_NDIM(own));
     strides.assign(PyArray_STRIDES(own), PyArray_NDIM(own));
-    anchor = {view, addresses()};
+    anchor_to(view);
     return;
   }
   const auto field = [view](nb::handle name) { return attribute(view, name); };
@@ -118,25 +118,14 @@ void Memory::read_view(nb::handle view) {
   strides = Argument(field(TILEFILL_NAME("strides"))).integers();
   if (shape.has_negative() || strides.count() != shape.count())
     throw nb::value_error("an array needs a whole length and a stride for each of its axes");
-  anchor = {field(TILEFILL_NAME("_storage")), addresses()};
+  anchor_to(field(TILEFILL_NAME("_storage")));
 }
 
-Extent Memory::extent() const {
-  Extent extent{0, elements.itemsize()};
-  for (Size axis = 0; axis < shape.count(); ++axis) {
-    if (shape[axis] == 0) return {};
-    extent.add_axis(shape[axis], strides[axis]);
-  }
-  return extent;
-}
-
-Extent Memory::addresses() const {
-  const Extent own = extent();
-  return {address + own.low, address + own.high};
-}
-
-bool Memory::overlaps(const Memory& other) const {
-  return other && addresses().overlaps(other.addresses());
+void Memory::anchor_to(nb::handle holder) {
+  addresses = {address, address + elements.itemsize()};
+  for (Size axis = 0; axis < shape.count(); ++axis) addresses.add_axis(shape[axis], strides[axis]);
+  if (shape.has(0)) addresses = {address, address};
+  anchor = {holder, addresses};
 }
 
 nb::object Memory::view(nb::handle owner) const {
@@ -172,11 +161,16 @@ bool Opener::open(nb::handle array, Memory& memory, Access access) {
   return true;
 }
 
+void Opener::watch(Memory& memory) {
+  const Tensors* tensors = shared()->tensors;
+  if (memory.tensor.kind) tensors->watch(memory);
+}
+
 bool Opener::is_unchanged(const Memory& memory, Access access) {
   if (!memory) return true;
   if (memory.tensor.kind) {
     const Tensors* tensors = unwatched_tensors();
-    return tensors && tensors->is_unchanged(memory) && memory.anchor.holds();
+    return tensors && tensors->is_unchanged(memory);
   }
   PyArrayObject* now = as_array(memory.inner);
   const int rank = PyArray_NDIM(now);
@@ -202,7 +196,7 @@ nb::object Opener::values(nb::handle given) {
   Memory memory;
   if (!open(given, memory) || memory.elements.meaning || !memory.anchor.holds()) return {};
   return memory.tensor.kind ? memory.view(memory.anchor ? memory.anchor.owner() : given)
-                          : memory.inner;
+                            : memory.inner;
 }
 
 Elements Opener::with_dtype(const Elements& own, Argument dtype) {

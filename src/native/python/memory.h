@@ -37,12 +37,14 @@ struct Memory {
   Elements elements;
   Size address = 0;
   Sizes shape, strides;  // the strides are in bytes
+  Extent addresses;      // that it spans
   Anchor anchor;
   bool on_host = true;
   struct {
     const struct TensorKind* kind = nullptr;  // null unless `inner` is a tensor
     uint64_t type_and_device = 0;             // as DLPack gives them
     bool is_inference = false;                // asked only of one that is to be written
+    nb::object answers;                       // in a watched one: functions, and what they must say
   } tensor;
 
   Memory() = default;
@@ -51,10 +53,10 @@ struct Memory {
   void read_view(nb::handle view);
 
   explicit operator bool() const { return bool(elements); }
-  // The bytes that it spans, counted from its first element, and as addresses.
-  Extent extent() const;
-  Extent addresses() const;
-  bool overlaps(const Memory& other) const;
+  // Works out `addresses`, and anchors them to a NumPy array or a storage.
+  void anchor_to(nb::handle holder);
+  Extent extent() const { return {addresses.low - address, addresses.high - address}; }
+  bool overlaps(const Memory& other) const { return addresses.overlaps(other.addresses); }
   // As a NumPy array whose base is `owner`.
   nb::object view(nb::handle owner) const;
 };
@@ -66,7 +68,8 @@ enum class Access { Read, Write };
 class Opener {
  public:
   bool open(nb::handle array, Memory& memory, Access access = Access::Read);
-  // Whether `open` would now give the same, but quicker.
+  // After `watch`, `is_unchanged` tells whether `open` would give the same again, but sooner.
+  static void watch(Memory& memory);
   bool is_unchanged(const Memory& memory, Access access);
 
   // The values of an array or of plain lists, as a NumPy array to read at once.

@@ -9,15 +9,19 @@ namespace {
 
 using Axes = std::vector<Loop>;
 
-// The result's shape, unless a size is negative or it is too large to address.
-std::optional<Sizes> result_shape(const Plan& plan, Size itemsize) {
-  if (plan.axes.size() > NPY_MAXDIMS) return {};
-  Sizes shape(plan.axes.size(), 0);
-  for (Size i = 0; i < shape.count(); ++i) {
-    const Size size = shape[i] = plan.axes[i].size;
-    if (size < 0 || (size && __builtin_mul_overflow(itemsize, size, &itemsize))) return {};
+// The size of the result, or -1 if a size is negative or it is too large to address.
+Size measure(const Plan& plan, Size itemsize, Sizes& shape) {
+  if (plan.axes.size() > NPY_MAXDIMS) return -1;
+  shape.resize(plan.is_flat ? 1 : plan.axes.size());
+  Size elements = 1, reach = itemsize;
+  for (size_t i = 0; i < plan.axes.size(); ++i) {
+    const Size size = plan.axes[i].size;
+    if (size < 0 || (size && __builtin_mul_overflow(reach, size, &reach))) return -1;
+    elements *= size;
+    if (!plan.is_flat) shape[i] = size;
   }
-  return plan.is_flat ? Sizes(1, shape.product()) : shape;
+  if (plan.is_flat) shape[0] = elements;
+  return elements * itemsize;
 }
 
 // Gives each axis its `stride` in an array that broadcasts against the axes' `size`.
@@ -166,10 +170,8 @@ bool Prepared::prepare(Request& request) {
   Plan& plan = *request.plan;
   const Memory& out = request.out;
   const Size itemsize = request.result.itemsize();
-  std::optional<Sizes> shape = result_shape(plan, itemsize);
-  if (!shape || (out && out.shape != *shape) || !stretch_operands(request)) return false;
-  shape_ = std::move(*shape);
-  const Size bytes = shape_.product() * itemsize;
+  const Size bytes = measure(plan, itemsize, shape_);
+  if (bytes < 0 || (out && out.shape != shape_) || !stretch_operands(request)) return false;
 
   if (out && !plan.is_flat) {
     stretch(plan.axes, &Loop::out_stride, &Loop::size, out);

@@ -12,16 +12,12 @@ Size at(const Sizes& sizes, Size axis, Size rank) {
   return own < 0 ? 1 : sizes[own];
 }
 
-Loop axis_of(Map map, Size size, Size length, Size start = 0) {
-  return {map, size, length, start, 1, 1, 0, 0, 0, 0, 0};
-}
-
 // `axis(i)` makes each axis.
 template <class MakeAxis>
 Plan plan_of(nb::handle kernel, Size rank, MakeAxis axis) {
   Plan plan{kernel, {}};
   plan.axes.reserve(rank);
-  for (Size i = 0; i < rank; ++i) plan.axes.push_back(axis(i));
+  for (Size i = 0; i < rank; ++i) plan.axes.emplace_back() = axis(i);
   return plan;
 }
 
@@ -29,7 +25,7 @@ Plan plan_of(nb::handle kernel, Size rank, MakeAxis axis) {
 Plan unrepeated(const Sizes& source) {
   const Size rank = std::max<Size>(source.count(), 1);
   return plan_of(TILEFILL_NAME("Repeat"), rank, [&](Size i) {
-    return axis_of(Map::Identity, at(source, i, rank), at(source, i, rank));
+    return Loop(Map::Identity, at(source, i, rank), at(source, i, rank));
   });
 }
 
@@ -40,7 +36,7 @@ MaybePlan expand(const Sizes& source, const Sizes& shape) {
   if (rank < source.count()) return {};
   return plan_of(TILEFILL_NAME("BroadcastTo"), rank, [&](Size i) {
     const Size length = at(source, i, rank);
-    return axis_of(Map::Wrap, length == 1 || length == shape[i] ? shape[i] : -1, length);
+    return Loop(Map::Wrap, length == 1 || length == shape[i] ? shape[i] : -1, length);
   });
 }
 
@@ -54,7 +50,7 @@ MaybePlan tile(const Sizes& source, const Sizes& reps) {
   const Size rank = std::max(reps.count(), source.count());
   return plan_of(TILEFILL_NAME("Tile"), rank, [&](Size i) {
     const Size length = at(source, i, rank);
-    return axis_of(Map::Wrap, times(length, at(reps, i, rank)), length);
+    return Loop(Map::Wrap, times(length, at(reps, i, rank)), length);
   });
 }
 
@@ -78,7 +74,7 @@ MaybePlan repeat_by_counts(const Sizes& source, Size axis, Size length, Size tot
   Plan plan = unrepeated(source);
   const Size chosen = axis_among(axis, plan.axes.size());
   if (chosen < 0 || plan.axes[chosen].length != length) return {};
-  plan.axes[chosen] = axis_of(Map::Counts, total, length);
+  plan.axes[chosen] = Loop(Map::Counts, total, length);
   return plan;
 }
 
@@ -111,7 +107,7 @@ MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map) 
     const bool is_bad = __builtin_add_overflow(widths[2 * i], widths[2 * i + 1], &size) ||
                         __builtin_add_overflow(size, source[i], &size) ||
                         (source[i] == 0 && size && map != Map::Constant);
-    return axis_of(*map, is_bad ? -1 : size, source[i], -widths[2 * i]);
+    return Loop(*map, is_bad ? -1 : size, source[i], -widths[2 * i]);
   });
 }
 
@@ -120,17 +116,17 @@ Plan pad_batch(const Batch& batch, const Sizes& slot) {
   while (ragged_axes > batch.ragged_axes && slot[ragged_axes - 1] == batch.longest[ragged_axes - 1])
     --ragged_axes;
   return plan_of(TILEFILL_NAME("PadBatch"), 1 + slot.count(), [&](Size i) {
-    if (i == 0) return axis_of(Map::Items, batch.items.count, batch.items.count);
+    if (i == 0) return Loop(Map::Items, batch.items.count, batch.items.count);
     const Map map = i <= ragged_axes ? Map::Ragged : Map::Identity;
-    return axis_of(map, slot[i - 1], batch.longest[i - 1]);
+    return Loop(map, slot[i - 1], batch.longest[i - 1]);
   });
 }
 
 Plan pack(const Batch& batch) {
   return plan_of(TILEFILL_NAME("Pack"), batch.items.rank, [&](Size i) {
-    if (i == 0) return axis_of(Map::Packed, batch.packed_length(), batch.items.count);
+    if (i == 0) return Loop(Map::Packed, batch.packed_length(), batch.items.count);
     const Map map = i < batch.ragged_axes ? Map::Ragged : Map::Identity;
-    return axis_of(map, batch.longest[i], batch.longest[i]);
+    return Loop(map, batch.longest[i], batch.longest[i]);
   });
 }
 
@@ -139,17 +135,7 @@ Plan given(Argument own) {
   Plan plan = plan_of(own[kKernel], own[kAxes].count(), [axes = own[kAxes]](Size i) {
     const auto field = [axis = axes[i]](Size index) { return axis[index].integer(); };
     const bool is_good = field(3) != Argument::kRefused && field(4) > 0 && field(5) >= 0;
-    return Loop{Map(field(0)),
-                is_good ? field(1) : -1,
-                field(2),
-                field(3),
-                field(4),
-                field(5),
-                0,
-                0,
-                0,
-                0,
-                0};
+    return Loop(Map(field(0)), is_good ? field(1) : -1, field(2), field(3), field(4), field(5));
   });
   plan.is_sided = own[kSided].object == Py_True;
   plan.is_flat = own[kFlat].object == Py_True;

@@ -11,13 +11,13 @@ namespace tilefill {
 class Sizes {
  public:
   Sizes() = default;
-  Sizes(Size count, Size value) { make_room(count), std::fill_n(first_, count, value); }
+  Sizes(Size count, Size value) { resize(count), std::fill_n(first_, count, value); }
   Sizes(const Sizes& other) { *this = other; }
   Sizes& operator=(const Sizes& other) { return assign(other.first_, other.count_); }
 
   template <class Integer>
   Sizes& assign(const Integer* values, Size count) {
-    make_room(count);
+    resize(count);
     for (Size i = 0; i < count; ++i) first_[i] = values[i];
     return *this;
   }
@@ -26,6 +26,12 @@ class Sizes {
     Sizes sizes;
     sizes.assign(values, count);
     return sizes;
+  }
+
+  // The numbers are then undefined.
+  void resize(Size count) {
+    if (count > kFew && count > count_) many_.reset(first_ = new Size[count]);
+    count_ = count;
   }
 
   Size count() const { return count_; }
@@ -37,9 +43,15 @@ class Sizes {
   Size operator[](Size i) const { return first_[i]; }
   Sizes after_first() const { return of(first_ + 1, count_ - 1); }
 
-  bool has(Size value) const { return std::count(begin(), end(), value); }
+  bool has(Size value) const {
+    bool found = false;
+    for (Size own : *this) found |= own == value;
+    return found;
+  }
   bool has_negative() const {
-    return std::any_of(begin(), end(), [](Size value) { return value < 0; });
+    Size signs = 0;
+    for (Size own : *this) signs |= own;
+    return signs < 0;
   }
   // For the shape of an array that exists, which cannot overflow.
   Size product() const {
@@ -56,11 +68,6 @@ class Sizes {
 
  private:
   static constexpr Size kFew = 8;
-
-  void make_room(Size count) {
-    if (count > kFew && count > count_) many_.reset(first_ = new Size[count]);
-    count_ = count;
-  }
 
   Size count_ = 0;
   Size* first_ = few_;

@@ -39,6 +39,15 @@ const ExchangeTable* exchange_table(nb::handle type) {
   return table;
 }
 
+// For pairs of a function and an answer.
+bool gives_answers(Argument pairs) {
+  for (Size i = 0; i < pairs.count(); ++i) {
+    const nb::object answer = call(pairs[i][0]);
+    if (!answer.is(pairs[i][1]) && !answer.equal(nb::handle(pairs[i][1]))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Tensors::Tensors(nb::handle torch, nb::handle own)
@@ -56,7 +65,7 @@ Tensors::Tensors(nb::handle torch, nb::handle own)
       is_grad_enabled_(torch.attr("is_grad_enabled")),
       is_inference_mode_enabled_(torch.attr("is_inference_mode_enabled")),
       increment_version_(own.attr("increment_version")),
-      signs_(own.attr("QUIET_ANSWERS")),
+      quiet_answers_(own.attr("QUIET_ANSWERS")),
       is_watched_(own.attr("is_watched")),
       has_function_mode_(own.attr("has_function_mode")),
       describe_dtype_(own.attr("describe_dtype")),
@@ -70,11 +79,7 @@ Extent Tensors::addresses_of_storage(nb::handle storage) const {
 }
 
 bool Tensors::are_watched() const {
-  const Argument signs(signs_);
-  for (Size i = 0; i < signs.count(); ++i) {
-    if (!call(signs[i][0]).is(signs[i][1])) return call(is_watched_).is(Py_True);
-  }
-  return false;
+  return !gives_answers(quiet_answers_) && call(is_watched_).is(Py_True);
 }
 
 bool Tensors::may_have_default_device() const { return call(has_function_mode_).is(Py_True); }
@@ -115,7 +120,8 @@ void Tensors::locate(nb::handle tensor, const Kind& kind, Memory& memory) const 
     if (own.bits * own.lanes != 8 * kind.elements.itemsize())
       throw nb::value_error("a tensor's dtype was set during the call; do that before or after it");
     memory.on_host = own.device_type == DlTensor::kCpu;
-    memory.tensor.type_and_device = own.code | uint64_t(own.device_type) << 8 | uint64_t(own.device_id) << 32;
+    memory.tensor.type_and_device =
+        own.code | uint64_t(own.device_type) << 8 | uint64_t(own.device_id) << 32;
     memory.address = own.data ? reinterpret_cast<Size>(own.data) + own.byte_offset : 0;
     memory.shape.assign(own.shape, own.rank);
     memory.strides.assign(own.strides, own.rank);
@@ -135,11 +141,6 @@ bool Tensors::allows(const Memory& memory) const {
          call(is_grad_enabled_).is(Py_False);
 }
 
-nb::object Tensors::quantization_of(nb::handle tensor) const {
-  return call(quantization_, call_method(tensor, TILEFILL_NAME("q_scale")),
-              call_method(tensor, TILEFILL_NAME("q_zero_point")));
-}
-
 bool Tensors::open(nb::handle tensor, Memory& memory, Access access) const {
   return attempt([&] {  // sparse and nested tensors raise, as do those with no memory
     const Kind& kind = *kind_of(attribute(tensor, TILEFILL_NAME("dtype")));
@@ -152,22 +153,39 @@ bool Tensors::open(nb::handle tensor, Memory& memory, Access access) const {
       return false;
     }
     memory.elements = kind.elements;
-    if (kind.is_quantized)
-      memory.elements = {kind.elements.dtype, quantization_of(tensor), {}, memory.array};
+    if (kind.is_quantized) {
+      const nb::object quantization =
+          call(quantization_, call_method(tensor, TILEFILL_NAME("q_scale")),
+               call_method(tensor, TILEFILL_NAME("q_zero_point")));
+      memory.elements = {kind.elements.dtype, quantization, {}, memory.array};
+    }
     locate(tensor, kind, memory);
-    memory.anchor = {call(storage_of_, tensor), memory.addresses()};
+    memory.anchor_to(call(storage_of_, tensor));
     return true;
   });
 }
 
+void Tensors::watch(Memory& memory) const {
+  memory.anchor.check();
+  nb::list answers;
+  const auto add = [&](nb::object method) { answers.append(nb::make_tuple(method, call(method))); };
+  // A storage can be resized behind its tensors' backs, and even get its old address again.
+  add(call(storage_of_, memory.inner).attr("nbytes"));
+  if (memory.tensor.kind->is_quantized) {
+    for (const char* name : {"data_ptr", "numel", "stride", "q_scale", "q_zero_point"})
+      add(memory.inner.attr(name));
+  }
+  memory.tensor.answers = answers;
+}
+
 bool Tensors::is_unchanged(const Memory& then) const {
   return attempt([&] {
-    const Kind& kind = *then.tensor.kind;
+    if (!allows(then) || !gives_answers(then.tensor.answers)) return false;
+    if (then.tensor.kind->is_quantized) return true;
     Memory now;
-    locate(then.inner, kind, now);
-    return now.tensor.type_and_device == then.tensor.type_and_device && now.address == then.address &&
-           now.shape == then.shape && now.strides == then.strides && allows(then) &&
-           (!kind.is_quantized || quantization_of(then.inner).equal(then.elements.meaning));
+    locate(then.inner, *then.tensor.kind, now);
+    return now.tensor.type_and_device == then.tensor.type_and_device &&
+           now.address == then.address && now.shape == then.shape && now.strides == then.strides;
   });
 }
 
@@ -182,7 +200,8 @@ nb::object Tensors::view(nb::handle tensor, bool is_new) const {
   locate(tensor, kind, memory);
   if (is_new) return memory.view(tensor);  // nobody else has it, so it needs no anchor
   const nb::object storage = call(storage_of_, tensor);
-  Anchor(storage, memory.addresses()).check();
+  memory.anchor_to(storage);
+  memory.anchor.check();
   return memory.view(storage);
 }
 

@@ -32,6 +32,7 @@ class Tensors {
 
   // As in Opener, but this also takes a tensor on a device, or of a subclass.
   bool open(nb::handle tensor, Memory& memory, Access access) const;
+  void watch(Memory& memory) const;
   bool is_unchanged(const Memory& memory) const;
   // Tells autograd that a tensor has new values.
   void mark_written(nb::handle tensor) const;
@@ -46,13 +47,12 @@ class Tensors {
   void locate(nb::handle tensor, const Kind& kind, Memory& memory) const;
   // Whether autograd lets us touch an opened tensor just now.
   bool allows(const Memory& memory) const;
-  nb::object quantization_of(nb::handle tensor) const;
 
   const struct ExchangeTable* table_;
   nb::object tensor_, parameter_, dtype_, storage_;  // types
   nb::object storage_of_, storage_address_, storage_bytes_, is_neg_, is_conj_, is_inference_;
   nb::object is_grad_enabled_, is_inference_mode_enabled_, increment_version_;
-  nb::object signs_, is_watched_, has_function_mode_, describe_dtype_, quantization_;
+  nb::object quiet_answers_, is_watched_, has_function_mode_, describe_dtype_, quantization_;
 
   mutable nb::ft_mutex kinds_mutex_;
   mutable std::deque<std::pair<nb::object, Kind>> kinds_;  // it only grows, so pointers stay good

@@ -1,6 +1,5 @@
 """What the stored elements of an array mean."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ class Elements:
         """The dtype, or the library's own if NumPy does not have it."""
         return self.dtype
 
-    @functools.cached_property
+    @property
     def meaning(self) -> Quantization | Element | None:
         """What `dtype` alone does not tell. Native code compares elements by these two."""
         return self.quantization or (None if self.element is self.dtype else self.element)

@@ -169,7 +169,8 @@ nb::object collate(Call&, Given given) {
   const auto column = [&](nb::handle key) {
     return nb::borrow(PyDict_GetItem(columns.object, key.ptr()));
   };
-  std::vector<std::pair<nb::handle, nb::object>> results;  // `columns` changes only if all goes well
+  std::vector<std::pair<nb::handle, nb::object>>
+      results;  // `columns` changes only if all goes well
   results.reserve(fields.count() + 4);
   bool is_in_numpy = false;
   for (Size i = 0; i < fields.count(); ++i) {
@@ -190,7 +191,9 @@ nb::object collate(Call&, Given given) {
   }
   nb::list others;
   for (const auto [key, entries] : nb::borrow<nb::dict>(columns)) {
-    const auto is_it = [key = key](const auto& result) { return key.is(result.first) || key.equal(result.first); };
+    const auto is_it = [key = key](const auto& result) {
+      return key.is(result.first) || key.equal(result.first);
+    };
     if (std::any_of(results.begin(), results.end(), is_it)) continue;
     const nb::object numbers = is_in_numpy ? stacked_numbers(entries) : nb::object();
     numbers ? void(results.emplace_back(key, numbers)) : others.append(key);

@@ -44,6 +44,7 @@ bool Call::set_number(Memory& operand, nb::handle value) {
   std::memset(cell, 0, kWidestNumber);
   operand.elements.dtype = result.dtype;
   operand.address = reinterpret_cast<Size>(cell);
+  operand.anchor_to({});
   return result.itemsize() <= kWidestNumber && (!value || store_number(value, result.dtype, cell));
 }
 

@@ -136,6 +136,7 @@ class Bound {
       : draft_(nb::borrow(draft.h)), general_(std::move(general)) {
     if (!draft.p->open(call_, out, inputs)) return;
     whole_source_ = call_.source;
+    for (Memory* each : {&whole_source_, &call_.constant, &call_.out}) Opener::watch(*each);
     registry_version_ = shared()->registry_version;
     is_ready_ = draft.p->plan(call_, window) && prepared_.prepare(call_);
   }
@@ -154,7 +155,8 @@ class Bound {
   std::vector<nb::handle> held() const {
     std::vector<nb::handle> all{draft_, general_, call_.result.quantized};
     for (const Memory* each : {&whole_source_, &call_.source, &call_.constant, &call_.out})
-      all.insert(all.end(), {each->array, each->inner, each->elements.quantized});
+      all.insert(all.end(),
+                 {each->array, each->inner, each->elements.quantized, each->tensor.answers});
     return all;
   }
 

@@ -19,11 +19,13 @@ nb::object columns_of_dictionaries(nb::handle given) {
   }
   for (size_t i = 0; i < samples.size(); ++i) {
     PyObject *sample = PyTuple_GET_ITEM(samples.ptr(), i), *key, *value;
-    if (!PyDict_CheckExact(sample) || size_t(PyDict_GET_SIZE(sample)) != known.size()) return nb::none();
+    if (!PyDict_CheckExact(sample) || size_t(PyDict_GET_SIZE(sample)) != known.size())
+      return nb::none();
     Py_ssize_t next = 0;
     for (const auto& [expected, column] : known) {
       PyDict_Next(sample, &next, &key, &value);
-      if (!expected.is(key) && !(PyUnicode_CheckExact(key) && expected.equal(nb::handle(key)))) return nb::none();
+      if (!expected.is(key) && !(PyUnicode_CheckExact(key) && expected.equal(nb::handle(key))))
+        return nb::none();
       PyList_SET_ITEM(column.ptr(), i, Py_NewRef(value));
     }
   }
