@@ -3,21 +3,37 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find src/native -type f)
 
-.PHONY: demo quick test lint test-native test-install test-sycl test-cuda bench bench-sycl bench-cuda offline-tools
+# The checks build the same core many times. ccache shares that work, since every build folder is
+# two levels below its source.
+ifneq ($(shell command -v ccache),)
+export CMAKE_CXX_COMPILER_LAUNCHER := ccache
+export CCACHE_BASEDIR := /
+endif
+
+.PHONY: demo quick test test-all lint test-native test-install test-sycl test-cuda bench bench-sycl bench-cuda offline-tools
 .SECONDARY:
 
 demo: .venv/installed-demo
 	$(BIN)/python -m tilefill
 	$(BIN)/python examples/demo.py
 
+# A file's tests stay in one process, so that they share what they import and compile.
+PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
 # The tests that need no other array library, with fewer draws for each property.
-QUICK := back_ends batches bind conformance fast_path kernels lists placement planner properties quantized ragged registry structure values
+QUICK := api/test_properties batch/test_batches batch/test_lists batch/test_placement batch/test_ragged \
+	kernels_api/test_bind kernels_api/test_conformance kernels_api/test_kernels libraries/test_quantized \
+	native/test_routes plan/test_planner project/test_structure run/test_back_ends run/test_registry values/test_values
 
 quick: .venv/tools-quick .venv/built
-	TILEFILL_TEST_EFFORT=0.25 $(BIN)/python -m pytest --quiet -m 'not (cuda or sycl or simulated)' $(QUICK:%=tests/test_%.py)
+	TILEFILL_TEST_EFFORT=0.15 $(BIN)/python $(PYTEST) --quiet -m 'not (cuda or sycl or simulated)' $(QUICK:%=tests/%.py)
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest
+	$(BIN)/python $(PYTEST)
+
+# Every case of the large grids, and every draw of each property.
+test-all: .venv/installed-test
+	TILEFILL_TEST_EFFORT=1 $(BIN)/python $(PYTEST)
 
 # `make bench SUITES="steady small"` runs only those; see `python -m benchmarks --help`.
 bench: .venv/installed-bench
@@ -62,16 +78,21 @@ EDITABLE_INPUTS := .venv/tools-build $(BUILD_INPUTS) $(shell find src/tilefill -
 
 # Intel's OpenCL runtime for CPUs, in an environment of its own: about 3 GB, x86-64 only.
 SYCL := OCL_ICD_FILENAMES=$(CURDIR)/.venv-sycl/lib/libintelocl.so .venv-sycl/bin/python
-DEVICE_TESTS := tests/test_conformance.py tests/test_properties.py tests/test_devices.py tests/test_quantized.py \
-	tests/test_conversion.py tests/test_placement.py tests/test_ragged.py
+DEVICE_TESTS := $(patsubst %,tests/%.py,api/test_conversion api/test_properties backends/test_devices \
+	batch/test_placement batch/test_ragged kernels_api/test_conformance libraries/test_quantized)
 
-.venv-sycl/installed: $(BUILD_INPUTS)
+.venv-sycl/tools: pyproject.toml
 	$(PYTHON) -m venv .venv-sycl
-	.venv-sycl/bin/python -m pip install --quiet --editable '.[sycl]' intel-opencl-rt pytest hypothesis ml_dtypes
+	.venv-sycl/bin/python -m pip install --quiet 'pip>=25.1'
+	.venv-sycl/bin/python -m pip install --quiet --group build --group quick --group sycl
+	touch $@
+
+.venv-sycl/installed: .venv-sycl/tools $(BUILD_INPUTS)
+	.venv-sycl/bin/python -m pip install --quiet --no-build-isolation -Cbuild-dir=.venv-sycl/build --editable '.[sycl]'
 	touch $@
 
 test-sycl: .venv-sycl/installed
-	TILEFILL_TEST_REQUIRES=sycl $(SYCL) -m pytest -m sycl $(DEVICE_TESTS)
+	TILEFILL_TEST_REQUIRES=sycl $(SYCL) $(PYTEST) -m sycl $(DEVICE_TESTS)
 
 bench-sycl: .venv-sycl/installed
 	$(SYCL) -m benchmarks sycl
@@ -101,7 +122,7 @@ build/offline/installed: $(BUILD_INPUTS) $(shell find src/tilefill -name '*.py')
 
 # `make test-cuda SANITIZE=1` also checks every access that the kernels make.
 test-cuda: build/offline/installed
-	TILEFILL_TEST_REQUIRES=cuda $(OFFLINE) $(if $(SANITIZE),$(SANITIZER)) $(PYTHON) -m pytest -m cuda $(DEVICE_TESTS) tests/test_gpu.py
+	TILEFILL_TEST_EFFORT=1 TILEFILL_TEST_REQUIRES=cuda $(OFFLINE) $(if $(SANITIZE),$(SANITIZER)) $(PYTHON) -m pytest -m cuda $(DEVICE_TESTS) tests/backends/test_gpu.py
 
 bench-cuda: build/offline/installed
 	$(OFFLINE) $(PYTHON) -m benchmarks cuda

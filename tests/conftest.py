@@ -2,10 +2,17 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import engines  # noqa: E402
+from support import effort, engines  # noqa: E402
 
 from tilefill._libraries import lookup  # noqa: E402
 from tilefill._run import registry  # noqa: E402
+
+
+@pytest.hookimpl(trylast=True)  # after -m and -k have chosen
+def pytest_collection_modifyitems(config, items):
+    left_out = effort.left_out(items)
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(params=engines.HOST_ENGINES + engines.DEVICE_ENGINES)

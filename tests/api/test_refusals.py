@@ -36,8 +36,10 @@ DIRECT_PATHS = {
     "tensor": (torch.tensor, as_it_is),
     "gradient": (with_gradient, as_it_is),
 }
-COMPILED_PATHS = {"compiled": (torch.tensor, compiled)}
-PATHS = DIRECT_PATHS | COMPILED_PATHS | {"dask": (da.from_array, as_it_is)}
+PATHS = DIRECT_PATHS | {
+    "compiled": pytest.param(torch.tensor, compiled, marks=pytest.mark.costly),
+    "dask": (da.from_array, as_it_is),
+}
 
 
 def cases(names, table):
@@ -182,6 +184,7 @@ def test_bad_fill_values_with_dask(x, value, error, message):
         lambda: pad_kernel(BYTES, 300.0),
     ],
 )
+@pytest.mark.costly
 def test_calls_with_no_tensor_keep_their_checks_inside_compiled_code(call):
     with pytest.raises(OverflowError, match="cannot store"):
         compiled(lambda x: (x + 1, call()))(torch.ones(1))
@@ -257,6 +260,7 @@ def test_a_bad_out_is_left_alone(put, run, make_out, error, message):
 
 @pytest.mark.parametrize("put", [torch.tensor, with_gradient])
 @cases(("make_out", "error", "message"), BAD_OUTS)
+@pytest.mark.costly
 def test_a_bad_out_is_left_alone_by_compiled_code(put, make_out, error, message):
     if make_out is _frozen:
         # The compiler hides this from us, and PyTorch refuses it when the graph runs.

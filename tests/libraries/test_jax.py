@@ -51,6 +51,7 @@ ALL_CALLS = CALLS | RAGGED_CALLS
 
 
 @pytest.mark.parametrize("call", ALL_CALLS.values(), ids=ALL_CALLS)
+@pytest.mark.costly
 def test_under_jit_vmap_and_grad(call):
     x = sample(4)
     expected = np.ascontiguousarray(call(x))

@@ -118,6 +118,7 @@ def test_make_fx_and_jit_trace(call):
 
 
 @every_call
+@pytest.mark.costly
 def test_one_graph_for_all_lengths(call):
     counter = CompileCounterWithBackend("aot_eager")
     compiled = whole(call, counter)
@@ -130,6 +131,7 @@ def test_one_graph_for_all_lengths(call):
 
 
 @every_call
+@pytest.mark.costly
 def test_an_exported_program_takes_any_length_and_names_only_pytorchs_operators(call):
     program = torch.export.export(Module(call), (tensor(7),), dynamic_shapes=(ROWS,))
     assert not [node for node in program.graph.nodes if "tilefill" in str(node.target)]
@@ -182,6 +184,7 @@ def test_every_call_under_inductor():
 
 
 @pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.costly
 def test_a_saved_model_loads_without_tilefill(strict, tmp_path):
     model, file = Model(), tmp_path / "model.pt2"
     program = torch.export.export(model, (tensor(5),), dynamic_shapes=(ROWS,), strict=strict)
@@ -261,6 +264,7 @@ def test_compile_takes_new_values_and_axes():
     [np.float32(1.5), np.arange(2), (np.int8(1), torch.tensor(2.5)), http.HTTPStatus.OK, "-inf"],
 )
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float8_e5m2])
+@pytest.mark.costly
 def test_compile_takes_values_of_any_library(value, dtype):
     def pad(x):
         return tilefill.pad(x, ((1, 0), (0, 0)), value=value).float()
@@ -304,6 +308,7 @@ def test_compile_takes_sizes_of_any_library(sizes, fullgraph):
         *RAGGED_CALLS.values(),
     ],
 )
+@pytest.mark.costly
 def test_compile_breaks_its_graph_around_the_rest(function):
     assert torch.equal(torch.compile(function, backend="aot_eager")(tensor(2)), function(tensor(2)))
 

@@ -35,17 +35,25 @@ class Engine:
 
 
 HOST = Engine("cpu")
-HOST_ENGINES = ["numpy"] + [
+_BEST, *_VARIANTS = [
     f"{isa}{variant}"
     for isa in _tilefill_native.instruction_sets()
     for variant in ("", "+threads", "+threads+streaming")
 ]
+HOST_ENGINES = [
+    "numpy",
+    _BEST,
+    *[pytest.param(name, marks=pytest.mark.costly("host")) for name in _VARIANTS],
+]
 DEVICE_ENGINES = [
     *[
-        pytest.param(name, marks=pytest.mark.simulated)
+        pytest.param(name, marks=[pytest.mark.simulated, pytest.mark.costly("simulated")])
         for name in ("mock-cupy+turns", "mock-torch")
     ],
-    *[pytest.param(name, marks=pytest.mark.sycl) for name in ("sycl", "sycl+wide+turns")],
+    *[
+        pytest.param(name, marks=[pytest.mark.sycl, pytest.mark.costly("sycl")])
+        for name in ("sycl", "sycl+wide+turns")
+    ],
     *[
         pytest.param(name, marks=pytest.mark.cuda)
         for name in ("cuda-torch", "cuda-cupy+turns", "cuda-cupy+wide")

@@ -5,14 +5,13 @@ import zlib
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-# Scales the number of draws.
-_FACTOR = float(os.environ.get("TILEFILL_TEST_EFFORT", "1"))
+from support.effort import EFFORT
 
 
 def for_all(examples, check):
     """Hypothesis makes every choice of `check(draw)`, and reports the smallest call that fails."""
     options = settings(
-        max_examples=math.ceil(examples * _FACTOR),
+        max_examples=math.ceil(examples * EFFORT),
         deadline=None,
         database=None,
         report_multiple_bugs=False,

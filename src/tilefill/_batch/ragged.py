@@ -15,7 +15,6 @@ from .._libraries.creation import beside, moved
 from .._libraries.lookup import adapt
 from .._libraries.opaque import OpaqueAdapter
 from .._plan import rules
-from .._tilefill_native import Batch
 from .._values.casting import holds_numbers
 from .._values.columns import has_nulls
 from .arrow import rows_of_column
@@ -70,7 +69,8 @@ class Ragged:
     @property
     def _rows(self) -> Rows:
         if self._known_rows is None:  # most who pack want only the values and the offsets
-            values, offsets = self._made or ()
+            assert self._made is not None
+            values, offsets = self._made
             self._known_rows = Rows(Values(values), offsets[:-1], offsets[1:])
         return self._known_rows
 
