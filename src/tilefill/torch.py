@@ -32,7 +32,7 @@ _FEW = 1 << 16  # elements. PyTorch has padded fewer before we have read the arg
 _FEW_ITEMS = 8
 _WIDE = 128  # bytes of one step of a sequence
 _MODES = {theirs: ours for ours, theirs in OWN_MODES.items()}
-# Those that PyTorch pads in every mode.
+# The dtypes that PyTorch pads in every mode.
 _DTYPES = {torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.complex64}
 _DTYPES |= {torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex128}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -102,7 +102,7 @@ def _padded(x: Tensor, flat: Any, mode: Any, value: Any) -> Tensor | None:
 
 
 def _order(x: Tensor, mode: str, count: int) -> Literal["C", "K"] | None:
-    """That of PyTorch's result, or None if only its guess at the input's layout can tell."""
+    """The memory order of PyTorch's result, or None if that hangs on its guess at the layout."""
     layout = _CHANNELS_LAST.get(x.ndim)
     if layout is None or mode == "circular" or x.stride(1) > x.stride(-1):
         return "C"
@@ -137,5 +137,5 @@ def _stored(value: Any, dtype: torch.dtype) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _rounded(value: str, dtype: torch.dtype) -> Any:
-    # It checks the range only when it fills more than one element.
+    # PyTorch checks the range only when it fills more than one element.
     return torch.full((2,), float.fromhex(value), dtype=dtype, device="cpu")[0].item()

@@ -62,7 +62,7 @@ def test_bound_and_repeated_runs_equal_numpy(engine):
             window = a_window(draw, expected.shape) if draw(st.booleans()) else None
             part = (*(window or kernel.window).slices, ...)
             step = kernel.bind(out.array, window) if draw(st.booleans()) else None
-            for _ in range(3):  # the general path, the fast one, and a program that was kept
+            for _ in range(3):  # with a new program, and with one that was kept
                 tilefill.fill(out.array, np.zeros((), dtype))
                 assert (step() if step else kernel.run(out.array, window)) is out.array
                 out.expected[...] = np.zeros((), dtype)

@@ -1,4 +1,4 @@
-"""Configured kernels on tensors, whose fast path must refuse what the general one does."""
+"""Configured kernels on tensors, whose native route must refuse what the general one does."""
 
 import ml_dtypes
 import numpy as np

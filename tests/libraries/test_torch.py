@@ -350,7 +350,7 @@ def test_data_loader_workers(method):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
 def test_an_out_that_only_holds_the_bits_of_the_elements_is_refused(dtype):
     x, out = torch.ones(2, dtype=dtype), np.zeros(4, f"u{dtype.itemsize}")
-    tilefill.copy(x)  # tensors have a shortcut from their first use
+    tilefill.copy(x)  # tensors take the native route from their first use on
     with pytest.raises(TypeError, match="out holds"):
         tilefill.tile(x, 2, out=out)
     assert not out.any()

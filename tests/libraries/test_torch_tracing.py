@@ -473,7 +473,7 @@ def test_new_tensors_where_there_is_no_memory():
     assert tilefill.zeros_like(torch.ones(2), device="meta").is_meta
     with torch.device("meta"):
         assert tilefill.pad_batch([[1], [2, 3]], dtype=torch.bfloat16).is_meta
-    tilefill.ones(2, torch.float32)  # a dtype has a shortcut from its first use
+    tilefill.ones(2, torch.float32)  # a dtype takes the native route from its first use on
     gradient = torch.func.grad(lambda x: (x * tilefill.full(2, 3, torch.float32)).sum())
     assert gradient(torch.ones(2)).tolist() == [3, 3]
 

@@ -27,7 +27,7 @@ CALLS = [
     ("Repeat", lambda: tilefill.repeat([1, 2], [2, 1])),
     ("Pad", lambda: tilefill.pad([1], 1, value=3)),
     ("MirrorPad", lambda: tilefill.pad([1, 2], 1, "reflect")),
-    # Arrays have a shortcut.
+    # Arrays take the native route.
     ("Fill", lambda: tilefill.full_like(np.ones(2), 1)),
     ("ZerosLike", lambda: tilefill.zeros_like(np.ones(2))),
     ("OnesLike", lambda: tilefill.ones_like(np.ones(2))),

@@ -12,9 +12,9 @@ constexpr Size kLane = 16;
 constexpr Byte kZero = 0x80;  // in a mask
 // Making a byte of the table costs about as much as it saves on this many bytes of output.
 constexpr Size kPayback = 64;
-// So that a table leaves room in the first-level cache, or with counts in the second.
+// A table must leave room in the first-level cache, or with counts in the second.
 constexpr Size kMostShuffled = 4096, kMostCounted = 64 << 10;
-// So that tracing a table takes well under a megabyte.
+// With this limit, tracing a table takes well under a megabyte.
 constexpr Size kMostItems = 16000;
 // Rows from this length hide the cost of their borders in the row kernels.
 constexpr Size kLongRow = 1024;

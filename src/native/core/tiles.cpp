@@ -15,9 +15,9 @@ namespace {
 
 // Fits any second-level cache beside the source's lines and the output's.
 constexpr Size kTileBytes = 128 << 10;
-// Of the source, without a gap, so that its lines are used whole and prefetching pays.
+// A tile reads this much of the source with no gap, so that whole lines are used.
 constexpr Size kSourceRun = 256;
-// A tile that writes this much is shared by the threads. Smaller ones are shared out.
+// All threads work together on a tile of this size. Smaller tiles go to one thread each.
 constexpr Size kSharedTile = 2 << 20;
 // A plain copy that stays in the cache gains nothing from the buffer.
 constexpr Size kDirectBytes = 1 << 20;

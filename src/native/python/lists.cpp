@@ -4,7 +4,7 @@
 
 #include "python/bindings.h"
 
-// This one needs the settings in bindings.h.
+// NumPy's headers must come after the settings in bindings.h.
 #include <numpy/arrayscalars.h>
 
 namespace tilefill {

@@ -133,7 +133,7 @@ bool crops(const Axes& axes) {
   });
 }
 
-// So that a mistake in a plan raises, and does not corrupt memory.
+// Raises if the program would leave an array, so that a mistake in a plan cannot corrupt memory.
 void check_reach(const Program& program, const Request& request, Extent out) {
   const auto has = [](const Memory& array, Extent needed) {
     return array && array.extent().contains(needed);

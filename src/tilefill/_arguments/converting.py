@@ -54,7 +54,7 @@ class Asked:
     def conversion(
         self, source: Adapter, result: Adapter, shape: Shape, is_kept: IsKept
     ) -> Conversion | None:
-        """None if elements are copied as they are. `shape` is that of the source, or of an item."""
+        """The conversion, or None for a plain copy. `shape` is the source's, or an item's."""
         if self.computes:
             check_scalable(source)
             steps = Steps(self.scale is not None, self.mean is not None, self.std is not None)

@@ -36,7 +36,7 @@ class Placement(NamedTuple):
         return any(self.padding) or any(self.cuts)
 
     def widths(self, shape: Shape, slot: Shape) -> rules.Widths:
-        """Those that pad and crop one array. `Items.aligned` places a batch's by the same rule."""
+        """The widths that pad and crop one array. `Batch.aligned` follows the same rule."""
         widths = []
         for length, size, padding, cut in zip(shape, slot, self.padding, self.cuts, strict=True):
             room = size - length

@@ -105,7 +105,7 @@ def _nested_chunks(column: Any) -> list[Chunk]:
 
 
 def _element_shape(shapes: arrow.Lengths, kind: Any) -> list[int]:
-    """That of every row after its first axis. An empty row suits any."""
+    """The shape that every row has after its first axis. An empty row suits any."""
     if not len(filled := np.flatnonzero(shapes[:, 0])):
         return arrow.fixed_sizes(kind)[1:]
     first = filled[0]

@@ -74,7 +74,7 @@ def _plain_row(row: Any, index: int) -> Any:
 
 
 def rows_of_other_elements(column: Any, has_dtype: bool) -> tuple[Any, ...]:
-    """Those of an Arrow list column of text, dates or the like."""
+    """The rows of an Arrow list column of text, dates or the like."""
     blocks = arrow.joined(arrow.chunk_blocks(column))
     if blocks.elements.dtype.kind != "O":
         return tuple(blocks.rows())

@@ -33,7 +33,7 @@ _EXACT_BITS = {"bool": 1, "bfloat16": 8, "float16": 11, "float32": 24, "float64"
 
 class Field:
     def __init__(self, own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
-        """Both are arguments of `pad_batch`."""
+        """Takes the field's own arguments for `pad_batch`, and those of all the fields."""
         given = {**shared, **own}
         self._value, self._order = given.get("value", 0), given.get("order", "C")
         self._asked = Asked(*map(given.get, ("dtype", "scale", "mean", "std")))
@@ -91,7 +91,7 @@ class Field:
 
 
 def _lengths(items: Reading) -> Any:
-    """With a row for each item."""
+    """The shapes of the items, with a row for each."""
     return np.array([x.shape for _, x in items.loose]) if items.loose else items.batch.lengths()
 
 

@@ -100,7 +100,7 @@ def _check_row(index: int, row: Any, adapter: Adapter, may_narrow: bool) -> None
 
 
 def _row_dtypes(row: Any) -> Dtypes:
-    """Those of the numbers and NumPy scalars in an item, in order. Refuses other elements."""
+    """The dtypes of the numbers and NumPy scalars in an item, in order. Refuses other elements."""
     row = read(row, np.dtype(float))  # among numbers, a null has no place
     refuse_unread_collection(row)
     if isinstance(row, (str, bytes)):
@@ -144,7 +144,7 @@ def _dtype_of_scalar(scalar: Any) -> np.dtype[Any]:
 
 
 def _common_dtype(dtypes: Dtypes) -> np.dtype[Any]:
-    """That of np.array over all the elements, except that integers stay integers."""
+    """The dtype that np.array would give all the elements, except that integers stay integers."""
     distinct = list(dict.fromkeys(dtypes)) or [np.dtype(np.float64)]
     try:
         common: np.dtype[Any] = functools.reduce(np.promote_types, distinct)

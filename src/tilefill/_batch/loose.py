@@ -38,16 +38,16 @@ class LooseBatch(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        """Of one slot."""
+        """The shape of one slot."""
         return tuple([axis.size for axis in self.slots[0]])
 
     def places(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """As in Slots."""
+        """The lengths and the starts, with a row for each item."""
         table = np.array([[(axis.length, axis.start) for axis in slot] for slot in self.slots])
         return table[..., 0], table[..., 1]
 
     def check_mask(self, axes: Shape) -> None:
-        """As in Slots. Where a start is traced, an item may be padded on that axis."""
+        """Refuses padding on other axes than the mask's. A traced start counts as padding."""
         own = _home(self.reading)
         for index, slot in enumerate(self.slots):
             for i, axis in enumerate(slot):
@@ -98,7 +98,7 @@ class LooseBatch(NamedTuple):
         arrays, shapes = [x for _, x in self.reading.loose], _shapes(self.reading)
         strides = [x.strides if isinstance(x, np.ndarray) else own.strides(x) for x in arrays]
         orders = list(map(memory_order, shapes, strides))
-        # It is that of the largest item. To compare sizes ties a graph to the answer.
+        # The largest item decides. Comparing sizes ties a graph to the answer, so avoid it.
         indices = range(len(orders) if len(set(orders)) > 1 else 1)
         largest = max(indices, key=lambda i: math.prod(shapes[i]))
         return 0, *[axis + 1 for axis in orders[largest]]
@@ -139,7 +139,7 @@ def _with_conversions(
 
 
 def _starts_at(own: OpaqueAdapter, at: Any, count: int, axes: Shape | None, rank: int) -> Any:
-    """They may be traced, as no shape depends on them."""
+    """Each item's starts, from `at`. That may be traced, as no shape depends on it."""
     if not is_opaque_value(at):
         return listed_starts(at, count, axes, rank)
     axes = tuple(range(rank)) if axes is None else axes

@@ -101,7 +101,7 @@ def _loose_items(
 
 
 def _shared_elements(arrays: Arrays, rows: dict[int, Any]) -> Adapter | None:
-    """Those of all the items that have any, if they are arrays that agree."""
+    """The adapter of the items that have elements, if they are all arrays that agree."""
     filled = [own for own, x in arrays.values() if 0 not in x.shape]
     if not filled or any(type(row) not in (list, tuple) or row for row in rows.values()):
         return None

@@ -106,7 +106,7 @@ class Rows(NamedTuple):
 
 
 def rows_of(items: Any) -> Rows | None:
-    """Those of a Ragged, or of a library's own ragged array."""
+    """The rows of a Ragged, or of a library's own ragged array."""
     if type(rows := getattr(items, "_rows", None)) is Rows:
         return rows
     if (parts := ragged_parts(items)) is None:
@@ -118,7 +118,7 @@ def rows_of(items: Any) -> Rows | None:
 
 
 def read_offsets(given: Any, length: int) -> NDArray[np.integer[Any]]:
-    """For values of that `length`. Only NumPy's are not copied: a tensor's memory can move."""
+    """Checked offsets into `length` values. All but NumPy's are copied, as memory can move."""
     adapter, array = adapt(given)
     offsets = adapter.to_numpy(array)
     offsets = offsets if isinstance(adapter, NumpyAdapter) else offsets.copy()

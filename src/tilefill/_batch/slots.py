@@ -65,7 +65,7 @@ class Placing(NamedTuple):
     at: Any
 
     def rank(self) -> int | None:
-        """That of an item, if the arguments give it away."""
+        """The rank of an item, if the arguments give it away."""
         if self.axis is not None:
             return None
         if self.shape is not None:

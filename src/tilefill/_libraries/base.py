@@ -27,7 +27,7 @@ def _of_class(kind: Any) -> Any:
     """For a class such as np.dtypes.Float32DType, which np.dtype takes to mean objects."""
     if kind.type is None:
         raise TypeError("it is abstract")
-    # Those of text and times cannot be called without a size, but their scalar type will do.
+    # The classes of text and times cannot be called without a size, but their scalar type will do.
     return kind.type if type(np.dtype(kind.type)) is kind else kind()
 
 

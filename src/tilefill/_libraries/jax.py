@@ -50,13 +50,13 @@ class JaxAdapter(Adapter):
 
 
 def _multiply(x: Any, factor: Any) -> Any:
-    """The choice changes no value. It keeps XLA from fusing the product with the next step."""
+    """Multiplies exactly. The `where` changes no value, but keeps XLA from fusing two steps."""
     product = x * factor
     return jnp.where(jnp.isnan(product), product + product, product)
 
 
 def _divide(x: Any, factor: Any) -> Any:
-    """Nor does this one. XLA would multiply by the reciprocal of a divisor that repeats."""
+    """Divides exactly. XLA would use the reciprocal of a divisor that does not depend on x."""
     return x / jnp.where(jnp.isnan(x), x, factor)
 
 

@@ -68,7 +68,7 @@ class OpaqueAdapter(Adapter):
         return rows[0] if len(rows) == 1 else self.concatenate(rows)
 
     def gapless(self, x: Any, order: Shape | None, *, copy: bool) -> Any:
-        """With its axes in `order` in memory, if the library has such a thing."""
+        """`x`, with its axes in `order` in memory, if the library has such a thing."""
         return x
 
     def surely(self, condition: Any) -> bool:
@@ -181,7 +181,7 @@ class OpaqueAdapter(Adapter):
         return x
 
     def _border(self, x: Any, axis: Axis, i: int, edge: slice) -> list[Any]:
-        """In a list, which is empty if the border is."""
+        """A list that holds the border, or nothing if the border is empty."""
         if self.surely(axis.size == 0):
             return []
         if axis.map is not EDGE:
@@ -237,7 +237,7 @@ class OpaqueAdapter(Adapter):
         return x
 
     def _growth(self, axis: Axis) -> tuple[int, int] | None:
-        """Of each side. None if a width may be of either sign, or the source is cut away whole."""
+        """How much each side grows. None if a sign is unknown, or the source is cut away whole."""
         if self.surely(abs(axis.start) > axis.size + axis.length):
             return None
         before, after = [
@@ -247,7 +247,7 @@ class OpaqueAdapter(Adapter):
         return None if before is None or after is None else (before, after)
 
     def _coloured(self, plan: Plan, x: Any, constant: Any) -> Any:
-        """With `constant` over its borders."""
+        """`x`, with `constant` over its borders."""
         where = self.functions.where
         if plan.sided:
             constant = self.functions.broadcast_to(constant, (x.ndim, 2))

@@ -92,7 +92,7 @@ def is_opaque_value(value: Any) -> bool:
 
 
 def natural_adapter(value: Any) -> Adapter:
-    """That of a value to fill with, before any cast. A dictionary or a set is one object."""
+    """The adapter of a value to fill with, before any cast. A dictionary or a set is one object."""
     if is_library_array(value):
         return adapt(value)[0]
     if kind := symbol_type(value):

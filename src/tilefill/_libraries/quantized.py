@@ -136,7 +136,7 @@ class QuantizedAdapter(Adapter):
 
 
 def stored_adapter(adapter: Adapter) -> Adapter:
-    """That of the integers inside a QuantizedArray, or else `adapter` itself."""
+    """The adapter of the integers inside a QuantizedArray, or else `adapter` itself."""
     return adapter.stored if isinstance(adapter, QuantizedAdapter) else adapter
 
 

@@ -50,7 +50,7 @@ def in_order(shape: Shape, order: Shape) -> tuple[Shape, Shape]:
 
 
 def ordered_strides(shape: Shape, itemsize: int, order: Shape) -> Shape:
-    """Those of a gapless array whose axes lie in `order`, outermost first."""
+    """The strides of a gapless array whose axes lie in `order`, outermost first."""
     shape, back = in_order(shape, order)
     strides = contiguous_strides(shape, itemsize)
     return tuple([strides[axis] for axis in back])

@@ -10,7 +10,7 @@ _MAPS = tuple(Map)
 
 
 class Strides(NamedTuple):
-    """Those of each operand, in bytes, for each axis of a plan."""
+    """The strides of each operand, in bytes, for each axis of a plan."""
 
     itemsize: int
     out: Shape
@@ -80,7 +80,7 @@ def with_factors(strides: Strides, plan: Plan, factors: Layout | None) -> Stride
 
 
 def straight(size: int, out: int, source: int, constant: int = 0, factor: int = 0) -> Loop:
-    """From its size and strides."""
+    """A loop that maps each index to itself, from its size and strides."""
     return Loop(IDENTITY, size, size, 0, 1, 1, out, source, constant, 0, 0, factor)
 
 

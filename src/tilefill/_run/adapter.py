@@ -33,7 +33,7 @@ class Memory(Elements):
         return None
 
     def strides(self, array: Any) -> Shape:
-        """In any unit, for an array that has no view."""
+        """The strides, in any unit, of an array that has no view."""
         return ()
 
     def check_readable(self, array: Any) -> None:

@@ -24,7 +24,7 @@ def check_target(target: Adapter, result: Adapter, *, any_device: bool = False) 
 
 
 def check_out(out: View, plan: Plan) -> None:
-    """It may overlap itself only if one value is written everywhere."""
+    """`out` may overlap itself only if one value is written everywhere."""
     check_out_shape(out.shape, plan.result_shape)
     if plan.kernel not in VALUE_KERNELS or math.prod(plan.source_shape) != 1:
         check_out_strides(out)

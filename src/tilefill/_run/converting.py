@@ -65,7 +65,7 @@ def _check_from_device(source: Any, conversion: Conversion) -> None:
 
 
 def converted_source(source: Any, plan: Plan, conversion: Conversion) -> View | Batch:
-    """One that gives the result of `plan` with no conversion."""
+    """A source that gives the result of `plan` with no conversion."""
     result = cast(Adapter, conversion.result)
     if plan.is_packed:
         _, view = result.allocate(plan.shape)
@@ -111,7 +111,7 @@ def _write(
     *,
     in_numpy: bool = False,
 ) -> None:
-    """With the device's built-in kernel."""
+    """Writes `out` with the device's built-in kernel, whatever is registered."""
     zero = np.zeros((), out.dtype) if plan.is_batch else None
     strides = strides_of(plan, out.dtype.itemsize, out.strides, source, zero)
     kernel = built_in_for(device, in_numpy or out.dtype.hasobject or source.dtype.hasobject)

@@ -87,7 +87,7 @@ def copy_job(view: View, result: Adapter, backend: str | None = None) -> Job:
 
 
 def copy_of(view: View, adapter: Adapter, backend: str | None = None) -> View:
-    """This copy is our own idea, so a back end that cannot make it leaves it to another."""
+    """A private copy. The caller did not ask for it, so any back end that can may make it."""
     backend = backend or registry.selected.get()
     if backend and not registry.get("BroadcastTo", backend):
         backend = registry.find("BroadcastTo", None, adapter.device_type)[0].name

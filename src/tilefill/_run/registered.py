@@ -17,7 +17,7 @@ from .converting import converted_source
 
 
 def as_launch(func: Callable[[Call], object], plan: Plan, strides: Strides, context: Any) -> Launch:
-    """Such a function only moves elements, so the source is converted first, and items are cut."""
+    """A registered function only moves elements, so first convert the source and cut the items."""
     source_name = "items" if plan.is_batch else "value" if plan.kernel in VALUE_KERNELS else "input"
     shape, unflattened = plan.shape, plan._replace(flat=False)
 

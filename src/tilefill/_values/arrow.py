@@ -118,7 +118,7 @@ def as_vector(values: Any) -> NDArray[Any]:
 
 
 def chunk_blocks(column: Any) -> list[Blocks]:
-    """One for each chunk of a list column. Arrow copies only values that lie scattered."""
+    """The blocks of each chunk of a list column. Arrow copies only values that lie scattered."""
     firsts = np.cumsum([0, *map(len, column.chunks)]).tolist()
     return list(map(_blocks, column.chunks, firsts))
 

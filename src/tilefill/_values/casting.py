@@ -35,7 +35,7 @@ def cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _cast(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """For a value that has been through `read`."""
+    """Casts a value that has been through `read`."""
     if dtype.kind == "O":
         return np.asarray(value, dtype)
     if isinstance(value, (np.ndarray, np.generic)):

@@ -75,7 +75,7 @@ def as_numpy(x: Any, target: np.dtype[Any] | None) -> NDArray[Any] | None:
 
 
 def holds_null(rows: Any) -> bool:
-    """For nested lists, and arrays of objects."""
+    """Whether nested lists, or arrays of objects, have a null at any depth."""
     return any(leaf is None for leaf in _leaves(rows))
 
 
@@ -97,7 +97,7 @@ def _is_lossy(column: Any, array: NDArray[Any] | None = None) -> bool:
 
 
 def _is_text(leaf: Any) -> bool:
-    """Or a null, which pandas may give as NaN."""
+    """Whether a leaf is no number. A null counts too, which pandas may give as NaN."""
     return not isinstance(leaf, (numbers.Number, np.bool)) or leaf != leaf
 
 

@@ -84,7 +84,7 @@ def is_float(elements: Elements) -> bool:
 
 
 def working_dtype(result: Elements) -> np.dtype[Any]:
-    """That of the arithmetic."""
+    """The dtype in which the arithmetic is done."""
     return _FLOAT64 if result.dtype.kind == "f" and result.dtype.itemsize == 8 else _FLOAT32
 
 

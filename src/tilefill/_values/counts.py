@@ -19,7 +19,7 @@ class DeviceCounts(NamedTuple):
 
     @property
     def values(self) -> NDArray[np.int64]:
-        """This waits for the device."""
+        """The counts on the host. This waits for the device."""
         ends: NDArray[np.int64] = self.ends.device.to_numpy(self.ends.owner)
         return np.diff(ends, prepend=0)
 

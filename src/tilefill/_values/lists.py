@@ -14,7 +14,7 @@ from .views import sliced
 
 
 def shape_of(rows: Any, dtype: np.dtype[Any]) -> Shape:
-    """As the first entries suggest it. If `dtype` has fields, a tuple is one element."""
+    """The shape that the first entries suggest. If `dtype` has fields, a tuple is one element."""
     shape: Shape = ()
     while _is_row(rows, dtype) and len(shape) <= MAX_AXES:
         shape, rows = (*shape, len(rows)), rows[0] if len(rows) else None

@@ -57,7 +57,7 @@ def report_overflow() -> None:
 
 
 def overflow_raises() -> bool:
-    """If so, a conversion must not begin to write `out` before it knows that nothing overflows."""
+    """Whether np.errstate makes an overflow an error, which must come before `out` is written."""
     return np.geterr()["over"] == "raise"
 
 
@@ -95,7 +95,7 @@ def check_narrow_floats(
 
 
 def _tick(dtype: np.dtype[Any]) -> float:
-    """In seconds, or 0 for a dtype with no unit."""
+    """One unit of a time dtype in seconds, or 0 if it has no unit."""
     unit, count = np.datetime_data(dtype)
     return count * _SECONDS_IN.get(unit, 0.0)
 

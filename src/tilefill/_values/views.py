@@ -45,7 +45,7 @@ def window_of(view: View, bounds: tuple[tuple[int, int, int], ...]) -> View:
 
 
 def as_scalar(view: View) -> View:
-    """For a view of one element."""
+    """A view of one element, with no axes."""
     return view.reshape(()) if isinstance(view, np.ndarray) else view._replace(shape=(), strides=())
 
 

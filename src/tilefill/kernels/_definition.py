@@ -112,7 +112,7 @@ def operand(inputs: Inputs, key: str) -> Operand:
 
 
 def data(inputs: Inputs, key: str = "input") -> Operand:
-    """As `operand`, for one that is no lone value, so that a set or a generator is a mistake."""
+    """An operand that must be an array. A set or a generator is refused, not taken as a value."""
     adapter, tensor = adapt_input(inputs[key])
     if adapter.dtype.kind == "O" and not tensor.shape and not is_array(inputs[key]):
         refuse_unread_collection(inputs[key])

@@ -22,7 +22,7 @@ from ._window import Window
 
 Tensors = Mapping[str, tuple[Adapter, Any]]
 Views = Mapping[str, View]
-# These are read through a new array, but cannot change behind it.
+# Inputs that are read through a new array, which `bind` may keep as it cannot go stale.
 _STEADY = (int, float, complex, str, bytes, np.number, np.bool_, np.ndarray)
 
 
@@ -185,7 +185,7 @@ class Kernel:
         return adapter_on(self._device, self._adapter)
 
     def _views(self, run: Run) -> Views:
-        """Of the inputs that are read."""
+        """Views of the inputs that the kernel reads."""
         return {key: self._view(key, run) for key in run.tensors}
 
     def _view(
@@ -214,7 +214,7 @@ class Kernel:
         return self.name, backend, self._device_for(backend, self._inputs.values())
 
     def _may_overlap_itself(self) -> bool:
-        """Whether `out` may, as it can if one value is written everywhere."""
+        """Whether `out` may overlap itself, as it can if one value is written everywhere."""
         return False
 
     def _create(self, run: Run, views: Views) -> Any:

@@ -44,7 +44,7 @@ def _restore(kernel: Kernel, state: dict[str, Any]) -> None:
 
 
 def _configuration_in_version_0_1(state: dict[str, Any]) -> tuple[Inputs, Inputs]:
-    """It pickled every attribute, but kept a built-in kernel's attrs only as a plan."""
+    """Version 0.1 pickled every attribute, but kept a built-in kernel's attrs only as a plan."""
     name, inputs = state["name"], dict(state["_inputs"])
     for key, (adapter, _) in state["_specs"].items():
         if type(inputs[key]) is np.ndarray:  # which NumPy unpickles in the machine's byte order

@@ -307,7 +307,7 @@ def describe_dtype(given: Any) -> tuple[Adapter, bool, bool, bool]:
 
 
 def adapter_on(dtype: torch.dtype, device: torch.device) -> TorchAdapter:
-    """For new tensors."""
+    """The adapter for new tensors, which is opaque under a tracer or on a foreign device."""
     if device.type in BACKED_DEVICES and not is_watched():
         return plain_adapter(dtype, device)
     from .opaque import OpaqueTorchAdapter

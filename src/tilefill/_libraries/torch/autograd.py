@@ -41,7 +41,7 @@ def record(job: Job, out: Target | None) -> Any:
 
 
 def _fills_as_ever(device: str) -> bool:
-    """Then PyTorch may fill in its place, which spares a temporary."""
+    """Whether Fill is the built-in kernel. Then PyTorch may do it, which spares a temporary."""
     return isinstance(registry.find("Fill", registry.selected.get(), device)[1].func, BuiltinKernel)
 
 
@@ -93,7 +93,7 @@ def _sent(table: NDArray[np.int64], device: torch.device) -> Tensor:
 
 
 def _factors_of(job: Job) -> Factors | None:
-    """They reach a device as the forward pass's own do, so a graph that holds one holds both."""
+    """The factors go to a device as in the forward pass, so a CUDA graph can hold both passes."""
     if job.conversion is None or (factors := job.conversion.factors) is None:
         return None
     if job.result.device_type == "cpu":

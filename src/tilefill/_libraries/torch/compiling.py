@@ -88,5 +88,5 @@ def _call(name: str, options: dict[str, Any]) -> Any:
     except ERRORS as error:
         if not torch.compiler.is_compiling():
             raise
-        # This kind breaks the graph, and the call then runs, or raises, as it does anywhere else.
+        # This exception breaks the graph. The call then runs, or raises, as it does elsewhere.
         raise NotImplementedError(f"{name}: {error}") from error

@@ -53,7 +53,7 @@ def adapt(tensor: torch.Tensor) -> tuple[Adapter, torch.Tensor]:
         from .opaque import OpaqueTorchAdapter
 
         return OpaqueTorchAdapter(dtype, device, tensor), tensor
-    # These two bits change a tensor's values without changing its memory.
+    # The two lazy signs change a tensor's values without changing its memory.
     if tensor.is_neg() or tensor.is_conj():
         tensor = _resolved(tensor)
     return plain_adapter(dtype, device), tensor

@@ -196,7 +196,7 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
             job = replace(job, source=cell.copy_(value))
         if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             return OpaqueAdapter.record(self, job, out)
-        # It warns of each check on a size, though none of them changes what is recorded.
+        # The tracer warns of each check on a size, though none of them changes what is recorded.
         with warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning):  # type: ignore[attr-defined, call-overload]
             return OpaqueAdapter.record(self, job, out)
 
