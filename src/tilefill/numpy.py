@@ -102,7 +102,7 @@ def _filled_like(
 
 
 def _are_widths(widths: Any) -> bool:
-    """Whether np.pad takes these widths. We would also crop, and take rows that differ in length."""
+    """Whether np.pad takes these widths. We would also take crops and uneven rows."""
     try:
         array = np.asarray(widths)
     except _REFUSALS:

@@ -515,3 +515,9 @@ def test_a_flat_factor_is_never_applied_along_a_named_axis(width):
     ):
         with pytest.raises(ValueError, match=r"give it the shape \(3, 1, 1\)"):
             call()
+
+
+@pytest.mark.parametrize("backend", ["cpu", "numpy"])
+def test_an_empty_source_is_padded_whatever_its_empty_factor(backend):
+    with tilefill.use_backend(backend):
+        assert tilefill.pad(np.zeros(0), 1, value=7, scale=[]).tolist() == [7, 7]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.arrays import assert_same
 from support.properties import for_all
 
-from tilefill import pack, pad_batch
+from tilefill import Collate, pack, pad_batch
 
 ROWS = [[1, 2, 3], [], [4]]
 PADDED = np.array([[1, 2, 3], [9, 9, 9], [4, 9, 9]])
@@ -268,3 +268,27 @@ def test_an_array_of_no_items_keeps_its_library_dtype_and_shape(engine, shape):
     assert_same(engine.get(pad_batch(engine.put(x), dtype="i2")), x.astype("i2"))
     assert pad_batch(engine.put(x), axis=0, shape=2).shape == (0, 2, *shape[2:])
     assert_same(engine.get(pack(engine.put(x)).values), x.reshape(0, *shape[2:]))
+
+
+@pytest.mark.parametrize("dtype", ["c8", ">i4", "S3", "f4"])
+def test_scalar_items_are_converted(dtype):
+    items = [np.array(1, "i2"), np.array(2, "i2")]
+    assert_same(pad_batch(items, dtype=dtype), np.array(items).astype(dtype))
+
+
+def test_a_mask_with_no_axis_marks_every_item():
+    _, mask = pad_batch([np.ones(2), np.ones(2)], axis=(), return_mask=True)
+    assert mask.tolist() == [True, True]
+
+
+def test_no_items_have_no_axis_for_a_factor_to_vary_along():
+    batch = pad_batch(np.zeros((0, 4)), mean=[1, 2, 3, 4], shape=6, side="left")
+    assert batch.shape == (0, 6)
+
+
+@pytest.mark.parametrize("field", [{"value": 1e9}, {"scale": 1e9}])
+def test_an_overflow_warns_once_beside_an_unusual_field(field):
+    collate = Collate({"a": field, "b": 0})
+    with pytest.warns(RuntimeWarning, match="overflow") as caught:
+        collate([{"a": np.ones(1, "f2"), "b": []}])
+    assert len(caught) == 1

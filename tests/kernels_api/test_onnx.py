@@ -238,3 +238,8 @@ def test_no_function_can_be_registered_for_a_rule(name):
         kernels.register(name, "cpu", lambda call: call.out.fill(7))
     kernels.register("onnx.Seven", "cpu", lambda call: call.out.fill(7))
     assert_same(kernels.run("onnx.Seven", {"x": X}), X * 0 + 7)
+
+
+def test_a_configured_pad_crops_an_empty_input():
+    inputs = {"data": np.ones((0, 2), np.float32), "pads": [1, -1, 1, 1], "constant_value": 7}
+    assert kernels.configure("onnx.Pad", inputs).run().tolist() == [[7, 7], [7, 7]]

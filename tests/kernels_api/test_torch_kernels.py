@@ -171,3 +171,32 @@ def test_compiled_code_calls_them_between_its_graphs():
     compiled = torch.compile(function, backend="eager")
     for value in (1, 2):
         assert compiled(x.fill_(value)).tolist() == [4 * value + 1] * 4
+
+
+@pytest.mark.parametrize("backend", ["cpu", "numpy"])
+def test_an_empty_tensor_can_be_bound(backend):
+    kernel = kernels.configure("Tile", {"input": torch.ones(2), "multiples": [0]}, None, backend)
+    out = torch.empty(0)
+    assert kernel.bind(out)() is out
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("name", ["ZerosLike", "OnesLike"])
+def test_a_traced_shape_is_refused(name):
+    with pytest.raises(TypeError, match="outside any tracer"):
+        torch.jit.trace(lambda x: kernels.run(name, {"input": x}), torch.ones(2))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize(
+    ("name", "inputs", "attrs"),
+    [
+        ("ZerosLike", {"input": torch.ones(2)}, {}),
+        ("Fill", {}, {"shape": [2], "value": 1, "dtype": torch.float32}),
+    ],
+)
+def test_a_tracer_never_gets_an_output_whose_writing_it_missed(name, inputs, attrs):
+    kernel = kernels.configure(name, inputs, attrs)
+    for run in (kernel.run, lambda: kernels.run(name, inputs, attrs)):
+        with pytest.raises(TypeError, match="outside any tracer"):
+            torch.jit.trace(lambda x, run=run: x + run(), torch.ones(2))

@@ -5,6 +5,7 @@ import pickle
 import dask
 import dask.array as da
 import jax
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -178,3 +179,8 @@ def test_lazy_results_differ_by_their_factors_and_dtype():
     )
     with pytest.raises(OverflowError):
         tilefill.copy(x, "i1").compute()
+
+
+def test_items_of_numpys_bfloat16_beside_others_become_pytorchs():
+    items = [np.array([1], "f4"), np.array([2, 3], ml_dtypes.bfloat16)]
+    assert tilefill.pad_batch(items, dtype=torch.bfloat16).tolist() == [[1, 0], [2, 3]]

@@ -155,7 +155,7 @@ class Drawn:
         with np.errstate(over="ignore"):
             x = np.resize(np.array(values).astype(dtype), shape)
         x = np.asfortranarray(x).reshape(shape) if self.draw(one_in(4)) else x
-        if self.library == "torch" and dtype.isnative and dtype.kind != "S":
+        if self.library == "torch" and dtype.isnative and dtype.kind in "biufc":
             return Fresh(x, importlib.import_module("torch").from_numpy)
         is_quantized = dtype == "i1" and self.draw(one_in(3))
         return Fresh(x, quantized if is_quantized else np.asarray)
@@ -166,7 +166,7 @@ class Drawn:
         return x.tolist() if self.draw(one_in(3)) else x
 
     def items(self):
-        model, free = self.shape((1, 1, 2, 3)), self.draw(mostly(st.just(0), one_of(1, 2)))
+        model, free = self.shape((1, 1, 1, 2, 2, 3, 0)), self.draw(mostly(st.just(0), one_of(1, 2)))
         shapes = [
             [self.draw(SMALL) if axis in (0, free) else n for axis, n in enumerate(model)]
             for _ in range(self.draw(SMALL))
@@ -174,7 +174,7 @@ class Drawn:
         kind = self.draw(one_of("arrays", "arrays", "lists", "stacked", "ragged"))
         if kind == "stacked":
             return self.array([len(shapes), *model])
-        if kind == "ragged":
+        if kind == "ragged" and model:
             offsets = np.cumsum([0, *[shape[0] for shape in shapes]])
             values = self.array([offsets[-1], *model[1:]])
             return Fresh(values.x, lambda x: tilefill.Ragged(values.wrap(x), offsets))
@@ -249,9 +249,14 @@ def a_collator(drawn):
     items = items if type(items) is list else []
     others = drawn.draw(one_of([1, 2, 3], [0.5, 1, True], ["a"] * 3, [[1], [2], []], [[1, 2]] * 3))
     own = drawn.options(value=VALUES, dtype=DTYPES, mask_dtype=DTYPES)
-    shared, mask = drawn.options(**CONVERTING, **PLACING), drawn.draw(one_of(None, "m", "m", "n"))
-    samples = [{"a": item, "n": other} for item, other in zip(items, others, strict=False)]
-    return [tilefill.Collate({"a": own}, mask=mask, **shared), samples], {}
+    shared, mask = (
+        drawn.options(**CONVERTING, **PLACING),
+        drawn.draw(one_of(None, "m", "m", "n", "b")),
+    )
+    pairs = zip(items, others, strict=False)
+    samples = [{"b": item, "a": item, "n": other} for item, other in pairs]
+    fields = {"a": own} | ({} if mask == "b" else drawn.draw(one_of({}, {"b": -1}, {"b": (0,)})))
+    return [tilefill.Collate(fields, mask=mask, **shared), samples], {}
 
 
 def a_mask(drawn):

@@ -1,4 +1,7 @@
 // NumPy arrays that own memory from the buffer cache.
+#include <cfloat>
+#include <cmath>
+
 #include "core/buffers.h"
 #include "python/argument.h"
 
@@ -35,6 +38,20 @@ nb::object new_array_of_references(int rank, const npy_intp* shape, PyArray_Desc
   return checked(array);
 }
 
+// NumPy warns of that, and would do so twice if the call then went on to the general route.
+bool may_overflow(PyObject* number, const PyArray_Descr* dtype) {
+  const bool is_half = dtype->type_num == NPY_HALF;
+  if (!is_half && dtype->type_num != NPY_FLOAT && dtype->type_num != NPY_CFLOAT) return false;
+  if (Py_TYPE(number) == dtype->typeobj) return false;
+  const Py_complex value = PyComplex_CheckExact(number) ? PyComplex_AsCComplex(number)
+                                                        : Py_complex{PyFloat_AsDouble(number), 0};
+  if (value.real == -1 && PyErr_Occurred()) return forget_error(), true;
+  const auto is_large = [is_half](double part) {
+    return std::isfinite(part) && std::abs(part) > (is_half ? 65504 : FLT_MAX);
+  };
+  return is_large(value.real) || is_large(value.imag);
+}
+
 }  // namespace
 
 bool store_number(nb::handle value, nb::handle given_dtype, void* cell) {
@@ -45,7 +62,8 @@ bool store_number(nb::handle value, nb::handle given_dtype, void* cell) {
                         (PyComplex_CheckExact(object) && PyDataType_ISCOMPLEX(dtype));
   // np.full refuses an integer past 64 bits as a bool, and tilefill.numpy relies on us to agree.
   const bool is_huge = PyLong_CheckExact(object) && Argument(value).integer() == Argument::kRefused;
-  if (!is_plain || (is_huge && PyDataType_ISBOOL(dtype))) return false;
+  if (!is_plain || (is_huge && PyDataType_ISBOOL(dtype)) || may_overflow(object, dtype))
+    return false;
   if (park_if_python_exits([&] { return PyArray_Pack(dtype, cell, object); }) == 0) return true;
   return forget_error(), false;
 }

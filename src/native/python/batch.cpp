@@ -84,10 +84,10 @@ Batch Batch::slices(nb::handle given_starts, nb::handle given_ends) const {
 Batch Batch::marks(const Memory& element, const Sizes& axes) const {
   if (element.shape.product() != 1) throw nb::value_error("expected one element");
   Batch result(element, items.count, axes.count(), element.array);
+  for (Size item = 0; item < items.count; ++item) result.row(item)[0] = element.address;
   for (Size i = 0; i < axes.count(); ++i) {
     if (axes[i] < 0 || axes[i] >= items.rank) throw nb::value_error("no such axis");
     for (Size item = 0; item < items.count; ++item) {
-      result.row(item)[0] = element.address;
       result.row(item)[1 + i] = items.lengths(item)[axes[i]];
       result.items.starts(item)[i] = items.starts(item)[axes[i]];
     }
@@ -114,6 +114,7 @@ Batch Batch::emptied(Size rank) const {
 
 void Batch::align(const Sizes& slot, const Sizes& padding, const Sizes& cuts) {
   for (const Sizes* each : {&slot, &padding, &cuts}) check_rank(items, *each);
+  longest = Sizes(items.rank, 0);  // with no items, only the slot has a shape now
   for (Size axis = 0; axis < items.rank; ++axis) {
     for (Size item = 0; item < items.count; ++item) {
       const Size excess = items.lengths(item)[axis] - std::clamp<Size>(slot[axis], 0, kFurthest);
@@ -124,6 +125,7 @@ void Batch::align(const Sizes& slot, const Sizes& padding, const Sizes& cuts) {
 }
 
 void Batch::place(nb::handle starts) {
+  longest = Sizes(items.rank, 0);  // as in `align`
   const nb::object array = one_for_each(starts, items);
   const Size* start = data_of(array);
   for (Size item = 0; item < items.count; ++item) {

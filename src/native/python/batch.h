@@ -18,8 +18,8 @@ class Batch {
   Batch() = default;
   explicit operator bool() const { return bool(elements); }
 
-  // In batch_reading.cpp. The first four are null if an item differs from the first, or cannot
-  // be opened; the general route then finds out how.
+  // In batch_reading.cpp. Arrays, tensors, buffers and lists give a null batch if an item differs
+  // from the first, or cannot be opened. The general route then finds out how.
   static Batch of_arrays(const nb::tuple& arrays, Opener& opener);
   static Batch of_tensors(const nb::tuple& tensors, bool on_host);
   static Batch of_buffers(const nb::tuple& buffers, nb::handle dtype);
@@ -92,7 +92,8 @@ class Batch {
 
   Size* row(Size item) { return items.table.data() + item * items.width(); }
   void set(Size item, Size address, const Size* lengths, const Size* strides);
-  // Works out the last three fields. With no items, they stay as they are.
+  // Works out `longest`, `ragged_axes` and `strides`. A batch with no items keeps the item shape
+  // that it was made with.
   void survey();
 
   std::shared_ptr<Kept> kept_;

@@ -203,6 +203,7 @@ Batch Batch::of_runs(const Memory& padded, nb::handle given, nb::object& offsets
       totals[i + 1] += runs.row(run)[1] = end - start;
     }
   }
+  runs.items.table.resize(runs.items.count * runs.items.width());
   runs.longest = padded.shape.after_first(), runs.longest[0] = 0;
   runs.survey();
   runs.pack();

@@ -51,7 +51,7 @@ inline nb::object dtype_numbered(int type) {
   return nb::steal(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type)));
 }
 
-inline bool is_row(PyObject* object) {
+inline bool is_plain_row(PyObject* object) {
   return PyList_CheckExact(object) || PyTuple_CheckExact(object);
 }
 

@@ -46,7 +46,7 @@ struct Lists {
 
   template <class Take>
   static bool walk(PyObject* row, const int64_t* shape, int axes, Take& take) {
-    if (!is_row(row) || PySequence_Fast_GET_SIZE(row) != *shape) return false;
+    if (!is_plain_row(row) || PySequence_Fast_GET_SIZE(row) != *shape) return false;
     PyObject **first = PySequence_Fast_ITEMS(row), **end = first + *shape;
     if (axes == 1) return take(first, end);
     return std::all_of(first, end,
@@ -248,7 +248,7 @@ nb::object read_leaves(const Lists& lists, PyObject* first, nb::handle dtype) {
 
 // Follows first entries down to a leaf. Null at an empty row, or past the most axes.
 PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
-  for (rank = 0; is_row(entry); entry = PySequence_Fast_GET_ITEM(entry, 0)) {
+  for (rank = 0; is_plain_row(entry); entry = PySequence_Fast_GET_ITEM(entry, 0)) {
     if (rank == NPY_MAXDIMS - 1 || PySequence_Fast_GET_SIZE(entry) == 0) return nullptr;
     shape[rank++] = PySequence_Fast_GET_SIZE(entry);
   }
@@ -272,7 +272,7 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size
   Lists lists{items, shape, rank, 0};
   for (size_t i = 0; i < items.size(); ++i, shape += rank) {
     PyObject* item = PyTuple_GET_ITEM(items.ptr(), i);
-    if (!is_row(item)) return {};
+    if (!is_plain_row(item)) return {};
     if (PySequence_Fast_GET_SIZE(item) == 0) continue;
     if (!first_leaf(item, own, own_rank) || own_rank != rank) return {};
     Size leaves = 1;

@@ -143,6 +143,8 @@ const Tensors* Opener::unwatched_tensors() {
   return tensors && !*is_watched_ ? tensors : nullptr;
 }
 
+bool Opener::is_watched() { return !unwatched_tensors() && is_watched_.value_or(false); }
+
 bool Opener::open(nb::handle array, Memory& memory, Access access) {
   if (!array) return false;
   if (is_numpy(array)) {
@@ -186,7 +188,7 @@ bool Opener::is_unchanged(const Memory& memory, Access access) {
 }
 
 nb::object Opener::values(nb::handle given) {
-  if (given && is_row(given.ptr())) {
+  if (given && is_plain_row(given.ptr())) {
     const auto read = [given] { return PyArray_FROM_O(given.ptr()); };
     return attempt(
         [&] { return is_plain(given) ? checked(park_if_python_exits(read)) : nb::object(); });

@@ -77,6 +77,9 @@ class Opener {
   // Those of `own` in another dtype, if one is given. A dtype of PyTorch asks for tensors.
   Elements with_dtype(const Elements& own, Argument dtype);
 
+  // Whether a tracer would record how a new tensor is made, but not what we write into it.
+  bool is_watched();
+
  private:
   // Null unless PyTorch is in use and no tracer is watching it, which is asked only once.
   const class Tensors* unwatched_tensors();

@@ -21,7 +21,7 @@ class Look {
 
   // The entries that `object` stands for, at every depth.
   Size count(PyObject* object, int depth) {
-    if (is_row(object)) return count_row(object, depth);
+    if (is_plain_row(object)) return count_row(object, depth);
     if (PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyArray_CheckExact(object) ||
         PyArray_IsAnyScalar(object) || object == Py_None) {
       return 0;

@@ -136,7 +136,7 @@ bool crops(const Axes& axes) {
 // Raises if the program would leave an array, so that a mistake in a plan cannot corrupt memory.
 void check_reach(const Program& program, const Request& request, Extent out) {
   const auto has = [](const Memory& array, Extent needed) {
-    return array && array.extent().contains(needed);
+    return array && (needed.low == needed.high || array.extent().contains(needed));
   };
   const bool computes = program.conversion && program.conversion->computes;
   if (!out.contains(program.out_extent) ||

@@ -156,6 +156,8 @@ def _fitted(name: str, factor: Any, shape: Shape, is_kept: IsKept) -> Any:
                 problem = f"varies along axis {axis % len(shape)}, which is padded or cut"
         if problem:
             raise ValueError(f"{name} of shape {given} {problem}; {_advice(given, shape, is_kept)}")
+    if 0 in given:  # then there is no element to convert, though the padded result may have some
+        return _NEUTRAL["std"]
     extra = len(given) - len(shape)
     return factor.reshape(factor.shape[extra:]) if extra > 0 else factor
 

@@ -9,7 +9,7 @@ from typing import Any
 from .._arguments.public import public
 from .._errors import named
 from .._libraries.lookup import adapt
-from .._tilefill_native import columns_of_dictionaries, functions, types_of
+from .._tilefill_native import collate, columns_of_dictionaries, types_of
 from .._values.columns import columns_of, is_table
 from .._values.reading import listed
 from .fields import Field
@@ -22,8 +22,6 @@ _ARGUMENTS = [
     for name in inspect.signature(pad_batch).parameters
     if name not in ("items", "return_mask", "out")
 ]
-_natively = functions["Collate.columns"]
-_NO_OPTIONS: dict[str, Any] = {}
 
 
 class Collate:
@@ -70,33 +68,26 @@ class Collate:
             if name not in _ARGUMENTS:
                 raise TypeError(f"{name!r} is not an option; use {', '.join(_ARGUMENTS)}")
         self._fields = {key: Field(own, options) for key, own in self._given.items()}
-        self._native_fields = tuple(
-            [(key, field.arguments, field.shares_dtype) for key, field in self._fields.items()]
-        )
+        self._native_fields = {
+            key: (field.arguments, field.shares_dtype) for key, field in self._fields.items()
+        }
 
     @public
     def __call__(self, samples: Any) -> dict[Any, Any]:
         batch = _columns(samples, self._fields)
-        others = _natively((batch, self._native_fields, self._mask), _NO_OPTIONS)
-        if others is None:
-            others = self._pad_fields(batch)
-        if others:
-            home, _ = adapt(batch[next(iter(self._fields))])
-            batch |= {key: named(f"key {key!r}", stacked, batch[key], home) for key in others}
+        for key in collate(batch, self._native_fields, self._mask):
+            named(f"key {key!r}", self._finish, batch, key)
         return batch
 
-    def _pad_fields(self, batch: dict[Any, Any]) -> list[Any]:
-        """Replaces those columns of `batch`, adds the mask, and returns the other keys."""
-        mask = self._mask
-        others = [key for key in batch if key not in self._fields and (mask is None or key != mask)]
-        for key, field in self._fields.items():
-            name = f"key {key!r}"
-            if mask is None:
-                batch[key] = named(name, field.padded, batch[key])
-            else:
-                batch[key], batch[mask] = named(name, field.with_mask, batch[key], batch, mask)
-            mask = None  # it is the first field's
-        return others
+    def _finish(self, batch: dict[Any, Any], key: Any) -> None:
+        """Replaces a column that native code has left. The fields come before the others."""
+        field, first, mask = self._fields.get(key), next(iter(self._fields)), self._mask
+        if field is None:
+            batch[key] = stacked(batch[key], adapt(batch[first])[0])
+        elif key is first and mask is not None:
+            batch[key], batch[mask] = field.with_mask(batch[key], batch, mask)
+        else:
+            batch[key] = field.padded(batch[key])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Collate, mask=self._mask, **self._options), (self._given,)

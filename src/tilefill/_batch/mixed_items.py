@@ -154,7 +154,8 @@ def _stored_array(
     own: Adapter, x: Any, adapter: Adapter, is_tracked: bool, kept: list[Box] | None
 ) -> View:
     if own.holds_same_elements(adapter) and own.device == adapter.device:
-        return own.view(x)
+        view = own.view(x)  # two libraries may store the same elements in different dtypes
+        return view if own.dtype == adapter.dtype else np.asarray(view).view(adapter.dtype)
     if 0 in x.shape:
         return np.empty(x.shape, adapter.dtype)
     if not is_tracked:  # with a gradient we do wait for a device, to keep the casting rule

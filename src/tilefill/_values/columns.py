@@ -129,7 +129,7 @@ def _with_nanoseconds(column: Any) -> list[Any]:
 
 
 def _printed(column: Any) -> str:
-    """In full. As text, a NaN in a struct equals itself."""
+    """The whole column as text, in which a NaN in a struct equals itself."""
     return str(column.combine_chunks().to_string(window=2**30, container_window=2**30))
 
 

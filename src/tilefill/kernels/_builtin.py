@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _tilefill_native as native
+from .._libraries.lookup import symbol_type
 from .._plan import rules
 from .._run import registry
 from .._run.calls import VALUE_KERNELS
@@ -39,6 +40,8 @@ class PlanKernel(Kernel):
         inputs |= self._sizes
         self._draft = draft = definition.rule(inputs, attrs)
         self._plan = plan = draft.plan
+        if any(map(symbol_type, plan.shape)):
+            raise TypeError("the output's shape is traced; run kernels outside any tracer")
         self._adapter, self._runs_on = draft.adapter, plan.kernel
         self.output = spec_of(draft.adapter, plan.shape)
         tensors = {key: inputs[key] for key in definition.tensors if key in inputs}

@@ -118,7 +118,7 @@ class Kernel:
         given, again = {**self._inputs, **inputs}, self._views(run)
         is_steady = array is out and all(
             (tensors[key][1] is given[key] or isinstance(given[key], _STEADY))
-            and address_of(view) == address_of(again[key])
+            and _address(view) == _address(again[key])
             for key, view in views.items()
         )
         if not is_steady:
@@ -182,7 +182,7 @@ class Kernel:
         for adapter, _ in tensors.values():
             if adapter.device_type == self._device and adapter.holds_same_elements(self._adapter):
                 return adapter
-        return adapter_on(self._device, self._adapter)
+        return adapter_on(self._device, self._adapter).variant()  # which asks about tracers anew
 
     def _views(self, run: Run) -> Views:
         """Views of the inputs that the kernel reads."""
@@ -253,6 +253,11 @@ def _refuse_gradient(adapter: Adapter, tensor: Any, key: str) -> None:
         )
 
 
+def _address(view: View) -> int:
+    """An empty tensor has none, and gets a new array for each view."""
+    return 0 if 0 in view.shape else address_of(view)
+
+
 def _place(given: Any, key: str) -> tuple[Any, ...] | None:
     """All that must stay as it is for a bound kernel, or None if the memory has gone."""
     adapter, tensor = adapt(given)
@@ -262,4 +267,4 @@ def _place(given: Any, key: str) -> tuple[Any, ...] | None:
         return None
     _refuse_gradient(adapter, tensor, key)
     is_locked = key == "out" and isinstance(view, np.ndarray) and not view.flags.writeable
-    return address_of(view), view.shape, view.strides, adapter.dtype, adapter.meaning, is_locked
+    return _address(view), view.shape, view.strides, adapter.dtype, adapter.meaning, is_locked

@@ -5,8 +5,6 @@
 namespace tilefill {
 namespace {
 
-using Given = Reader::Given;
-
 Batch rows_of_ragged(Opener& opener, nb::handle ragged) {
   enum { kValues, kStarts, kEnds };
   const nb::object fields = attribute(ragged, TILEFILL_NAME("_rows"));
@@ -22,9 +20,10 @@ Batch rows_of_ragged(Opener& opener, nb::handle ragged) {
 bool are_lists(Argument items) { return items.is_row() && items[0].is_row(); }
 
 Batch read_items(Call& call, Argument items, nb::handle kernel) {
-  constexpr Size kMany = 16;  // items, which would take too long to read in vain
+  // `write` asks the registry too, but by then many items would have been read in vain.
+  constexpr Size kMany = 16;
   if (!items.object || (items.count() >= kMany && !is_built_in(kernel, call.backend))) return {};
-  if (is_row(items.object)) {
+  if (is_plain_row(items.object)) {
     const nb::tuple each = as_tuple(items);
     return are_lists(each) ? Batch::of_lists(each) : Batch::of_arrays(each, call.opener);
   }
@@ -81,40 +80,31 @@ struct Field {
   Argument own_masks;  // those of the samples, if they have any
 };
 
-enum {
-  kItems,
-  kValue,
-  kReturnMask,
-  kMaskDtype,
-  kAt,
-  kOrder,
-  kOut,
-  kAsked,
-  kPlacement = kAsked + 4
-};
-
 nb::object pad_batch(Call& call, Given given, const Field* field) {
-  const Argument value = given[kValue], return_mask = given[kReturnMask];
+  const auto [items, value, return_mask, mask_dtype, at, order, out] = given.take<7>();
+  const auto [shape, axis, multiple_of, side, truncate] = given.take<5>();
   const bool has_mask = return_mask.object == Py_True;
   const bool is_number =
       !value.object || value.is_python_number() || PyArray_IsScalar(value.object, Number);
   if (!is_number || !(has_mask || !return_mask.object || return_mask.object == Py_False) ||
-      given[kAt].is_given() || !given[kOrder].is_missing_or("C") || !call.open_out(given[kOut])) {
+      at.is_given() || !order.is_missing_or("C") || !call.open_out(out)) {
     return {};
   }
-  Batch batch = read_items(call, given[kItems], TILEFILL_NAME("PadBatch"));
+  Batch batch = read_items(call, items, TILEFILL_NAME("PadBatch"));
   Placement placement;
-  if (!is_usual(batch) || !placement.read(given + kPlacement, batch.longest, true)) return {};
+  if (!is_usual(batch) ||
+      !placement.read({shape, axis, multiple_of, side, truncate}, batch.longest, true))
+    return {};
   const Sizes& slot = placement.slot;
   const AxisSet named = placement.named, shown = named ? named : 1;
   AxisSet padded = 0;
-  for (Size axis = 0; axis < slot.count(); ++axis)
-    padded |= AxisSet(slot[axis] != batch.longest[axis] || batch.is_uneven(axis)) << axis;
+  for (Size i = 0; i < slot.count(); ++i)
+    padded |= AxisSet(slot[i] != batch.longest[i] || batch.is_uneven(i)) << i;
   if ((named || has_mask) && (padded & ~shown)) return {};
 
-  Asked asked(given + kAsked);
+  Asked asked = Asked::from(given);
   const Elements& in_out = call.out.elements;
-  if (in_out && !in_out.meaning && !asked.dtype.is_given() && are_lists(given[kItems]))
+  if (in_out && !in_out.meaning && !asked.dtype.is_given() && are_lists(items))
     asked.dtype = in_out.dtype;  // lists have none of their own
   if (!call.convert(batch.elements, asked, batch.longest, padded | named) ||
       (field && field->shares_dtype && !keeps_values(call.conversion)) ||
@@ -127,12 +117,10 @@ nb::object pad_batch(Call& call, Given given, const Field* field) {
   Elements in_mask;
   if (has_mask) {
     const Elements& home = in_out ? in_out : call.result;
-    const Argument dtype = given[kMaskDtype];
-    const bool follows =
-        field && !dtype.object && !home.meaning && PyDataType_ISINTEGER(home.descr());
-    in_mask =
-        follows ? home
-                : call.opener.with_dtype(home, dtype.is_given() ? dtype : dtype_numbered(NPY_BOOL));
+    const bool follows_integers =
+        field && !mask_dtype.object && !home.meaning && PyDataType_ISINTEGER(home.descr());
+    const Argument dtype = mask_dtype.is_given() ? mask_dtype : dtype_numbered(NPY_BOOL);
+    in_mask = follows_integers ? home : call.opener.with_dtype(home, dtype);
     if (field && field->own_masks.object &&
         !(mask = padded_masks(field->own_masks, batch, placement, in_mask)))
       return {};
@@ -147,8 +135,8 @@ const Reader& pad_batch_reader() {
   static const Reader reader{
       "pad_batch",
       2,
-      {"items", "value", "return_mask", "mask_dtype", "at", "order", "out", TILEFILL_ASKED,
-       TILEFILL_PLACEMENT},
+      {"items", "value", "return_mask", "mask_dtype", "at", "order", "out", "shape", "axis",
+       "multiple_of", "side", "truncate", TILEFILL_ASKED},
       [](Call& call, Given given) { return pad_batch(call, given, nullptr); }};
   return reader;
 }
@@ -162,48 +150,49 @@ nb::object stacked_numbers(nb::handle column) {
   return PyArray_ISNUMBER(as_array(vector)) ? vector : nb::object();
 }
 
-// Collate, for a dictionary of columns that is ours. Each field is its key, its arguments, and
-// whether it shares its dtype. Returns the keys that are left to stack.
-nb::object collate(Call&, Given given) {
-  const Argument columns = given[0], fields = given[1], mask_key = given[2];
-  const auto column = [&](nb::handle key) {
-    return nb::borrow(PyDict_GetItem(columns.object, key.ptr()));
+// Replaces a column by its batch, and adds the mask if there is a key for one. `how` has the
+// field's arguments, and whether it shares its dtype.
+bool pad_field(Call& call, nb::dict& columns, nb::handle key, Argument how, Argument mask_key) {
+  const auto column = [&](nb::handle own) {
+    return nb::borrow(PyDict_GetItem(columns.ptr(), own.ptr()));
   };
-  std::vector<std::pair<nb::handle, nb::object>>
-      results;  // `columns` changes only if all goes well
-  results.reserve(fields.count() + 4);
-  bool is_in_numpy = false;
-  for (Size i = 0; i < fields.count(); ++i) {
-    const Argument key = fields[i][0];
-    const bool has_mask = i == 0 && mask_key.is_given();
-    const nb::object items = column(key), own_masks = has_mask ? column(mask_key) : nb::object();
-    Reader::Values values;
-    if (!pad_batch_reader().match(fields[i][1], values)) return {};
-    values.given[kItems] = items,
-    values.given[kReturnMask] = nb::handle(has_mask ? Py_True : nullptr);
+  const bool has_mask = mask_key.is_given();
+  const nb::object items = column(key), own_masks = has_mask ? column(mask_key) : nb::object();
+  Reader::Values values;
+  if (!pad_batch_reader().match(how[0], values)) return false;
+  enum { kItems, kValue, kReturnMask };
+  values.given[kItems] = items;
+  if (has_mask) values.given[kReturnMask].object = Py_True;
+  const Field field{how[1].object == Py_True, own_masks};
+  const nb::object made = attempt([&] { return pad_batch(call, Given(values.given), &field); });
+  if (!made) return false;
+  columns[key] = nb::handle(Argument(made)[0]);
+  if (has_mask) columns[nb::handle(mask_key)] = nb::handle(Argument(made)[1]);
+  return true;
+}
+
+// Does what it can of Collate's work, on a dictionary of columns that is ours. Returns the keys
+// that are left, with the fields first.
+nb::list collate(nb::dict columns, const nb::dict& fields, nb::handle mask_key) {
+  nb::list left;
+  bool is_first = true, is_in_numpy = false;
+  for (const auto [key, how] : fields) {
     Call call;
-    const Field field{fields[i][2].object == Py_True, own_masks};
-    const nb::object made = pad_batch(call, values.given, &field);
-    if (!made) return {};
-    results.emplace_back(key, nb::borrow(Argument(made)[0]));
-    if (has_mask) results.emplace_back(mask_key, nb::borrow(Argument(made)[1]));
-    if (i == 0) is_in_numpy = !call.result.adapter && !call.result.quantized;
+    const bool is_done = pad_field(call, columns, key, how, is_first ? mask_key : nb::handle());
+    if (!is_done) left.append(key);
+    if (is_first) is_in_numpy = is_done && !call.result.adapter && !call.result.quantized;
+    is_first = false;
   }
-  nb::list others;
-  for (const auto [key, entries] : nb::borrow<nb::dict>(columns)) {
-    const auto is_it = [key = key](const auto& result) {
-      return key.is(result.first) || key.equal(result.first);
-    };
-    if (std::any_of(results.begin(), results.end(), is_it)) continue;
+  for (const auto [key, entries] : columns) {
+    if (fields.contains(key) || (!mask_key.is_none() && key.equal(mask_key))) continue;
     const nb::object numbers = is_in_numpy ? stacked_numbers(entries) : nb::object();
-    numbers ? void(results.emplace_back(key, numbers)) : others.append(key);
+    numbers ? void(columns[key] = numbers) : left.append(key);
   }
-  for (const auto& [key, result] : results) nb::borrow<nb::dict>(columns)[key] = result;
-  return others;
+  return left;
 }
 
 nb::object packed(Call& call, const Batch& batch, Argument dtype, const nb::object& offsets) {
-  if (!call.convert_to(call.opener.with_dtype(batch.elements, dtype), batch.elements) ||
+  if (!call.convert(batch.elements, {dtype, {}, {}, {}}, batch.longest, 0) ||
       !call.set_number(call.constant, {})) {
     return {};
   }
@@ -213,7 +202,8 @@ nb::object packed(Call& call, const Batch& batch, Argument dtype, const nb::obje
 }
 
 nb::object pack(Call& call, Given given) {
-  Batch batch = read_items(call, given[0], TILEFILL_NAME("Pack"));
+  const auto [items, dtype] = given.take<2>();
+  Batch batch = read_items(call, items, TILEFILL_NAME("Pack"));
   if (!is_usual(batch)) return {};
   for (Size axis = 1; axis < batch.items.rank; ++axis)
     if (batch.is_uneven(axis)) return {};
@@ -222,13 +212,14 @@ nb::object pack(Call& call, Given given) {
   const nb::object offsets = new_array(Sizes(1, count + 1), dtype_numbered(NPY_INT64));
   auto* ends = static_cast<Size*>(PyArray_DATA(as_array(offsets)));
   for (Size i = 0; i <= count; ++i) ends[i] = i ? batch.items.packed_end(i - 1) : 0;
-  return packed(call, batch, given[1], offsets);
+  return packed(call, batch, dtype, offsets);
 }
 
 nb::object unpad(Call& call, Given given) {
+  const auto [batch, given_mask] = given.take<2>();
   Memory padded;
-  if (!call.opener.open(given[0], padded)) return {};
-  const nb::object mask = call.opener.values(given[1]);
+  if (!call.opener.open(batch, padded)) return {};
+  const nb::object mask = call.opener.values(given_mask);
   nb::object offsets;
   const Batch runs = mask ? Batch::of_runs(padded, mask, offsets) : Batch();
   return runs ? packed(call, runs, {}, offsets) : nb::object();
@@ -236,9 +227,12 @@ nb::object unpad(Call& call, Given given) {
 
 }  // namespace
 
+void bind_collate(nb::module_& module) {
+  module.def("collate", collate, nb::arg(), nb::arg(), nb::arg().none());
+}
+
 Readers batch_readers() {
   return {pad_batch_reader(),
-          {"Collate.columns", 3, {"columns", "fields", "mask"}, collate},
           {"pack", 2, {"items", "dtype"}, pack},
           {"unpad", 2, {"batch", "mask"}, unpad}};
 }

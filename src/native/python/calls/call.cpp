@@ -27,12 +27,6 @@ void broadcast(const Memory& factor, const Sizes& shape, Byte* cell) {
 
 }  // namespace
 
-bool Call::open_source(nb::handle x) {
-  if (!opener.open(x, source)) return false;
-  result = source.elements;
-  return true;
-}
-
 bool Call::set_number(Memory& operand, nb::handle value) {
   if (!value && result.quantized) return set_number(operand, nb::int_(0));
   if (value && result.meaning) {
@@ -121,7 +115,9 @@ bool Call::read_factors(const Asked& asked, const Sizes& shape, AxisSet changed)
                    : has_good_values(reinterpret_cast<float*>(factors.address));
 }
 
-MaybePlan Call::repeat_by(nb::handle repeats, Size axis) {
+MaybePlan Call::repeat_by(nb::handle repeats, Argument given_axis) {
+  if (!given_axis.is_given() && !flatten(source)) return {};
+  const Size axis = given_axis.is_given() ? given_axis.integer() : 0;
   PyArrayObject* array = as_array(repeats);
   // Those of uint64 that are too large turn negative, and so are refused.
   if (!PyArray_ISINTEGER(array) || PyArray_NDIM(array) > 1) return {};

@@ -2,19 +2,42 @@
 // false or null sends the call to the general route, which also finds the words for every error.
 #pragma once
 
+#include <array>
+
 #include "python/request.h"
 
 namespace tilefill {
 
-// Parameters that several functions have, in the order in which they are read.
+// A reader's arguments, in the order of its parameters.
+class Given {
+ public:
+  explicit Given(const Argument* all) : next_(all) {}
+  // The next few, to be given names.
+  template <size_t count>
+  std::array<Argument, count> take() {
+    std::array<Argument, count> some;
+    for (Argument& each : some) each = *next_++;
+    return some;
+  }
+
+ private:
+  const Argument* next_;
+};
+
+// The parameters that `Asked::from` takes.
 #define TILEFILL_ASKED "dtype", "scale", "mean", "std"
-#define TILEFILL_PLACEMENT "axis", "shape", "multiple_of", "side", "truncate"
+
+struct Placing {
+  Argument shape, axis, multiple_of, side, truncate;
+};
 
 struct Asked {
   Argument dtype, scale, mean, std;
 
-  explicit Asked(const Argument* given)
-      : dtype(given[0]), scale(given[1]), mean(given[2]), std(given[3]) {}
+  static Asked from(Given& given) {
+    const auto [dtype, scale, mean, std] = given.take<4>();
+    return {dtype, scale, mean, std};
+  }
   bool computes() const { return scale.is_given() || mean.is_given() || std.is_given(); }
 };
 
@@ -26,7 +49,7 @@ struct Call : Request {
   Opener opener;
 
   // The result is like `x`, until `convert` says otherwise.
-  bool open_source(nb::handle x);
+  bool open_source(nb::handle x) { return opener.open(x, source) && (result = source.elements); }
   bool open_out(Argument given) {
     return !given.is_given() || opener.open(given, out, Access::Write);
   }
@@ -37,13 +60,13 @@ struct Call : Request {
   bool convert_to(Elements wanted, const Elements& own);
   // Makes `operand` one element of the result's kind, from a plain number. No value means zero.
   bool set_number(Memory& operand, nb::handle value);
-  // The array functions pad with the number 0 by default, which is "0" in a string.
+  // Only for numbers: the array functions pad with the number 0, which in a string would be "0".
   bool set_padding(nb::handle value) {
     return PyDataType_ISNUMBER(result.descr()) &&
            set_number(constant, value || !result.meaning ? value : nb::handle(nb::int_(0)));
   }
-  // For one count, or an array with one for each index of `axis`.
-  MaybePlan repeat_by(nb::handle repeats, Size axis);
+  // For an array of one count, or of one for each index. With no axis, it flattens the source.
+  MaybePlan repeat_by(nb::handle repeats, Argument axis);
 
   nb::object write(MaybePlan made) {
     plan = std::move(made);
@@ -70,14 +93,14 @@ struct Call : Request {
 struct Placement {
   // With `axis`, the other arguments have an entry for each named axis, or one for all. Without
   // it, that holds for every axis of a lone array, while a batch has rules of its own.
-  bool read(const Argument* given, const Sizes& longest, bool is_batch);
+  bool read(const Placing& given, const Sizes& longest, bool is_batch);
   void apply(Batch& batch) const {
     if (moves) batch.align(slot, padding, cuts);
     if (is_cut) batch.cut(slot);  // what is cut away need not fit the dtype
   }
 
   Sizes slot;
-  Sizes padding, cuts;  // for each axis, the halves that come first
+  Sizes padding, cuts;  // for each axis, as `start_for` takes them
   AxisSet named = 0;
   bool moves = false;   // an item may start elsewhere than at 0
   bool is_cut = false;  // the longest item is
@@ -87,7 +110,6 @@ struct Placement {
 class Reader {
  public:
   static constexpr size_t kMostParameters = 16;
-  using Given = const Argument*;  // one for each parameter
   using Read = nb::object (*)(Call& call, Given given);
 
   struct Values {
@@ -115,6 +137,8 @@ class Reader {
 };
 
 using Readers = std::vector<Reader>;
+// These two also read the kernels of their names.
+nb::object zeros_like(Call& call, Given given), ones_like(Call& call, Given given);
 Readers array_readers(), batch_readers(), kernel_readers();
 
 // As Opener::open, but also for a Python number, a NumPy scalar or a runtime's own tensor.

@@ -78,9 +78,10 @@ class Draft {
       const nb::handle configured = PyDict_GetItem(fixed_.ptr(), key.ptr());
       known += configured && is_same(tensor, configured);
     }
-    return known == given.size() &&
-           (out.is_none() || (open_tensor(call.opener, out, call.out, Access::Write) &&
-                              call.out.elements.are_same_as(elements_)));
+    if (known != given.size()) return false;
+    if (out.is_none()) return !call.result.adapter || !call.opener.is_watched();
+    return open_tensor(call.opener, out, call.out, Access::Write) &&
+           call.out.elements.are_same_as(elements_);
   }
 
   // Also gives the source the shape that the plan is for.

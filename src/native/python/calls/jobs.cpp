@@ -62,8 +62,8 @@ void launch(nb::handle plan, nb::handle out, nb::handle source, nb::handle const
     throw nb::value_error("the plan does not suit the shapes or the elements of these arrays");
 }
 
-// For the device back ends: from a Plan and its Strides to the fields of Loops. The last two are in
-// tilefill/_plan/lowering.py.
+// For the device back ends: lowers a Plan with its Strides, and returns the fields of Loops. Both
+// of those classes are in tilefill/_plan/lowering.py.
 nb::tuple lower_plan(nb::handle given, const nb::tuple& strides) {
   enum { kItemsize, kOut, kSource, kConstant, kSides, kFactors };
   const Argument steps(strides);

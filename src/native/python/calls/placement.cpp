@@ -20,9 +20,8 @@ Size size_of(Argument size) {
 
 }  // namespace
 
-bool Placement::read(const Argument* given, const Sizes& longest, bool is_batch) {
-  const Argument axis = given[0], shape = given[1], multiple_of = given[2], side = given[3],
-                 truncate = given[4];
+bool Placement::read(const Placing& given, const Sizes& longest, bool is_batch) {
+  const auto& [shape, axis, multiple_of, side, truncate] = given;
   const Size rank = longest.count();
   slot = longest;
   if (!axis.object && !shape.object && !multiple_of.object && !side.object && !truncate.object)

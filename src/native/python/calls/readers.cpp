@@ -8,7 +8,7 @@ nb::object read(const Reader& reader, const Reader::Values& values, nb::handle b
   try {
     Call call;
     call.backend = backend;
-    if (nb::object result = reader.read(call, values.given)) return result;
+    if (nb::object result = reader.read(call, Given(values.given))) return result;
   } catch (nb::python_error& error) {
     // The general route knows how to make room. Nothing is written before the last allocation.
     if (!error.matches(PyExc_MemoryError)) throw;

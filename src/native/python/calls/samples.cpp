@@ -6,7 +6,7 @@ namespace {
 
 // None unless `given` is a list of plain dictionaries, with the same text keys in the same order.
 nb::object columns_of_dictionaries(nb::handle given) {
-  if (!is_row(given.ptr()) || PySequence_Fast_GET_SIZE(given.ptr()) == 0) return nb::none();
+  if (!is_plain_row(given.ptr()) || PySequence_Fast_GET_SIZE(given.ptr()) == 0) return nb::none();
   const nb::tuple samples = as_tuple(given);
   nb::dict columns;
   std::vector<std::pair<nb::handle, nb::handle>> known;  // its keys and values

@@ -60,6 +60,11 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
             )
         return super().view(tensor.resolve_conj().resolve_neg())
 
+    def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
+        """A tracer would record the new tensor but not our writing, so `view` refuses it then."""
+        tensor, _ = super().allocate(shape, zeroed)
+        return tensor, self.view(tensor)
+
     def check_readable(self, tensor: Tensor) -> None:
         if is_traced():  # even if it has values now, the graph would keep them for good
             raise no_values()
