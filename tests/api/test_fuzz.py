@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 from support.arrays import assert_same
+from support.effort import EFFORT
 from support.properties import for_all, one_in
 
 import tilefill
@@ -193,7 +194,7 @@ def test_array_functions(name):
             assert_same(result, expected)
 
     for_all(1500, check)
-    assert len(successes) > 5
+    assert len(successes) > 5 * EFFORT
 
 
 @pytest.mark.parametrize("entry", ANYTHING, ids=range(len(ANYTHING)))
@@ -265,7 +266,7 @@ def test_kernels(name, inputs, attrs):
             assert_named(error, name)
 
     for_all(600, check)
-    assert len(successes) > 5
+    assert len(successes) > 5 * EFFORT
 
 
 def stored(tensor):
