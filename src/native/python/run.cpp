@@ -16,17 +16,18 @@ constexpr Size kReleaseGilBytes = 128 << 10;
 constexpr Size kBytesForEachPin = 32 << 10;
 
 // The row kernel for arrays of objects, whose pointers may be unaligned in a view of records.
-void write_references(const Block& b, bool) {
+void write_references(const Block& block, bool) {
+  const Block b = block;  // or else its fields are read again after each count is changed
   for (Size row = 0; row < b.rows; ++row) {
-    for (Size column = 0; column < b.columns; ++column) {
-      Byte* out = b.out + row * b.out_pitch + column * b.out_step;
-      const Byte* source = b.source + row * b.source_pitch + column * b.source_step;
-      for (Size at = 0; at < b.unit; at += sizeof(PyObject*)) {
+    for (Size at = 0; at < b.unit; at += sizeof(PyObject*)) {
+      Byte* out = b.out + row * b.out_pitch + at;
+      const Byte* source = b.source + row * b.source_pitch + at;
+      for (Size left = b.columns; left > 0; --left, out += b.out_step, source += b.source_step) {
         PyObject *object, *replaced;
-        std::memcpy(&object, source + at, sizeof object);
-        std::memcpy(&replaced, out + at, sizeof replaced);
+        std::memcpy(&object, source, sizeof object);
+        std::memcpy(&replaced, out, sizeof replaced);
         Py_XINCREF(object);
-        std::memcpy(out + at, &object, sizeof object);
+        std::memcpy(out, &object, sizeof object);
         Py_XDECREF(replaced);
       }
     }

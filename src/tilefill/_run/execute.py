@@ -36,7 +36,7 @@ def execute(job: Job, out: Target | None = None) -> Any:
 
 def create(job: Job, as_view: bool = False) -> Any:
     result, order = job.result, job.order
-    is_plain = result.device_type == "cpu" and not (order or as_view)
+    is_plain = _has_host_bytes(job) and not (order or as_view)
     if is_plain and (array := native.write(job, None)) is not None:
         return array
     shape, launch, is_zeroed = prepare(job)
@@ -53,7 +53,7 @@ def create(job: Job, as_view: bool = False) -> Any:
 
 def write(job: Job, out: View) -> None:
     """As if every operand had been copied first."""
-    if job.result.device_type == "cpu" and native.write(job, out) is not None:
+    if _has_host_bytes(job) and native.write(job, out) is not None:
         return
     prepared = prepare(job, out)
     if job.conversion and overflow_raises():
@@ -64,6 +64,10 @@ def write(job: Job, out: View) -> None:
         job, prepared = apart, prepare(apart, out)
     if prepared.launch:
         prepared.launch(out, job.source, job.constant, job.counts, job.conversion)
+
+
+def _has_host_bytes(job: Job) -> bool:
+    return job.result.device_type == "cpu" and not job.result.dtype.hasobject
 
 
 def _apart_from(out: View, job: Job) -> Job:
