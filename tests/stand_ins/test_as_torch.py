@@ -4,6 +4,7 @@ import inspect
 
 import pytest
 import torch
+from hypothesis import assume
 from hypothesis import strategies as st
 from support.properties import for_all, one_in
 from torch.nn.functional import pad
@@ -72,6 +73,11 @@ def counting(shape, dtype):
     return (torch.arange(torch.Size(shape).numel()) % 100).reshape(shape).to(dtype)
 
 
+def pads_more_than_a_crop_leaves(shape, widths):
+    sides = zip(reversed(shape), widths[::2], widths[1::2], strict=False)
+    return any(min(pair) < 0 and max(pair) > n + min(pair) for n, *pair in sides)
+
+
 def test_any_pad_has_pytorchs_outcome():
     def holds(draw):
         shape = draw(st.lists(st.sampled_from([0] + [1, 2, 3, 4] * 5), min_size=1, max_size=5))
@@ -84,6 +90,8 @@ def test_any_pad_has_pytorchs_outcome():
             st.lists(st.sampled_from([0, 1, 2] * 4 + [3, -1]), min_size=count, max_size=count)
         )
         mode = draw(st.sampled_from([*ours._MODES, "constant", "edge"]))
+        # With too little left to wrap around, PyTorch returns memory that it never wrote.
+        assume(not (mode == "circular" and pads_more_than_a_crop_leaves(x.shape, widths)))
         call = x, widths, mode, draw(st.none() | st.sampled_from(VALUES))
         assert outcome(ours.pad, *call) == outcome(pad, *call)
 
