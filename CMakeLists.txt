@@ -9,7 +9,7 @@ find_package(Threads REQUIRED)
 
 # The core knows nothing of Python, so that it can be tested under sanitizers and emulators.
 set(native ${CMAKE_CURRENT_SOURCE_DIR}/src/native)
-file(GLOB core_sources CONFIGURE_DEPENDS ${native}/core/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS ${native}/core/*.cpp ${native}/reorder/*.cpp)
 add_library(core STATIC ${core_sources} ${native}/isa/select.cpp ${native}/isa/portable.cpp
             ${native}/convert/converter.cpp ${native}/convert/ranges.cpp
             ${native}/convert/portable.cpp)
@@ -23,9 +23,12 @@ target_compile_options(core PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-ffp-contract=off>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(core PRIVATE TILEFILL_X86_64)
   target_sources(core PRIVATE ${native}/isa/sse2.cpp ${native}/isa/avx2.cpp
+                 ${native}/isa/avx512.cpp ${native}/convert/avx512.cpp
                  ${native}/convert/sse2.cpp ${native}/convert/avx2.cpp)
   set_source_files_properties(${native}/isa/avx2.cpp ${native}/convert/avx2.cpp PROPERTIES
                               COMPILE_OPTIONS "$<IF:$<BOOL:${MSVC}>,/arch:AVX2,-mavx2;-mf16c>")
+  set_source_files_properties(${native}/isa/avx512.cpp ${native}/convert/avx512.cpp PROPERTIES COMPILE_OPTIONS
+                              "$<IF:$<BOOL:${MSVC}>,/arch:AVX512,-mavx512bw;-mavx512vl;-mavx512vbmi>")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   target_compile_definitions(core PRIVATE TILEFILL_ARM64)
   target_sources(core PRIVATE ${native}/isa/neon.cpp ${native}/convert/neon.cpp)

@@ -23,7 +23,7 @@ PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # The tests that need no other array library, with fewer draws for each property.
 QUICK := api/test_properties batch/test_batches batch/test_lists batch/test_placement batch/test_ragged \
 	kernels_api/test_bind kernels_api/test_conformance kernels_api/test_kernels libraries/test_quantized \
-	native/test_routes plan/test_planner project/test_structure run/test_back_ends run/test_registry values/test_values
+	native/test_layouts native/test_routes plan/test_planner project/test_structure run/test_back_ends run/test_registry values/test_values
 
 quick: .venv/tools-quick .venv/built
 	TILEFILL_TEST_EFFORT=0.15 $(BIN)/python $(PYTEST) --quiet -m 'not (cuda or sycl or simulated)' $(QUICK:%=tests/%.py)

@@ -24,6 +24,7 @@ from ._api import (
     zeros,
     zeros_like,
 )
+from ._api.explain import explain
 from ._api.threads import get_num_threads, set_num_threads
 from ._libraries.quantized import QuantizedArray
 from ._run.registry import use_backend
@@ -53,6 +54,7 @@ __all__ = [
     "copy",
     "empty_cache",
     "expand",
+    "explain",
     "fill",
     "full",
     "full_like",

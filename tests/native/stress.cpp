@@ -56,6 +56,7 @@ struct Case {
   std::vector<Size> counts;
   Size itemsize, constant_size = 0;
   std::optional<Conversion> conversion = {};
+  std::vector<Size> ends = {};  // of each count's copies
 };
 
 Loop random_loop(Random& random, Size room, std::vector<Size>& counts) {
@@ -154,6 +155,49 @@ Case reordered(Random& random) {
   return c;
 }
 
+// Up to 8 axes, mostly short, that are permuted, flipped, cropped, stepped or broadcast.
+Case permuted(Random& random, Size source_unit, Size unit) {
+  Case c{{}, {}, unit};
+  const Size rank = 2 + random.below(random.pick({2, 4, 7}));
+  Size room = random.pick({4000, 40'000, 200'000}) / unit;
+  std::vector<Size> sizes;
+  for (Size i = 0; i < rank; room /= sizes[i++]) {
+    const Size size = i + 1 == rank     ? room - random.below(room) / 2
+                      : random.below(4) ? random.pick({2, 2, 3, 3, 4, 5, 7, 8, 14, 16})
+                                        : 17 + random.below(120);
+    sizes.push_back(std::clamp<Size>(size, 1, room));
+  }
+  std::shuffle(sizes.begin(), sizes.end(), random);
+  Size bytes = unit;
+  for (Size size : sizes) {
+    c.loops.insert(c.loops.begin(), straight(size, bytes, 0));
+    bytes *= size + (random.below(30) == 0);
+  }
+  std::vector<Loop*> order;
+  for (Loop& loop : c.loops) order.push_back(&loop);
+  std::shuffle(order.begin(), order.end(), random);
+  bytes = source_unit;
+  for (Loop* loop : order) {
+    loop->source_stride = bytes * (random.below(5) ? 1 : random.pick({-1, -1, -1, 2, 0}));
+    if (loop->source_stride)
+      bytes = std::abs(loop->source_stride) * (loop->size + (random.below(12) == 0));
+  }
+  return c;
+}
+
+// Many small counts on small units, with a rare large one.
+Case counted(Random& random) {
+  const Size unit = random.pick({1, 1, 2, 4}), most = random.pick({2, 3, 5, 9, 17});
+  const Size length = 100 + random.below(3000), rows = 1 + random.below(3);
+  Case c{{}, {1}, unit};
+  for (Size i = 1; i < length; ++i)
+    c.counts.push_back(random.below(random.below(400) ? most : random.pick({40, 300})));
+  const Size total = std::accumulate(c.counts.begin(), c.counts.end(), Size(0));
+  c.loops = {straight(rows, total * unit, length * unit),
+             {Map::Counts, total, length, 0, 1, 1, unit, unit}};
+  return c;
+}
+
 Case any_loops(Random& random) {
   Case c;
   c.itemsize = random.below(2) ? random.pick({1, 1, 2, 4, 8})
@@ -207,9 +251,11 @@ Case converting(Random& random) {
   const Type result = computes || source >= Type::F16 ? Type(int(Type::F16) + random.below(4))
                                                       : Type(random.below(kTypes));
   const Size source_size = kSizeOf[int(source)], size = kSizeOf[int(result)];
-  const bool is_laid_out = random.below(2);
-  Case c = is_laid_out ? (random.below(2) ? channels : transposition)(random, source_size, size)
-                       : (random.below(2) ? any_loops : pixels)(random);
+  const Size kind = random.below(8);
+  const bool is_laid_out = kind < 5;
+  Case c = kind < 3      ? permuted(random, source_size, size)
+           : is_laid_out ? (kind == 3 ? channels : transposition)(random, source_size, size)
+                         : (random.below(2) ? any_loops : pixels)(random);
   c.itemsize = size;
   c.conversion = {source, result, computes, computes && random.below(2), 0};
   Size& plane = c.conversion->factor_plane = kSizeOf[int(c.conversion->working())];
@@ -224,7 +270,12 @@ Case converting(Random& random) {
 }
 
 Case random_case(Random& random) {
-  const Size kind = random.below(20), unit = random.pick({1, 1, 2, 4, 8});
+  const Size kind = random.below(29), unit = random.pick({1, 1, 2, 4, 8});
+  if (kind == 28) return counted(random);
+  if (kind >= 20) {
+    const Size any_unit = random.below(3) ? unit : 1 + random.below(16);
+    return permuted(random, any_unit, any_unit);
+  }
   if (kind == 0) return transposition(random, unit, unit);
   if (kind < 3) return channels(random, unit, unit);
   if (kind < 8) return converting(random);
@@ -240,8 +291,8 @@ void convert_one(const Conversion& c, Byte* out, const Byte* source, const Byte*
   const Converters& table = *(*portable)->converters;
   Byte number[kShortestStrip * 8] = {}, made[kShortestStrip * 8];
   const auto apply = [&](ConvertRows kernel) {
-    kernel({made, number, 1, kShortestStrip, 0, 0, 0, false, factors, 0, c.factor_plane, false,
-            c.divides});
+    kernel({made, number, 1, kShortestStrip, 0, 0, 0, false, c.range(), factors, 0, c.factor_plane,
+            false, c.divides});
     std::memcpy(number, made, 8);
   };
   const int from = int(c.source), working = int(c.working()), to = int(c.result);
@@ -257,9 +308,7 @@ Size model_index(const Case& c, const Loop& loop, Size position) {
   switch (loop.map) {
     case Map::Repeat: return position / loop.copies;
     case Map::Counts:
-      for (Size i = 0;; ++i) {
-        if ((position -= c.counts[i]) < 0) return i;
-      }
+      return std::upper_bound(c.ends.begin(), c.ends.end(), position) - c.ends.begin();
     case Map::Constant: return position < 0 ? -1 : position >= n ? -2 : position;
     case Map::Edge: return std::clamp<Size>(position, 0, n - 1);
     case Map::Wrap: return (position % n + n) % n;
@@ -300,10 +349,11 @@ void record(bool is_right, const char* what, Size seed) {
     std::fprintf(stderr, "wrong bytes: %s, seed %lld\n", what, static_cast<long long>(seed));
 }
 
-void check_case(Random& random, const Case& c, Size seed) {
+void check_case(Random& random, Case c, Size seed) {
+  std::partial_sum(c.counts.begin(), c.counts.end(), std::back_inserter(c.ends));
   const Offsets offsets{random.below(9) - 4, random.below(9) - 4, random.below(9) - 4};
   const Program program({c.loops, c.itemsize, c.constant_size, offsets}, c.conversion);
-  const Counts counts(c.counts.data(), c.counts.size(), {nullptr, 2, 64, false});
+  const Counts counts(c.counts.data(), c.counts.size(), {*supported_kernels(), 2, 64, false});
   program.check_tables(&counts, nullptr);
   const Fenced source(random, program.source_extent), constant(random, program.constant_extent),
       out(random, program.out_extent);
@@ -319,9 +369,11 @@ void check_case(Random& random, const Case& c, Size seed) {
     std::memcpy(out.begin, before.data(), out.bytes);
     const Schedule schedule{*kernels, int(random.pick({1, 1, 2, 4})), random.pick({64, 4096}),
                             random.below(3) == 0};
-    program.run({out.first_element, source.first_element, constant.first_element, &counts, nullptr,
-                 factors.first_element},
-                schedule);
+    const Program own({c.loops, c.itemsize, c.constant_size, offsets, (*kernels)->vector_bytes},
+                      c.conversion);
+    own.run({out.first_element, source.first_element, constant.first_element, &counts, nullptr,
+             factors.first_element},
+            schedule);
     record(std::memcmp(out.begin, expected.data(), out.bytes) == 0, (*kernels)->name, seed);
   }
 }
@@ -331,16 +383,62 @@ void check_program(Size seed) {
   check_case(random, random_case(random), seed);
 }
 
-// Bytes that are turned and widened. The last tile is narrow, so its results are staged too.
+// Bytes that are turned and widened, in rows that end in part of a square.
 void check_narrow_tile(Size columns) {
   Random random(columns);
   const Size rows = 128, unit = 8;
-  Case c{{{Map::Identity, rows, rows, 0, 1, 1, columns * unit, 1, 0, 0, 0},
-          {Map::Identity, columns, columns, 0, 1, 1, unit, rows, 0, 0, 0}},
-         {},
-         unit};
+  Case c{{straight(rows, columns * unit, 1), straight(columns, unit, rows)}, {}, unit};
   c.conversion = {Type::U8, Type::I64, false, false, 0};
   check_case(random, c, columns);
+}
+
+// Images of their own sizes, layouts and places, each in a slot.
+void check_image_batch(Size seed) {
+  Random random(seed);
+  const bool converts = random.below(2);
+  const Size unit = converts ? 1 : random.pick({1, 1, 2, 4}), size = converts ? 4 : unit;
+  Size slot[] = {1 + random.below(4), 1 + random.below(70), 1 + random.below(70)};
+  if (random.below(2)) std::swap(slot[0], slot[2]);
+  const Size count = 1 + random.below(5), slot_bytes = slot[0] * slot[1] * slot[2] * size;
+  std::vector<Loop> loops{{Map::Items, count, count, 0, 1, 1, slot_bytes}};
+  for (Size axis = 0, bytes = slot_bytes; axis < 3; ++axis) {
+    loops.push_back({Map::Ragged, slot[axis], slot[axis], 0, 1, 1, bytes /= slot[axis]});
+    loops.back().item_axis = axis;
+  }
+  std::optional<Conversion> conversion;
+  if (converts) conversion = Conversion{Type::U8, Type::F32, false, false, 0};
+
+  Items items{count, 3, unit, {}};
+  std::list<Fenced> sources;
+  const Fenced constant(random, {0, size});
+  std::vector<Byte> expected(count * slot_bytes);
+  for (Size item = 0; item < count; ++item) {
+    Case own{{loops.begin() + 1, loops.end()}, {}, size, size, conversion};
+    for (Loop& loop : own.loops) {
+      loop.map = Map::Constant;
+      if (loop.size > 4)
+        loop.length -= random.below(loop.size / 2), loop.start = random.below(9) - 6;
+    }
+    std::vector<Loop*> order{&own.loops[0], &own.loops[1], &own.loops[2]};
+    std::shuffle(order.begin(), order.end(), random);
+    Extent extent{0, unit};
+    for (Size i = 0, bytes = unit; i < 3; bytes *= order[i++]->length)
+      extent.add_axis(order[i]->length, order[i]->source_stride = bytes * random.pick({1, 1, -1}));
+    const Byte* source = sources.emplace_back(random, extent).first_element;
+    items.table.push_back(reinterpret_cast<Size>(source));
+    for (Size Loop::* field : {&Loop::length, &Loop::source_stride, &Loop::start}) {
+      for (const Loop& loop : own.loops) items.table.push_back(loop.*field);
+    }
+    model(own, 0, &expected[item * slot_bytes], source, constant.first_element, nullptr, -1);
+  }
+  const Program program({loops, size, size, {}}, conversion);
+  program.check_tables(nullptr, &items);
+  for (auto kernels = supported_kernels(); *kernels; ++kernels) {
+    const Fenced out(random, program.out_extent);
+    const Schedule schedule{*kernels, int(random.pick({1, 1, 4})), 4096, random.below(3) == 0};
+    program.run({out.first_element, nullptr, constant.first_element, nullptr, &items}, schedule);
+    record(std::memcmp(out.begin, expected.data(), out.bytes) == 0, "images", seed);
+  }
 }
 
 // Vectors in slots of their own, at any start, or packed into one.
@@ -409,7 +507,7 @@ int main(int argc, char** argv) {
   buffers::set_cache_limit(4 << 20);
   for (Size seed = 0; seed < cases / 2; ++seed) check_program(seed);
   for (Size columns = 65; columns < 80; ++columns) check_narrow_tile(columns);
-  for (Size seed = 0; seed < cases / 10; ++seed) check_batch(seed);
+  for (Size seed = 0; seed < cases / 10; ++seed) check_batch(seed), check_image_batch(seed);
   std::vector<std::thread> callers;
   for (Size caller = 0; caller < 4; ++caller) {
     callers.emplace_back([=] {

@@ -270,9 +270,16 @@ def test_a_narrow_last_tile_fits_its_stage(shape, dtype):
 @pytest.mark.parametrize(
     ("setup", "call"),
     [
-        ("r = tilefill.Ragged(np.ones(10**5), np.arange(10**5, dtype='i4'))", "pad_batch(r)"),
-        ("rows = [[1, 2]] * 5000", "pad_batch(rows)"),
-        ("import torch; x = torch.ones(8, 8)", "pad_batch([tilefill.pad(x, 1)] * 20)"),
+        (
+            "r = tilefill.Ragged(np.ones(10**5), np.arange(10**5, dtype='i4'))",
+            "tilefill.pad_batch(r)",
+        ),
+        ("rows = [[1, 2]] * 5000", "tilefill.pad_batch(rows)"),
+        # PyTorch alone aborts if such a thread is freeing a tensor, so none is freed between calls.
+        (
+            "import torch; x, kept = torch.ones(8, 8), []; keep = lambda t: kept.append(t) or t",
+            "keep(tilefill.pad_batch([keep(tilefill.pad(x, 1))] * 20))",
+        ),
     ],
     ids=["Ragged", "lists", "tensors"],
 )
@@ -289,7 +296,7 @@ def test_exit_while_daemon_threads_are_inside_calls(setup, call):
         passes = threading.Event()
         def work():
             while True:
-                tilefill.{call}
+                {call}
                 passes.set()
         for _ in range(4):
             threading.Thread(target=work, daemon=True).start()
@@ -316,6 +323,9 @@ def test_calls_on_a_small_stack(size):
             lambda: tilefill.repeat(wide, 2, 1),
             lambda: tilefill.pad(rank, {{0: 1, 30: 1}}),
             lambda: tilefill.pad_batch([x.T, x[:9].T], std=2, axis=(1, 2), return_mask=True)[0],
+            lambda: tilefill.pad_batch([x[:, ::-1], x[:9, :, ::-1]], dtype="f8", std=[1, 2, 3]),
+            lambda: tilefill.pad(x[:, ::-1], ((40, 0), (40, 0), (0, 0)), "reflect"),
+            lambda: tilefill.repeat(x.T, np.arange(500) % 3, 2),
             lambda: tilefill.pad_batch([[1, 2], [3]], dtype="f2"),
         ]
         if {size} >= 64 << 10:  # NumPy 2.6 itself needs more than 32 KiB to add up the offsets

@@ -62,6 +62,7 @@ def test_examples_that_download(command, model, file, words):
     ("script", "arguments", "last_words"),
     [
         ("demo.py", [], "demo.png"),
+        ("patches.py", [], "match their processors"),
         ("runtime.py", [], "match NumPy"),
         ("onnx_reference.py", [], "match the reference"),
         ("data_loader.py", ["--epochs", "1"], "images, 2 workers"),

@@ -1,9 +1,8 @@
 // Also uses F16C, which every processor with AVX2 has.
-#include <immintrin.h>
-
 #include <cfloat>
 
 #include "convert/row_kernels.h"
+#include "isa/intrinsics.h"
 
 namespace tilefill {
 namespace {
@@ -48,6 +47,7 @@ struct Avx2Floats {
   static constexpr Type kWorking = Type::F32;
   static constexpr Size kLanes = 8;
   static constexpr bool kStreams = true;
+  static constexpr bool kStoresTwo = true;  // vectors of 16-bit floats at once
   static constexpr bool has(Type type) {
     return type <= Type::I32 || (type >= Type::F16 && type <= Type::F32);
   }
@@ -71,15 +71,33 @@ struct Avx2Floats {
       auto* const to = reinterpret_cast<float*>(out);
       Stream ? _mm256_stream_ps(to, reals) : _mm256_storeu_ps(to, reals);
     } else {
-      auto* const to = reinterpret_cast<__m128i*>(out);
-      const __m128i narrow = D == Type::F16 ? to_halves(reals) : to_bfloats(reals);
-      Stream ? _mm_stream_si128(to, narrow) : _mm_storeu_si128(to, narrow);
+      put<Stream>(out, D == Type::F16 ? to_halves(reals) : to_bfloats(reals));
     }
   }
 
-  static void prefetch(const Byte* address) {
-    _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
+  // The two share one test for the rare numbers that need more than rounding.
+  template <Type D, bool Stream>
+  static void store(Byte* out, Reals first, Reals second) {
+    const __m256i larger = _mm256_max_epu32(doubled(first), doubled(second));
+    const uint32_t unusual = same_bits<uint32_t>(kBeyondBfloat) << 1;
+    const Reals is_unusual = D == Type::F16 ? _mm256_cmp_ps(first, second, _CMP_UNORD_Q)
+                                            : _mm256_castsi256_ps(_mm256_cmpeq_epi32(
+                                                  _mm256_max_epu32(larger, all(unusual)), larger));
+    if (__builtin_expect(_mm256_movemask_ps(is_unusual), 0)) {
+      store<D, Stream>(out, first), store<D, Stream>(out + 16, second);
+    } else if constexpr (D == Type::F16) {
+      put<Stream>(out, _mm256_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT));
+      put<Stream>(out + 16, _mm256_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT));
+    } else {
+      const __m256i mixed = _mm256_packus_epi32(_mm256_srli_epi32(round_to_bfloats(first), 16),
+                                                _mm256_srli_epi32(round_to_bfloats(second), 16));
+      const __m256i in_order = _mm256_permute4x64_epi64(mixed, 0xd8);
+      auto* const to = reinterpret_cast<__m256i*>(out);
+      Stream ? _mm256_stream_si256(to, in_order) : _mm256_storeu_si256(to, in_order);
+    }
   }
+
+  static void prefetch(const Byte* place) { prefetch_ahead(place); }
   static Reals splat(float real) { return _mm256_set1_ps(real); }
   static Reals multiply(Reals a, Reals b) { return _mm256_mul_ps(a, b); }
   static Reals subtract(Reals a, Reals b) { return _mm256_sub_ps(a, b); }
@@ -87,6 +105,13 @@ struct Avx2Floats {
 
  private:
   static __m256i all(int bits) { return _mm256_set1_epi32(bits); }
+  template <bool Stream>
+  static void put(Byte* out, __m128i narrow) {
+    auto* const to = reinterpret_cast<__m128i*>(out);
+    Stream ? _mm_stream_si128(to, narrow) : _mm_storeu_si128(to, narrow);
+  }
+  // Their bits without the sign, which are in the order of their sizes.
+  static __m256i doubled(Reals reals) { return _mm256_slli_epi32(_mm256_castps_si256(reals), 1); }
   static Reals nans(Reals reals) { return _mm256_cmp_ps(reals, reals, _CMP_UNORD_Q); }
   static __m128i packed(__m256i lanes) {
     return _mm_packus_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
@@ -122,10 +147,16 @@ struct Avx2Floats {
     return packed(_mm256_blendv_epi8(wide, exact, _mm256_castps_si256(nans(reals))));
   }
 
-  static __m128i to_bfloats(Reals reals) {
+  // They are the upper halves of the result.
+  static __m256i round_to_bfloats(Reals reals) {
     const __m256i bits = _mm256_castps_si256(reals);
     const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), all(1));
-    __m256i rounded = _mm256_add_epi32(_mm256_add_epi32(bits, all(0x7fff)), odd);
+    return _mm256_add_epi32(_mm256_add_epi32(bits, all(0x7fff)), odd);
+  }
+
+  static __m128i to_bfloats(Reals reals) {
+    const __m256i bits = _mm256_castps_si256(reals);
+    __m256i rounded = round_to_bfloats(reals);
     const Reals sizes = _mm256_and_ps(reals, _mm256_castsi256_ps(all(INT32_MAX)));
     const Reals unusual = _mm256_cmp_ps(sizes, splat(kBeyondBfloat), _CMP_NLT_UQ);
     if (_mm256_movemask_ps(unusual)) {

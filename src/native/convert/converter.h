@@ -1,9 +1,11 @@
-// Writes blocks of converted numbers on one thread. The conversion kernels take only neighbouring
-// elements, so for any other layout the byte movers gather or scatter them through small stages.
+// The last part of writing a tile that changes its type: cuts it into strips for the conversion
+// kernels, and gives each strip its factors.
 #pragma once
 
+#include <string>
+
 #include "convert/kernels.h"
-#include "core/scratch.h"
+#include "reorder/box.h"
 
 namespace tilefill {
 
@@ -23,49 +25,69 @@ struct Conversion {
   Range range() const { return range_of(result); }
 };
 
-// Where the scale of each element of a block lies.
-struct Factors {
-  const Byte* first;
-  Size pitch, step;
-};
-
 class Converter {
  public:
-  // Rows shorter than this, such as a pixel's channels, are converted together as one long row.
-  static constexpr Size kShortRow = 16;
+  // The bytes of the shortest row that is streamed. Streaming part of a cache line is slower than
+  // not streaming at all.
+  static constexpr Size kStreamedRow = 1024;
 
   Converter(const Conversion& conversion, const Kernels& kernels, bool stream);
 
-  // block.unit is the size of a result.
-  void write(const Block& block, const Factors& factors);
+  // Whether the kernels can read a tile where it lies. If not, it must be gathered with no gap.
+  bool reads_in_place(const Box& tile) const;
+  // From here on, `write` takes tiles of this shape, which have fewer than Box::kMostAxes axes.
+  void prepare(const Box& tile);
+  void write(const Places& at);
+  std::string describe() const;
+
+  // Writes a block that needs nothing prepared, as most items of a batch do, or returns false.
+  bool try_write_row(const Block& b, const Byte* factors, Size factor_step) const {
+    const bool is_plain = pass_count_ == 1 && b.rows == 1 && b.columns >= kShortestStrip &&
+                          b.source_step == source_size_ && b.out_step == size_ && factor_step == 0;
+    if (is_plain) {
+      passes_[0].kernel({b.out, b.source, 1, b.columns, 0, 0, 0, stream_, range_, factors, 0,
+                         conversion_.factor_plane, false, conversion_.divides});
+    }
+    return is_plain;
+  }
 
  private:
-  static constexpr Size kStageBytes = Scratch::kStageBytes;
-
   struct Pass {
     ConvertRows kernel;
     Size itemsize;  // of what it writes
   };
 
-  // What a block does not have as neighbours, and so must go through a stage.
-  struct Staged {
-    bool source, factors, out;
-    bool is_spaced = false;  // the source has gaps, but needs no stage
+  // The inner axes that the kernels take as one row.
+  struct Row {
+    int axes;
+    Size elements;
   };
 
-  Staged stages_for(const Block& block, const Factors& factors) const;
-  void write_tile(const Block& tile, const Factors& factors, Staged staged);
-  void stage_factors(const Block& tile, const Factors& factors);
+  Row row_of(const Box& tile) const;
+  Box strip_within(const Box& tile, int first, int rows_axis) const;
+  void prepare_whole_strips(const Box& tile, Row row, Box& taken);
+  void prepare_factors(Box strip, Size count);
+  void write_strip(const Places& at);
+  void write_through_scratch();
 
   const Conversion& conversion_;
   const Kernels& kernels_;
   const bool stream_;
-  const Size source_size_, factor_size_;
+  const Size source_size_, size_, factor_size_;
+  const Range range_;
   Pass passes_[3];
   int pass_count_ = 0;
   ConvertRows spaced_ = nullptr;  // can take the place of the only pass, and of gathering for it
-  Block staged_factors_{};        // what scratch_.factors holds
-  Scratch& scratch_ = thread_scratch();
+
+  Grid strips_;
+  bool streams_strips_;  // their rows are too short for the kernels to stream
+  Axis copies_;  // the output has each strip this often in a row, and it is converted only once
+  Strip strip_;
+  Size count_;  // in a strip's row. If that is too few for the kernels, `strip_` has more.
+  // Where a strip's factors or results are not neighbours, they go through the scratch in these.
+  bool gathers_factors_, scatters_;
+  Box factors_, results_;
+  const Byte* held_factors_ = nullptr;  // those that the scratch has, in the shape of `factors_`
 };
 
 }  // namespace tilefill

@@ -16,6 +16,17 @@ constexpr Size kShortestStrip = 8;
 // The greatest step, either way, between the bytes that the kernels for spaced ones read.
 constexpr Size kWidestSpacing = 5;
 
+// An integer type holds the numbers below 2^bits, down to 0 or, if it is signed, to -2^bits.
+struct Range {
+  int bits;
+  bool is_signed;
+};
+
+constexpr Range range_of(Type integer) {
+  const bool is_signed = int(integer) % 2;
+  return {int(8 * kSizeOf[int(integer)]) - is_signed, is_signed};
+}
+
 // `rows` rows of `count` neighbouring elements. `out` shares no memory with the other operands.
 struct Strip {
   Byte* out;
@@ -23,37 +34,28 @@ struct Strip {
   Size rows, count, out_pitch, source_pitch;
   Size source_step;  // only for the kernels that read spaced bytes
   bool stream;
+  Range range;  // of an integer result
   // Only for arithmetic. A mean lies `factor_plane` bytes after its scale, and a deviation as far
   // after that. Each row has one of each, or if they vary, one for each element.
-  const Byte* factors;
-  Size factor_pitch, factor_plane;
-  bool factors_vary, divides;
+  const Byte* factors = nullptr;
+  Size factor_pitch = 0, factor_plane = 0;
+  bool factors_vary = false, divides = false;
 };
 
 using ConvertRows = void (*)(const Strip& strip);
 
-// An integer type holds the numbers below 2^bits, down to 0 or, if it is signed, to -2^bits.
-struct Range {
-  int bits;
-  bool is_signed;
-};
-
-inline Range range_of(Type integer) {
-  const bool is_signed = int(integer) % 2;
-  return {int(8 * kSizeOf[int(integer)]) - is_signed, is_signed};
-}
-
 // Indexed by the source's type, then the result's.
 struct Converters {
-  // Every pair. The values must fit an integer result.
+  // Every pair. A value that may not fit an integer result raises the processor's overflow flag.
   ConvertRows cast[kTypes][kTypes];
   // (x * scale - mean) / deviation. Null for some pairs, but never from F32 to F32 or F64 to F64.
   ConvertRows compute[kTypes][kTypes];
   // As those two, from U8 elements that are not neighbours, as one channel of some pixels is.
   // Indexed by the result's type, and null where the byte movers must gather them first.
   ConvertRows cast_spaced[kTypes], compute_spaced[kTypes];
-  // Whether the kernels for a pair honour Strip::stream.
-  bool streams[kTypes][kTypes];
+  // Whether the kernels for a pair are written in vectors. Only those honour Strip::stream, and are
+  // quick on short rows.
+  bool has_vectors[kTypes][kTypes];
   // By the source's type alone: whether all of a row is surely in range.
   bool (*fits[kTypes])(const Byte* row, Size count, Size stride, Range range);
 };

@@ -13,6 +13,7 @@ struct NeonFloats {
   static constexpr Type kWorking = Type::F32;
   static constexpr Size kLanes = 4;
   static constexpr bool kStreams = false;  // see Neon::stream
+  static constexpr bool kStoresTwo = false;
   static constexpr bool has(Type type) {
     return type <= Type::U32 || (type >= Type::F16 && type <= Type::F32);
   }

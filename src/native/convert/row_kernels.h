@@ -9,9 +9,53 @@
 namespace tilefill {
 namespace {
 
+// Or-s together something of each value that it is shown, which then tells whether all surely fit.
+template <Type S>
+class RangeCheck {
+  using Value = decltype(value_of<S>(0));
+  static constexpr bool kIsReal = std::is_floating_point_v<Value>;
+  using Bits = Stored<sizeof(Value) == 8   ? Type::U64
+                      : sizeof(Value) == 4 ? Type::U32
+                      : sizeof(Value) == 2 ? Type::U16
+                                           : Type::U8>;
+
+ public:
+  explicit RangeCheck(Range range) {
+    if constexpr (kIsReal) {
+      above_ = same_bits<Value>(Format<Value>::two_to_the(range.bits));
+      below_ = range.is_signed ? -above_ - 1 : -1;
+    } else {
+      // Moved up by `lowest`, those that fit have no high bit set.
+      constexpr int kOwnBits = 8 * sizeof(Value) - std::is_signed_v<Value>;
+      const int bits = range.bits < kOwnBits ? range.bits : kOwnBits;
+      lowest_ = range.is_signed && std::is_signed_v<Value> ? Bits(1) << bits : 0;
+      bad_bits_ = Bits(~(lowest_ + (~uint64_t(0) >> (64 - bits))));
+    }
+  }
+
+  void see(Stored<S> stored) {
+    const Value x = value_of<S>(stored);
+    if constexpr (kIsReal) {
+      seen_ |= Bits(x > below_ ? 0 : 1) | Bits(x < above_ ? 0 : 1);
+    } else {
+      seen_ |= Bits(Bits(x) + lowest_);
+    }
+  }
+  bool all_fit() const { return (seen_ & bad_bits_) == 0; }
+
+ private:
+  Value above_ = 0, below_ = 0;
+  Bits lowest_ = 0, bad_bits_ = 1, seen_ = 0;
+};
+
 // Any pair of types. The loop is plain enough for the compiler to vectorise.
 template <Type S, Type D>
 void cast_rows(const Strip& strip) {
+  // Only a wider type holds every value of an unsigned one. No unsigned type holds a signed one.
+  constexpr bool kIsChecked =
+      D != Type::Bool && D < Type::F16 && S != Type::Bool &&
+      (S >= Type::F16 || kSize<S> >= kSize<D> || std::is_signed_v<Stored<S>>);
+  RangeCheck<S> check(kIsChecked ? strip.range : Range{1, false});
   const Size count = strip.count;
   unsigned overflows = 0;
   for (Size row = 0; row < strip.rows; ++row) {
@@ -21,41 +65,22 @@ void cast_rows(const Strip& strip) {
       const auto stored = load_number<Stored<S>>(source + i * kSize<S>);
       const auto number = converted<S, D>(stored);
       overflows |= has_overflowed<S, D>(stored, number);
+      if constexpr (kIsChecked) check.see(stored);
       std::memcpy(out + i * kSize<D>, &number, kSize<D>);
     }
   }
-  if (overflows) flag_overflow();
+  if (overflows || !check.all_fit()) flag_overflow();
 }
 
 template <Type S>
 bool row_fits(const Byte* row, Size count, Size stride, Range range) {
-  const auto none = [=](auto misfit) {
-    const auto at = [&](Size offset) {
-      return misfit(value_of<S>(load_number<Stored<S>>(row + offset)));
-    };
-    decltype(at(0)) found = 0;
-    if (stride == kSize<S>) {  // the same loop, in a form that the compiler vectorises
-      for (Size i = 0; i < count; ++i) found |= at(i * kSize<S>);
-    } else {
-      for (Size i = 0; i < count; ++i) found |= at(i * stride);
-    }
-    return found == 0;
-  };
-  using Value = decltype(value_of<S>(0));
-  if constexpr (std::is_floating_point_v<Value>) {
-    using Bits = typename Format<Value>::Bits;
-    const Value above = same_bits<Value>(Format<Value>::two_to_the(range.bits));
-    const Value below = range.is_signed ? -above - 1 : -1;
-    return none([=](Value x) { return Bits(x > below ? 0 : 1) | Bits(x < above ? 0 : 1); });
+  RangeCheck<S> check(range);
+  if (stride == kSize<S>) {  // the same loop, in a form that the compiler vectorises
+    for (Size i = 0; i < count; ++i) check.see(load_number<Stored<S>>(row + i * kSize<S>));
   } else {
-    // Moved up by `lowest`, those that fit have no high bit set.
-    using Bits = std::make_unsigned_t<Value>;
-    constexpr int kOwnBits = 8 * sizeof(Value) - std::is_signed_v<Value>;
-    const int bits = range.bits < kOwnBits ? range.bits : kOwnBits;
-    const uint64_t lowest = range.is_signed && std::is_signed_v<Value> ? uint64_t(1) << bits : 0;
-    const Bits high_bits = Bits(~(lowest + (~uint64_t(0) >> (64 - bits))));
-    return none([=](Value x) { return Bits((Bits(x) + Bits(lowest)) & high_bits); });
+    for (Size i = 0; i < count; ++i) check.see(load_number<Stored<S>>(row + i * stride));
   }
+  return check.all_fit();
 }
 
 // A vector of one lane, for arithmetic that an instruction set has no vector for.
@@ -65,7 +90,7 @@ struct OneLane {
   using CloseBytes = void;
   static constexpr Type kWorking = Working;
   static constexpr Size kLanes = 1;
-  static constexpr bool kStreams = false;
+  static constexpr bool kStreams = false, kStoresTwo = false;
   static constexpr bool has(Type) { return false; }
 
   template <Type>
@@ -91,117 +116,157 @@ struct Neighbours {
   typename V::Reals operator()(const Byte* source) const { return V::template load<S>(source); }
 };
 
-template <class V, class Reader, Type D>
-struct VectorKernels {
+enum class Factors { None, ForEachRow, ForEachElement };
+
+// Multiplying by 1 and subtracting 0 change nothing, so only the slow division is ever skipped.
+template <class V, class Reader, Type D, Factors F, bool Divides>
+class VectorRows {
+ public:
+  static void write(const Strip& strip) {
+    const bool is_aligned = (reinterpret_cast<uintptr_t>(strip.out) | strip.out_pitch) % kOut == 0;
+    if (strip.count <= 2 * kLanes) return write_short(strip);
+    if constexpr (V::kStreams) {
+      if (strip.count >= 4 * kLine && is_aligned) return write_long(strip);
+    }
+    write_unaligned(strip);
+  }
+
+ private:
   using Reals = typename V::Reals;
   static constexpr Size kLanes = V::kLanes, kOut = kSize<D>, kFactor = kSize<V::kWorking>;
   static constexpr Size kLine = kCacheLine / kOut;  // in elements
-  static constexpr Size kAhead = 2048;              // in bytes; a prefetch never faults
 
-  // Elements `first` up to `end`, a vector's worth or more. `make(i)` is the vector that starts at
-  // i.
-  template <class Make>
-  static void store_vectors(Byte* out, Size first, Size end, Make make) {
-    for (Size i = first; i < end - kLanes; i += kLanes)
-      V::template store<D, false>(out + i * kOut, make(i));
-    V::template store<D, false>(out + (end - kLanes) * kOut, make(end - kLanes));
-  }
+  // It is a local of each kernel, and so lives in registers.
+  explicit VectorRows(const Strip& s)
+      : read_(s.source_step),
+        out_(s.out),
+        source_(s.source),
+        factors_(s.factors),
+        plane_(s.factor_plane) {}
 
-  // Some of the line's worth of elements from `start`.
-  template <class Make>
-  static void store_some(Byte* out, Size first, Size end, Size start, Make make) {
-    if (first == end) return;
-    Byte line[kCacheLine];
-    for (Size i = 0; i < kLine; i += kLanes)
-      V::template store<D, false>(line + i * kOut, make(start + i));
-    std::memcpy(out + first * kOut, line + (first - start) * kOut, (end - first) * kOut);
-  }
-
-  // Whole cache lines.
-  template <bool Stream, class Make>
-  static void store_lines(Byte* out, const Byte* source, Size step, Size first, Size end,
-                          Make make) {
-    for (; first < end; first += kLine) {
-      V::prefetch(source + first * step + kAhead);
-      if (!Stream) V::prefetch(out + first * kOut + kAhead);
-      for (Size i = 0; i < kLine; i += kLanes)
-        V::template store<D, Stream>(out + (first + i) * kOut, make(first + i));
-    }
-  }
-
-  // `step_for(row)` gives the function that finishes a vector, from it and its first element's
-  // index.
-  template <class StepFor>
-  static void write_rows(const Strip& strip, StepFor step_for) {
-    const Reader read(strip.source_step);
-    const Size rows = strip.rows, count = strip.count, out_pitch = strip.out_pitch,
-               source_pitch = strip.source_pitch;
-    Byte* out = strip.out;
-    const Byte* source = strip.source;
-    const auto row_maker = [&](Size row) {
-      return [=, step = step_for(row)](Size i) { return step(read(source + i * read.step), i); };
-    };
-    const bool is_aligned = (reinterpret_cast<uintptr_t>(out) | out_pitch) % kOut == 0;
-    if (!V::kStreams || count < 4 * kLine || !is_aligned) {
-      for (Size row = 0; row < rows; ++row, out += out_pitch, source += source_pitch) {
-        V::prefetch(out + kAhead);
-        store_vectors(out, 0, count, row_maker(row));
+  template <class Body>
+  void for_each_row(const Strip& s, Body body) {
+    const Size out_pitch = s.out_pitch, source_pitch = s.source_pitch, pitch = s.factor_pitch;
+    for (Size rest = s.rows; rest > 0; --rest) {
+      if constexpr (F == Factors::ForEachRow) {
+        for (Size k = 0; k < 3; ++k)
+          held_[k] = V::splat(load_number<Stored<V::kWorking>>(factors_ + k * plane_));
       }
-      return;
+      body();
+      out_ += out_pitch, source_ += source_pitch;
+      if (F != Factors::None) factors_ += pitch;
     }
-    for (Size row = 0; row < rows; ++row, out += out_pitch, source += source_pitch) {
-      const auto make = row_maker(row);
+  }
+
+  // The vector that starts at element `i` of the row.
+  Reals make(Size i) const {
+    const Reals x = read_(source_ + i * read_.step);
+    if constexpr (F == Factors::None) {
+      return x;
+    } else {
+      const auto factor = [&](Size k) {
+        return F == Factors::ForEachRow
+                   ? held_[k]
+                   : V::template load<V::kWorking>(factors_ + k * plane_ + i * kFactor);
+      };
+      const Reals centred = V::subtract(V::multiply(x, factor(0)), factor(1));
+      return Divides ? V::divide(centred, factor(2)) : centred;
+    }
+  }
+
+  void store(Size i) const { V::template store<D, false>(out_ + i * kOut, make(i)); }
+
+  template <bool Stream = false>
+  void store_two(Byte* to, Size i) const {
+    if constexpr (kOut == 2 && V::kStoresTwo) {
+      V::template store<D, Stream>(to, make(i), make(i + kLanes));
+    } else {
+      V::template store<D, Stream>(to, make(i));
+      V::template store<D, Stream>(to + kLanes * kOut, make(i + kLanes));
+    }
+  }
+
+  template <bool Stream>
+  void store_line(Byte* to, Size first) const {
+    for (Size i = 0; i < kLine; i += 2 * kLanes) store_two<Stream>(to + i * kOut, first + i);
+  }
+
+  template <bool Stream>
+  void store_lines(Size first, Size end) const {
+    for (Size i = first; i < end; i += kLine) {
+      V::prefetch(source_ + i * read_.step);
+      if (!Stream) V::prefetch(out_ + i * kOut);
+      store_line<Stream>(out_ + i * kOut, i);
+    }
+  }
+
+  [[gnu::flatten, gnu::noinline]] static void write_short(const Strip& strip) {
+    VectorRows rows(strip);
+    const Size last = strip.count - kLanes;
+    rows.for_each_row(strip, [&] {
+      V::prefetch(rows.out_);
+      rows.store(0);
+      if (last) rows.store(last);
+    });
+  }
+
+  [[gnu::flatten, gnu::noinline]] static void write_unaligned(const Strip& strip) {
+    VectorRows rows(strip);
+    const Size count = strip.count;
+    rows.for_each_row(strip, [&] {
+      Size i = 0;
+      for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+        V::prefetch(rows.out_ + i * kOut);
+        rows.store_two(rows.out_ + i * kOut, i);
+      }
+      if (i + kLanes < count) rows.store(i);
+      if (i < count) rows.store(count - kLanes);
+    });
+  }
+
+  // Whole lines of the output, and then the parts of lines at the row's two ends.
+  [[gnu::flatten, gnu::noinline]] static void write_long(const Strip& strip) {
+    VectorRows rows(strip);
+    const Size count = strip.count;
+    const bool streams = strip.stream;
+    rows.for_each_row(strip, [&] {
+      Byte* const out = rows.out_;
       const Size head = -reinterpret_cast<uintptr_t>(out) % kCacheLine / kOut;
       const Size tail = head + (count - head) / kLine * kLine;
-      if (strip.stream) {  // a line that is streamed must get no plain store
-        store_some(out, 0, head, 0, make);
-        store_lines<true>(out, source, read.step, head, tail, make);
-        store_some(out, tail, count, count - kLine, make);
-      } else {
-        if (head) store_vectors(out, 0, kLine, make);
-        store_lines<false>(out, source, read.step, head, tail, make);
-        if (tail < count) store_vectors(out, count - kLine, count, make);
+      streams ? rows.store_lines<true>(head, tail) : rows.store_lines<false>(head, tail);
+      const Size ends[][3] = {{0, head, 0}, {tail, count, count - kLine}};
+#pragma GCC unroll 1
+      for (const auto& [first, end, start] : ends) {
+        if (first == end) continue;
+        Byte line[kCacheLine];  // a streamed line must get no plain store
+        rows.store_line<false>(streams ? line : out + start * kOut, start);
+        if (streams)
+          std::memcpy(out + first * kOut, line + (first - start) * kOut, (end - first) * kOut);
       }
-    }
+    });
   }
 
-  static void cast(const Strip& strip) {
-    write_rows(strip, [](Size) { return [](Reals x, Size) { return x; }; });
-  }
+  const Reader read_;
+  Byte* out_;
+  const Byte *source_, *factors_;
+  const Size plane_;
+  Reals held_[3] = {};  // the row's scale, mean and deviation
+};
 
-  // Multiplying by 1 and subtracting 0 change nothing, so only the slow division is ever skipped.
-  template <bool Divides>
-  static Reals formula(Reals x, Reals scale, Reals mean, Reals deviation) {
-    x = V::subtract(V::multiply(x, scale), mean);
-    return Divides ? V::divide(x, deviation) : x;
-  }
+template <class V, class Reader, Type D>
+struct VectorKernels {
+  template <Factors F, bool Divides>
+  using Rows = VectorRows<V, Reader, D, F, Divides>;
 
+  static void cast(const Strip& strip) { Rows<Factors::None, false>::write(strip); }
   static void compute(const Strip& strip) {
     strip.divides ? compute_rows<true>(strip) : compute_rows<false>(strip);
   }
 
   template <bool Divides>
   static void compute_rows(const Strip& strip) {
-    const Byte* const factors = strip.factors;
-    const Size pitch = strip.factor_pitch, plane = strip.factor_plane;
-    if (strip.factors_vary) {
-      return write_rows(strip, [=](Size row) {
-        return [=, first = factors + row * pitch](Reals x, Size i) {
-          const auto at = [=](Size k) {
-            return V::template load<V::kWorking>(first + k * plane + i * kFactor);
-          };
-          return formula<Divides>(x, at(0), at(1), at(2));
-        };
-      });
-    }
-    write_rows(strip, [=](Size row) {
-      const auto at = [=](Size k) {
-        return V::splat(load_number<Stored<V::kWorking>>(factors + row * pitch + k * plane));
-      };
-      return [scale = at(0), mean = at(1), deviation = at(2)](Reals x, Size) {
-        return formula<Divides>(x, scale, mean, deviation);
-      };
-    });
+    strip.factors_vary ? Rows<Factors::ForEachElement, Divides>::write(strip)
+                       : Rows<Factors::ForEachRow, Divides>::write(strip);
   }
 };
 
@@ -226,7 +291,7 @@ constexpr void add_pair(Converters& table) {
                              (S == Type::BF16 && D == Type::F16);
     table.cast[s][d] = kDirect ? cast_rows<S, D> : Own::cast;
     table.compute[s][d] = Own::compute;
-    table.streams[s][d] = V::kStreams;
+    table.has_vectors[s][d] = !kDirect;
     if constexpr (S == Type::U8 && !std::is_void_v<typename V::CloseBytes>) {
       using Close = VectorKernels<V, typename V::CloseBytes, D>;
       using Far = VectorKernels<V, typename V::FarBytes, D>;

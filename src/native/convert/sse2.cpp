@@ -1,6 +1,5 @@
-#include <emmintrin.h>
-
 #include "convert/row_kernels.h"
+#include "isa/intrinsics.h"
 
 namespace tilefill {
 namespace {
@@ -10,7 +9,7 @@ struct Sse2Floats {
   using CloseBytes = void;
   static constexpr Type kWorking = Type::F32;
   static constexpr Size kLanes = 4;
-  static constexpr bool kStreams = true;
+  static constexpr bool kStreams = true, kStoresTwo = false;
   static constexpr bool has(Type type) {
     return (type >= Type::I8 && type <= Type::I32) || type == Type::F32;
   }
@@ -37,9 +36,7 @@ struct Sse2Floats {
     Stream ? _mm_stream_ps(to, reals) : _mm_storeu_ps(to, reals);
   }
 
-  static void prefetch(const Byte* address) {
-    _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
-  }
+  static void prefetch(const Byte* place) { prefetch_ahead(place); }
   static Reals splat(float real) { return _mm_set1_ps(real); }
   static Reals multiply(Reals a, Reals b) { return _mm_mul_ps(a, b); }
   static Reals subtract(Reals a, Reals b) { return _mm_sub_ps(a, b); }

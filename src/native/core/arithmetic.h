@@ -21,4 +21,22 @@ inline Size product(Size a, Size b) {
   return a;
 }
 
+// How many parts of this size it takes to cover `size`, which is 1 or more.
+inline Size parts_of(Size size, Size part) { return (size - 1) / part + 1; }
+
+// The bytes from `low` up to `high`, relative to an array's first element.
+struct Extent {
+  Size low = 0;
+  Size high = 0;
+
+  // Widens by `length` elements `stride` apart. Throws std::overflow_error past 63 bits.
+  void add_axis(Size length, Size stride) {
+    if (length < 2 || stride == 0) return;
+    Size& side = stride < 0 ? low : high;
+    side = sum(side, product(length - 1, stride));
+  }
+  bool contains(const Extent& other) const { return low <= other.low && other.high <= high; }
+  bool overlaps(const Extent& other) const { return low < other.high && other.low < high; }
+};
+
 }  // namespace tilefill

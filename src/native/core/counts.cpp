@@ -10,32 +10,30 @@ namespace {
 constexpr Size kBlocksPerTask = 64;
 constexpr Size kNotSmall = -1;
 
-// Puts the sum of each block of a task in the block's checkpoint.
-void sum_blocks(const void* context, Size task) noexcept {
-  Counts& counts = **static_cast<Counts* const*>(context);
-  const Size end = std::min<Size>((task + 1) * kBlocksPerTask, counts.checkpoints.size());
-  for (Size block = task * kBlocksPerTask; block < end; ++block) {
-    const Size first = block * Counts::kStride;
-    const Size *values = counts.values + first,
-               length = std::min(Counts::kStride, counts.length - first);
-    // Summing small counts cannot overflow, which lets this loop be vectorised.
-    uint64_t sum = 0, bits = 0;
-    for (Size i = 0; i < length; i += 8) __builtin_prefetch(values + i + 2 * Counts::kStride);
-    for (Size i = 0; i < length; ++i) {
-      sum += values[i];
-      bits |= values[i];
+struct Summing {
+  Counts& counts;
+  const Kernels& kernels;
+
+  // Puts the sum of each block of a task in the block's checkpoint.
+  static void run(const void* context, Size task) noexcept {
+    const auto& [counts, kernels] = *static_cast<const Summing*>(context);
+    const Size end = std::min<Size>((task + 1) * kBlocksPerTask, counts.checkpoints.size());
+    for (Size block = task * kBlocksPerTask; block < end; ++block) {
+      const Size first = block * Counts::kStride;
+      const auto [sum, bits] = kernels.sum_counts(counts.values + first,
+                                                  std::min(Counts::kStride, counts.length - first));
+      counts.checkpoints[block] = bits >> 40 || sum >> 48 ? kNotSmall : Size(sum);
     }
-    counts.checkpoints[block] = bits >> 40 || sum >> 48 ? kNotSmall : Size(sum);
   }
-}
+};
 
 }  // namespace
 
 Counts::Counts(const Size* values, Size length, const Schedule& schedule)
-    : values(values), length(length), checkpoints((length + kStride - 1) / kStride) {
-  Counts* const self = this;
+    : CountList{values, length, 0}, checkpoints((length + kStride - 1) / kStride) {
+  const Summing summing{*this, *schedule.kernels};
   const Size tasks = (checkpoints.size() + kBlocksPerTask - 1) / kBlocksPerTask;
-  run_in_parallel({sum_blocks, &self, tasks, schedule.threads_for(length * sizeof(Size))});
+  run_in_parallel({Summing::run, &summing, tasks, schedule.threads_for(length * sizeof(Size))});
   for (Size first = 0; first < length; first += kStride) {
     const Size sum = std::exchange(checkpoints[first / kStride], total);
     if (sum != kNotSmall && total >> 62 == 0) {

@@ -64,6 +64,9 @@ struct Loop {
 
   bool picks_items() const { return map == Map::Items || map == Map::Packed; }
 
+  // The indices of the source that it can read.
+  Size reach() const { return source_stride ? length : 1; }
+
   // Positions after which the map repeats itself, or 0.
   Size period() const {
     switch (map) {
@@ -89,22 +92,20 @@ struct Nest {
   Size itemsize;       // in the output
   Size constant_size;  // the constant repeats with this period within an item; 0 without padding
   Offsets offsets;
+  Size vector_bytes = 0;  // of the kernels that will run it, which its tables must suit
 };
 
 // The caller's counts, which are not copied, and the position of every kStride-th one. Another
 // thread may change them, so readers clamp what they find.
-struct Counts {
+struct Counts : CountList {
   static constexpr Size kStride = 256;
-  const Size* values = nullptr;
-  Size length = 0;
-  Size total = 0;
   std::vector<Size> checkpoints;
 
   // Throws std::invalid_argument for a negative count and std::overflow_error past 63 bits.
   Counts(const Size* values, Size length, const Schedule& schedule);
   // `length` of another table's counts, from `first` on, which add up to `total`.
   Counts(const Counts& whole, Size first, Size length, Size total)
-      : values(whole.values + first), length(length), total(total), checkpoints{0} {}
+      : CountList{whole.values + first, length, total}, checkpoints{0} {}
   // The sum of the counts before `index`.
   Size position_of(Size index) const;
   // Moves `cursor`, which may hold an earlier result, to the index that covers `position`.
@@ -126,6 +127,17 @@ struct Items {
   const Size* strides(Size item) const { return lengths(item) + rank; }
   const Size* starts(Size item) const { return strides(item) + rank; }
   Size* starts(Size item) { return table.data() + item * width() + 1 + 2 * rank; }
+
+  // Gives a program's loops the lengths, strides and starts of one item.
+  void fit(Size item, Loop* loops, size_t count) const {
+    if (loops[0].map == Map::Packed) loops[0].source_stride = strides(item)[0];
+    for (Loop* loop = loops + 1; loop < loops + count; ++loop) {
+      if (loop->map != Map::Ragged) continue;
+      loop->length = lengths(item)[loop->item_axis];
+      loop->source_stride = strides(item)[loop->item_axis];
+      loop->start = starts(item)[loop->item_axis];
+    }
+  }
 
   // For packed items: the position after `item`, and the first item that ends after each position.
   Size packed_end(Size item) const { return lengths(item)[0] - starts(item)[0]; }
@@ -161,6 +173,7 @@ inline Run run_at(const Loop& loop, Size i, Size end, const Counts* counts, Coun
     case Map::Repeat:
       return {steps(loop.copies - position % loop.copies), position / loop.copies, 0, false, 0};
     case Map::Counts:
+      if (!counts) __builtin_unreachable();
       counts->seek(cursor, position);
       return {steps(cursor.end - position), cursor.index, 0, false, 0};
     case Map::Constant:

@@ -114,7 +114,7 @@ void merge(std::vector<Loop>& loops) {
 }  // namespace
 
 Nest lower(const Nest& axes, Keep keep) {
-  Nest nest{{}, axes.itemsize, axes.constant_size, axes.offsets};
+  Nest nest{{}, axes.itemsize, axes.constant_size, axes.offsets, axes.vector_bytes};
   std::vector<Loop>& loops = nest.loops;
   loops.reserve(2 * axes.loops.size() + 1);
   for (const Loop& axis : axes.loops) add_axis(nest, axis);
@@ -132,16 +132,6 @@ Nest lower(const Nest& axes, Keep keep) {
   if (!keep.items) widen_items(nest);
   merge(loops);
   return nest;
-}
-
-void pair_neighbours(Nest& nest, Size source_size) {
-  constexpr Size kShortest = 8;
-  std::vector<Loop>& loops = nest.loops;
-  if (loops.size() < 2 || loops.back().size < kShortest) return;
-  if (std::abs(loops.back().source_stride) <= kCacheLine) return;
-  std::stable_partition(loops.begin(), loops.end() - 1, [&](const Loop& loop) {
-    return loop.source_stride != source_size || loop.size < kShortest;
-  });
 }
 
 }  // namespace tilefill

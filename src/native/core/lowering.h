@@ -15,8 +15,4 @@ struct Keep {
 // No loop may be empty. Throws std::overflow_error for strides that reach past 63 bits.
 Nest lower(const Nest& axes, Keep keep);
 
-// For a conversion, which works in tiles: puts the loop that reads neighbours next to the one that
-// writes them.
-void pair_neighbours(Nest& nest, Size source_size);
-
 }  // namespace tilefill

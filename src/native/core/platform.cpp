@@ -34,14 +34,25 @@ bool has_avx2() {
 #endif
 }
 
-bool has_fast_memcpy() {
+bool has_avx512() {
 #if defined(TILEFILL_X86_64) && !defined(_MSC_VER)
-  static const bool is_amd = (__builtin_cpu_init(), __builtin_cpu_is("amd"));
-  return !is_amd;
+  return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512vbmi");
 #else
-  return true;
+  return false;
 #endif
 }
+
+static bool is_amd() {
+#if defined(TILEFILL_X86_64) && !defined(_MSC_VER)
+  return __builtin_cpu_init(), __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
+const bool kHasFastMemcpy = !is_amd();
+const std::ptrdiff_t kPrefetchBytes = is_amd() && has_avx512() ? 0 : 2048;
 
 void relax() {
 #if defined(TILEFILL_X86_64)

@@ -6,9 +6,14 @@
 namespace tilefill::platform {
 
 bool has_avx2();
+// With BW, VL and VBMI: from Ice Lake and Zen 4 on.
+bool has_avx512();
 // Whether memcpy is the best way to copy a long row. On AMD's processors it uses an instruction
 // that runs at half speed for many distances between the two addresses.
-bool has_fast_memcpy();
+extern const bool kHasFastMemcpy;
+// How far ahead of a loop that walks memory in order to prefetch. It is 0, for not at all, from
+// Zen 4 on: there it only gets in the way of the processor's own prefetching.
+extern const std::ptrdiff_t kPrefetchBytes;
 // A hint inside a spin loop.
 void relax();
 // Zeroed memory straight from the system, or null.

@@ -9,8 +9,6 @@ namespace {
 
 // Wider items are cut up again, so that threads can share one.
 constexpr Size kWidestItem = 4096;
-// Bytes of one channel that hide the cost of calling a row kernel.
-constexpr Size kLongPlane = 512;
 
 [[noreturn, gnu::noinline]] void refuse(const char* problem) {
   throw std::invalid_argument(std::string("tilefill made an invalid plan: ") + problem);
@@ -65,21 +63,6 @@ void check_packed(const Loop& loop, const Items& items) {
   require(loop.size == end && loop.item_axis == 0, "packed items do not fill their loop");
 }
 
-// Whether the last two loops turn a long run of pixels with a few channels into planes, or back.
-// The row kernels do that best, but a shuffle table joins short runs.
-bool regroups_pixels(const std::vector<Loop>& loops, Size unit) {
-  if (loops.size() < 2 || unit > 8 || (unit & (unit - 1))) return false;
-  const Loop &rows = loops[loops.size() - 2], &last = loops.back();
-  if (last.map != Map::Identity || last.out_stride != unit || last.source_stride == 0) return false;
-  if (last.size <= 4) {
-    const bool is_straight = rows.map != Map::Repeat && rows.map != Map::Counts && rows.step == 1;
-    return is_straight && std::min(rows.size, rows.length) >= kLongPlane / unit &&
-           rows.source_stride == unit && rows.out_stride == last.size * unit;
-  }
-  return rows.map == Map::Identity && rows.size <= 4 && last.size >= kLongPlane / unit &&
-         std::llabs(rows.source_stride) == unit && last.source_stride == rows.size * unit;
-}
-
 }  // namespace
 
 Program::Program(Nest nest, std::optional<Conversion> conversion)
@@ -88,9 +71,8 @@ Program::Program(Nest nest, std::optional<Conversion> conversion)
   require(constant_size == 0 || (constant_size > 0 && itemsize % constant_size == 0),
           "bad constant size");
   if (conversion) check(*conversion, loops, itemsize);
-  const Size source_size = conversion ? kSizeOf[int(conversion->source)] : itemsize;
   out_extent = {offsets.out, sum(offsets.out, itemsize)};
-  source_extent = {offsets.source, sum(offsets.source, source_size)};
+  source_extent = {offsets.source, sum(offsets.source, source_size())};
   if (conversion) {
     factor_extent = {offsets.factors, sum(offsets.factors, kSizeOf[int(conversion->working())])};
     factor_extent.add_axis(3, conversion->factor_plane);
@@ -129,17 +111,22 @@ Program::Program(Nest nest, std::optional<Conversion> conversion)
   }
   bytes = inner.bytes;
 
-  const Size last_stride = std::llabs(loops.back().source_stride);
-  regroups = regroups_pixels(loops, source_size) || (conversion && loops.back().size <= 4);
-  if (loops.size() > 1 && !regroups) {
-    const Size row_stride = std::llabs(loops[loops.size() - 2].source_stride);
-    transposes = row_stride != 0 && row_stride < last_stride && last_stride > kCacheLine;
-  }
-  const Size read_size = conversion ? source_size : itemsize;  // a wide item has been cut up
-  gathers = itemsize < 16 && last_stride != 0 && loops.back().source_stride != read_size;
-  if (!reads_source || conversion || bytes < kLeastForTables) return;
-  if (!regroups) shuffle = ShuffleTable::build(*this, nullptr);
-  tiling = Tiling::choose(*this);
+  const Size last_stride = loops.back().source_stride;
+  gathers = itemsize < 16 && last_stride != 0 && last_stride != source_size();
+  if (!reads_source || bytes < kLeastForTables || loops[0].picks_items()) return;
+  table = choose_table(*this, nullptr);
+  step = choose_step(*this, loops.data());
+}
+
+void Program::run(const Operands& given, const Schedule& schedule) const noexcept {
+  Operands operands = given;
+  operands.move_by(offsets);
+  if (step == Step::Buffered && write_buffered(*this, operands, schedule)) return;
+  if (step == Step::Boxes) return write_boxes(*this, operands, schedule);
+  const bool may_choose = operands.items && !schedule.kernels->may_reenter;
+  if (const auto item = may_choose ? item_for_boxes(*this, *operands.items) : std::nullopt)
+    return write_boxes(*this, operands, schedule, *item);
+  write_runs(*this, operands, schedule);
 }
 
 void Program::check_tables(const Counts* counts, const Items* items) const {

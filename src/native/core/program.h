@@ -11,25 +11,10 @@
 #include "core/loops.h"
 #include "core/lowering.h"
 #include "core/pool.h"
-#include "core/shuffle.h"
-#include "core/tiles.h"
+#include "core/report.h"
+#include "core/steps.h"
 
 namespace tilefill {
-
-// The bytes from `low` up to `high`, relative to an array's first element.
-struct Extent {
-  Size low = 0;
-  Size high = 0;
-
-  // Widens by `length` elements `stride` apart. Throws std::overflow_error past 63 bits.
-  void add_axis(Size length, Size stride) {
-    if (length < 2 || stride == 0) return;
-    Size& side = stride < 0 ? low : high;
-    side = sum(side, product(length - 1, stride));
-  }
-  bool contains(const Extent& other) const { return low <= other.low && other.high <= high; }
-  bool overlaps(const Extent& other) const { return low < other.high && other.low < high; }
-};
 
 struct Operands {
   Byte* out;
@@ -38,7 +23,10 @@ struct Operands {
   const Counts* counts;
   const Items* items;
   const Byte* factors = nullptr;
-  std::atomic<bool>* overflowed = nullptr;  // is set if a conversion makes a finite number infinite
+  // Is set if a conversion makes a finite number infinite, or meets one that may not fit an
+  // integer.
+  std::atomic<bool>* overflowed = nullptr;
+  Report* report = nullptr;
 
   void move_by(const Offsets& offsets) {
     out += offsets.out;
@@ -66,18 +54,16 @@ struct Program : Nest {
   void check_tables(const Counts* counts, const Items* items) const;
   // Call `thread_scratch` first, where its failure can still be reported.
   void run(const Operands& operands, const Schedule& schedule) const noexcept;
-  // As `run`, but straight from the source.
-  void write(const Operands& operands, const Schedule& schedule) const noexcept;
+
+  Size source_size() const { return conversion ? kSizeOf[int(conversion->source)] : itemsize; }
 
   Level levels[kMaxLoops];
   std::optional<Conversion> conversion;  // an item is then one number
   Size bytes = 0;
   Extent out_extent, source_extent, constant_extent, factor_extent;
-  bool transposes = false;  // the last loop but one walks the source more closely than the last
-  bool gathers = false;     // the last loop reads small scattered items
-  bool regroups = false;    // the last two loops turn pixels into planes, or back
-  std::optional<ShuffleTable> shuffle;
-  std::optional<Tiling> tiling;
+  bool gathers = false;  // the last loop reads small scattered items
+  std::optional<InnerTable> table;
+  Step step = Step::Runs;  // for a batch, its items decide
 };
 
 // The program for `nest`, which is made only if this thread has not used it lately. Given `keep`,

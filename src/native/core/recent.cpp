@@ -29,7 +29,7 @@ uint64_t hash_of(const Nest& nest) {
 
 bool are_same(const Nest& a, const Nest& b) {
   return a.itemsize == b.itemsize && a.constant_size == b.constant_size &&
-         a.loops.size() == b.loops.size() &&
+         a.vector_bytes == b.vector_bytes && a.loops.size() == b.loops.size() &&
          !std::memcmp(&a.offsets, &b.offsets, sizeof(Offsets)) &&
          (a.loops.empty() ||
           !std::memcmp(a.loops.data(), b.loops.data(), a.loops.size() * sizeof(Loop)));

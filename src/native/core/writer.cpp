@@ -27,19 +27,26 @@ constexpr Size kShortSlot = 2048;
 }  // namespace
 
 Writer::Writer(const Program& program, const Operands& operands, const Kernels& kernels,
-               const Shuffle* shuffle, Converter* converter, bool stream)
+               const Table* table, bool stream)
     : program_(program),
       operands_(operands),
       kernels_(kernels),
-      shuffle_(shuffle),
-      converter_(converter),
+      table_(table),
       stream_(stream),
       last_(int(program.loops.size()) - 1),
       loops_(program.loops.data()) {
-  if (operands.items) {
-    std::uninitialized_copy(program.loops.begin(), program.loops.end(), item_loops_);
-    loops_ = item_loops_;
+  if (!operands.items) return;
+  if (last_ >= kFewLoops) many_loops_.resize(last_ + 1);
+  loops_ = item_loops_ = last_ < kFewLoops ? few_loops_ : many_loops_.data();
+  std::copy(program.loops.begin(), program.loops.end(), item_loops_);
+}
+
+inline Engine& Writer::engine() {
+  if (!engine_) {
+    engine_ = Engine::start({kernels_, program_.conversion, program_.source_size(), program_.bytes,
+                             stream_, operands_.overflowed, operands_.report});
   }
+  return *engine_;
 }
 
 [[gnu::always_inline]] inline Run Writer::next_run(const Loop& loop, Size i, Size end) {
@@ -84,18 +91,10 @@ inline Writer::Cursor Writer::enter(int level, const Cursor& at, Byte* out, Size
   if (loop.picks_items()) {
     const Items& items = *operands_.items;
     const Size item = loop.map == Map::Items ? i : packed_item_;
-    for (int inner = 1; inner <= last_; ++inner) {
-      Loop& fitted = item_loops_[inner];
-      if (fitted.map != Map::Ragged) continue;
-      const Size axis = fitted.item_axis;
-      fitted.length = items.lengths(item)[axis];
-      fitted.source_stride = items.strides(item)[axis];
-      fitted.start = items.starts(item)[axis];
-    }
+    items.fit(item, item_loops_, last_ + 1);
     Size offset = program_.offsets.source;
     if (loop.map == Map::Packed) {
       prefetch_after(items, item);
-      item_loops_[0].source_stride = items.strides(item)[0];
       offset += run.index * items.strides(item)[0];
     }
     const auto* first = reinterpret_cast<const Byte*>(items.address(item));
@@ -104,6 +103,64 @@ inline Writer::Cursor Writer::enter(int level, const Cursor& at, Byte* out, Size
   if (run.padding) return {out, nullptr, constant, run.side, factors};
   return {out, at.source ? at.source + run.index * loop.source_stride : nullptr, constant, at.side,
           factors};
+}
+
+void Writer::write_window(const Range* ranges) {
+  Stretch stretches[kMaxLoops];
+  cut_into_boxes(0, ranges, stretches, locate(0, 0));
+}
+
+// Every combination of the loops' runs is a box.
+void Writer::cut_into_boxes(int level, const Range* ranges, Stretch* stretches, const Cursor& at) {
+  const Loop& loop = loops_[level];
+  const bool is_all_padding = level && !at.source && program_.levels[level].plain_constant;
+  for (Size i = ranges[level].first, end = ranges[level].end; i < end; i += stretches[level].size) {
+    Run run = next_run(loop, i, end);
+    if (is_all_padding) run.size = end - i;
+    if (loop.map == Map::Items) run.size = 1;
+    stretches[level] = {run.size, run.slope};
+    const Cursor inside = enter(level, at, at.out + i * loop.out_stride, i, run);
+    level == last_ ? write_box(stretches, inside)
+                   : cut_into_boxes(level + 1, ranges, stretches, inside);
+  }
+}
+
+void Writer::write_box(const Stretch* stretches, const Cursor& at) {
+  Box box;
+  for (int i = 0; i <= last_; ++i) {
+    const Loop& loop = loops_[i];
+    box.add(at.source ? Axis{stretches[i].size, loop.out_stride,
+                             stretches[i].slope * loop.source_stride, loop.factor_stride}
+                      : Axis{stretches[i].size, loop.out_stride, loop.constant_stride, 0});
+  }
+  if (at.source) return engine().write(box, {at.out, at.source, at.factors});
+  const Size unit = program_.constant_size;
+  box.add({program_.itemsize / unit, unit, 0, 0});
+  move_rows(kernels_, box, unit, at.out, at.constant + at.side, stream_);
+}
+
+// The row kernels take neighbours, copies and wide items best. All else is for the engine.
+inline void Writer::write_block(const Block& b, const Byte* factors, Size factor_pitch,
+                                Size factor_step) {
+  constexpr Size kFewItems = 256;
+  if (program_.conversion) {
+    if (engine().converter()->try_write_row(b, factors, factor_step)) return;
+  } else if (b.source_step == b.unit || b.source_step == 0 || b.unit >= 16 ||
+             b.rows * b.columns < kFewItems || kernels_.may_reenter) {
+    return kernels_.write_block(b, stream_);
+  }
+  Box box;
+  if (b.rows > 1) box.axes[box.rank++] = {b.rows, b.out_pitch, b.source_pitch, factor_pitch};
+  box.add({b.columns, b.out_step, b.source_step, factor_step});
+  engine().write(box, {b.out, b.source, factors});
+}
+
+void Writer::write_shuffled(const Cursor& at, Size groups, const Rows& rows) const {
+  const Shuffle& shuffle = table_->shuffle;
+  const Block block{at.out,           at.source, rows.count,          rows.out,
+                    rows.source,      groups,    shuffle.group_bytes, shuffle.source_stride,
+                    program_.itemsize};
+  kernels_.write_shuffled(shuffle, block, table_->bounds);
 }
 
 void Writer::spread(Byte* out, const Byte* source, Size unit, Size copies) const {
@@ -120,7 +177,7 @@ bool Writer::has_short_period(int level, Size indices) const {
 // Whether the last loop is better written a row at a time than a run at a time.
 bool Writer::has_many_runs() const {
   const Loop& loop = loops_[last_];
-  if (shuffle_ && shuffle_->level == last_) return true;
+  if (table_ && table_->level == last_) return true;
   if (loop.map == Map::Repeat || loop.map == Map::Counts)
     return loop.length > 16 ||
            (loop.size * program_.itemsize > kRowBlockBytes / 16 && program_.itemsize > 16);
@@ -133,7 +190,7 @@ bool Writer::is_cheaper_copied(int level) const {
   if (program_.levels[level].bytes > kCachedBytes) return false;
   const Loop& last = loops_[last_];
   const Size item = program_.itemsize;
-  if (item < kShortRow && last.source_stride && last.source_stride != item && !converter_)
+  if (item < kShortRow && last.source_stride && last.source_stride != item && !program_.conversion)
     return true;
   return level + 1 < last_ &&
          (last.length * item < kShortRow || program_.levels[last_ - 2].bytes < kShortBlock);
@@ -176,7 +233,7 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
   if (copies_borders(level, first, end)) return write_then_copy_borders(level, first, end, at);
   if (loop.map == Map::Items && last_ == 1 && loops_[1].map == Map::Ragged)
     return write_vectors(first, end, at);
-  const bool shuffles = shuffle_ && shuffle_->level == level;
+  const bool shuffles = table_ && table_->level == level;
   if (level == last_ && !shuffles) {
     if (at.source && facts.dense && loop.step == 1) {
       if (loop.map == Map::Repeat) return write_repeats(first, end, at);
@@ -188,8 +245,8 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
     Run run = next_run(loop, i, end);
     if (loop.map == Map::Items) run.size = 1;
     const Cursor inside = enter(level, at, at.out + (i - first) * loop.out_stride, i, run);
-    if (shuffles && inside.source && run.slope == 1 && run.size >= shuffle_->groups) {
-      kernels_.write_shuffled(*shuffle_, inside.out, inside.source, run.size);
+    if (shuffles && inside.source && run.slope == 1 && run.size >= table_->shuffle.groups) {
+      write_shuffled(inside, run.size, kOneRow);
     } else if (level == last_) {
       write_rows(i, i + run.size, at.at_out(inside.out), kOneRow);
     } else {
@@ -237,8 +294,7 @@ void Writer::write_vectors(Size first, Size end, const Cursor& at) {
                         step,
                         program_.itemsize};
       const Byte* factors = at.factors + item * slots.factor_stride + begin * loop.factor_stride;
-      converter_ ? converter_->write(block, {factors, 0, loop.factor_stride})
-                 : kernels_.write_block(block, stream_);
+      write_block(block, factors, 0, loop.factor_stride);
     }
     pad(stop, loop.size);
   }
@@ -265,15 +321,17 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
     return spread(at.out + facts.bytes, at.out, facts.bytes, run.size - 1);
   }
 
+  if (table_ && table_->level == level + 1 && loops_[level + 1].map == Map::Identity && at.source)
+    return write_shuffled(at, inner_size, rows);
+
   const bool by_blocks = level + 1 == last_ && !has_many_runs();
   const Loop& last = loops_[last_];
   const Size interior = last.step == 1 ? std::clamp<Size>(-last.start, 0, last.size) : 0;
   Size block = 1;
   if (by_blocks) {
     const bool is_one_run =
-        last.map == Map::Identity && (facts.bytes > 128 || rows.count < 128 || converter_);
+        last.map == Map::Identity && (facts.bytes > 128 || rows.count < 128 || program_.conversion);
     block = is_one_run ? run.size : std::max<Size>(1, kRowBlockBytes / facts.bytes);
-    if (program_.transposes) block = std::max<Size>(block, kTransposedRows);
   }
   for (Size i = 0; i < run.size; i += block) {
     const Cursor row{at.out + i * rows.out, at.source + i * rows.source,
@@ -300,8 +358,7 @@ void Writer::write_rows(Size first, Size end, const Cursor& at, const Rows& rows
           inside.out,       inside.source, rows.count,      rows.out,
           rows.source,      run.size,      loop.out_stride, run.slope * loop.source_stride,
           program_.itemsize};
-      converter_ ? converter_->write(block, {inside.factors, rows.factors, loop.factor_stride})
-                 : kernels_.write_block(block, stream_);
+      write_block(block, inside.factors, rows.factors, loop.factor_stride);
     } else {
       write_padding(inside, inside.constant + inside.side, run.size, rows);
     }
@@ -346,7 +403,6 @@ void Writer::write_counts(Size first, Size end, const Cursor& at) {
   const Loop& loop = loops_[last_];
   const Counts& counts = *operands_.counts;
   const Size unit = program_.itemsize, origin = loop.start + first, stop = loop.start + end;
-  const Size mean_count = counts.total / counts.length + 1;
   CountCursor& cursor = counts_cursor_;
   for (Size position = origin; position < stop; position = cursor.end) {
     if (position == 0 && cursor.end != 0) {
@@ -359,7 +415,7 @@ void Writer::write_counts(Size first, Size end, const Cursor& at) {
       if (cursor.end >= stop) return;
     }
     kernels_.write_counts(at.out + (cursor.end - origin) * unit, at.source, loop.source_stride,
-                          unit, counts.values, counts.length, mean_count, cursor, stop);
+                          unit, counts, cursor, stop);
   }
 }
 

@@ -8,8 +8,7 @@
 namespace tilefill {
 namespace {
 
-constexpr Size kAhead = 2048;  // how far copies prefetch; a prefetch never faults
-constexpr Size kBurst = 128;   // bytes per turn of the long loops
+constexpr Size kBurst = 128;  // bytes per turn of the long loops
 
 constexpr Size least(Size a, Size b) { return a < b ? a : b; }
 constexpr Size magnitude(Size a) { return a < 0 ? -a : a; }
@@ -60,7 +59,7 @@ void copy_vectors(Byte* out, const Byte* source) {
 // Stores miss the cache one after another, where prefetches miss it together.
 template <class V>
 [[gnu::always_inline]] inline void prepare_to_write(const Byte* out, Size bytes) {
-  for (Size line = 0; line < bytes; line += kCacheLine) V::prefetch(out + kAhead + line);
+  for (Size line = 0; line < bytes; line += kCacheLine) V::prefetch(out + line);
 }
 
 // At least 64 bytes. The stores between the two ends are aligned.
@@ -69,12 +68,12 @@ void copy_row(Byte* out, const Byte* source, Size bytes) {
   copy_vectors<V, 32>(out, source);
   Size done = 32 - (reinterpret_cast<uintptr_t>(out) & 31);
   for (; done + 64 < bytes; done += 64) {
-    V::prefetch(source + done + kAhead);
-    V::prefetch(out + done + kAhead);
+    V::prefetch(source + done);
+    V::prefetch(out + done);
     copy_vectors<V, 64>(out + done, source + done);
   }
-  V::prefetch(source + done + kAhead);
-  V::prefetch(out + done + kAhead);
+  V::prefetch(source + done);
+  V::prefetch(out + done);
   copy_vectors<V, 64>(out + bytes - 64, source + bytes - 64);
 }
 
@@ -92,7 +91,7 @@ void copy_lines(Byte* out, const Byte* source, Size bytes) {
 template <class V, bool FromMemory>
 void stream_lines(Byte* out, const Byte* source, Size bytes) {
   for (Size line = 0; line < bytes; line += kCacheLine) {
-    if (FromMemory) V::prefetch_far(source + line + 4 * kAhead);
+    if (FromMemory) V::prefetch_far(source + line + 8192);
     for (Size i = 0; i < kCacheLine; i += V::kBytes)
       V::stream(out + line + i, V::load(source + line + i));
   }
@@ -135,6 +134,43 @@ void with_copy(Size unit, Body body) {
     });
   }
   with_short_copy(unit, body);
+}
+
+// For each unit up to 16 bytes, the shuffle masks that repeat it, from any phase, out of its two
+// overlapping halves, loaded into bytes 0 and 8.
+struct SplatMasks {
+  Byte of[16][48] = {};
+  constexpr SplatMasks() {
+    for (int unit = 1; unit < 16; ++unit) {
+      const int half = unit >= 8 ? 8 : unit >= 4 ? 4 : unit >= 2 ? 2 : 1;
+      for (int i = 0; i < 48; ++i) {
+        const int byte = i % unit;
+        of[unit][i] = Byte(byte < half ? byte : 8 + byte - (unit - half));
+      }
+    }
+  }
+};
+
+// Calls `body` with two functions from a unit's address to a vector full of it: one that starts
+// with the unit and one that ends with it. Neither reads past the unit.
+template <class V, class Body>
+void with_splat(Size unit, Body body) {
+  static constexpr SplatMasks masks;
+  with_width(unit, [&](auto width) {
+    constexpr Size N = decltype(width)::value;
+    if (unit == N) {
+      const auto splat = [](const Byte* source) { return V::template splat<N>(source); };
+      return body(splat, splat);
+    }
+    if constexpr (N > 1 && N < 16) {
+      const auto from_phase = [unit](Size phase) {
+        return [unit, mask = V::load(masks.of[unit] + phase)](const Byte* source) {
+          return V::shuffle(V::pair(load_word<N>(source), load_word<N>(source + unit - N)), mask);
+        };
+      };
+      body(from_phase(0), from_phase(unit - V::kBytes % unit));
+    }
+  });
 }
 
 template <class Copy>

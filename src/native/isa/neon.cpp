@@ -7,7 +7,6 @@ namespace {
 
 struct Neon {
   using Vector = uint8x16_t;
-  using Lane = Vector;
   static constexpr Size kBytes = 16;
   static constexpr bool kShuffles = true;
   static constexpr bool kZips = true;
@@ -19,18 +18,31 @@ struct Neon {
   static void prefetch(const Byte*) {}
   static void prefetch_far(const Byte*) {}
   static void fence() {}
-  static Lane load_lane(const Byte* source) { return load(source); }
-  static void store_lane(Byte* out, Lane lane) { store(out, lane); }
-  static Vector load_lanes(const Byte* source, const Size* offsets) {
-    return load(source + *offsets);
+  template <class AddressOf>
+  static Vector load_lanes(AddressOf lane) {
+    return load(lane(0));
   }
-  static void store_lanes(Byte* out, const Size* offsets, Vector vector) {
-    store(out + *offsets, vector);
+  template <Size>
+  static void store_lane(Byte* out, Vector vector) {
+    store(out, vector);
   }
   static Vector pair(uint64_t low, uint64_t high) {
     return vcombine_u8(vcreate_u8(low), vcreate_u8(high));
   }
   static Vector shuffle(Vector bytes, Vector mask) { return vqtbl1q_u8(bytes, mask); }
+  static Vector words(uint64_t word) { return pair(word, word); }
+  static bool pack_counts(const Size* counts, uint64_t& word) {
+    uint64_t bits = word = 0;
+    for (Size i = 0; i < 8; ++i) {
+      const uint64_t count = static_cast<const volatile Size*>(counts)[i];
+      bits |= count, word |= count << 8 * i;
+    }
+    return bits < 32;
+  }
+  static Vector add(Vector a, Vector b) { return vaddq_u8(a, b); }
+  static Vector keep_unless_above(Vector a, Vector b, Vector kept) {
+    return vandq_u8(vcleq_u8(a, b), kept);
+  }
   static Vector merge(Vector a, Vector b) { return vorrq_u8(a, b); }
 
   template <Size N>
@@ -43,7 +55,7 @@ struct Neon {
   }
 
   template <Size N>
-  static void zip(Lane a, Lane b, Lane& low, Lane& high) {
+  static void zip(Vector a, Vector b, Vector& low, Vector& high) {
     if constexpr (N == 1) {
       low = vzip1q_u8(a, b);
       high = vzip2q_u8(a, b);

@@ -1,164 +1,272 @@
 // Transpositions. The rules in row_kernels.h hold here too.
 #pragma once
 
-#include "core/scratch.h"
 #include "isa/copies.h"
 
 namespace tilefill {
 namespace {
 
-template <class V>
-struct TurnKernels {
+// Turns squares of 16 bytes a side, one in each lane of a register, whose slots have N bytes.
+// `Before` and `After` say which of a Turn's two shuffles are needed.
+template <class V, Size N, bool Before = false, bool After = false>
+class Squares {
+ public:
+  static void write(const Turn& t, Byte* out, const Byte* source, Ahead ahead) {
+    const bool is_wide = t.columns >= kLanes * kSide;
+    if constexpr (!After) {
+      // A strip of so few rows would be mostly the work of starting it.
+      const bool has_few_rows = t.rows <= 8 * kSide && t.rows <= t.columns;
+      if (is_wide && has_few_rows && try_write_bands(t, out, source)) return;
+    }
+    if constexpr (N >= 4 && !After && !Before) {
+      // Strips as wide as a cache line write each line at once.
+      if (t.columns * N >= 2 * kCacheLine)
+        return write_strips<kCacheLine / V::kBytes>(t, out, source, ahead);
+    }
+    if constexpr (kLanes == 2) {
+      if (!is_wide) return write_strips<0>(t, out, source, ahead);
+    }
+    write_strips<1>(t, out, source, ahead);
+  }
+
+ private:
   using Vector = typename V::Vector;
-  static constexpr Size kVector = V::kBytes;
+  static constexpr Size kSide = 16 / N, kLanes = V::kBytes / 16;
 
-  // Turns squares of 16 / N units a side in registers: one in each lane of `rows`.
-  template <Size N, class Register>
-  [[gnu::always_inline]] static void turn_squares(Register* rows) {
-    constexpr Size kSide = 16 / N;
-    Register mixed[kSide];
-    for (Size round = 1; round < kSide; round *= 2) {
-      for (Size i = 0; i < kSide / 2; ++i)
-        V::template zip<N>(rows[i], rows[i + kSide / 2], mixed[2 * i], mixed[2 * i + 1]);
-      for (Size i = 0; i < kSide; ++i) rows[i] = mixed[i];
-    }
-  }
+  // It is a local of each kernel, and so lives in registers.
+  explicit Squares(const Turn& t)
+      : before_(V::template splat<16>(t.before)), after_(V::template splat<16>(t.after)) {}
 
-  template <Size N>
-  static void transpose_square(Byte* out, Size out_pitch, const Byte* source, Size source_step) {
-    constexpr Size kSide = 16 / N;
-    typename V::Lane lanes[kSide];
-    for (Size i = 0; i < kSide; ++i) lanes[i] = V::load_lane(source + i * source_step);
-    turn_squares<N>(lanes);
-    for (Size i = 0; i < kSide; ++i) V::store_lane(out + i * out_pitch, lanes[i]);
-  }
-
-  // `Lanes` squares side by side at a time. The last ones step back to fit.
-  template <Size N, Size Lanes>
-  static void turn_in_squares(const Turn& given) {
-    constexpr Size kSide = 16 / N, kWidth = Lanes * kSide;
-    const Turn t = given;
-    const Size height = least(t.rows, kSide), width = least(t.columns, kWidth);
-    for (Size next_column = 0; next_column < t.columns; next_column += kWidth) {
-      const Size column = least(next_column, t.columns - width);
-      Size offsets[kSide][Lanes];
-      for (Size i = 0; i < kWidth; ++i)
-        offsets[i % kSide][i / kSide] = t.column_offsets[column + least(i, width - 1)];
-      const Size* coming = t.column_offsets + least(column + kWidth, t.columns - width);
-      for (Size next_row = 0; next_row < t.rows; next_row += kSide) {
-        const Size row = least(next_row, t.rows - height);
-        const Byte* const source = t.source + row * N;
-        if (Lanes * 16 == kVector && height == kSide && next_row * N % kCacheLine == 0) {
-          for (Size i = 0; i < width; ++i) V::prefetch(source + coming[i]);
-        }
-        const auto write = [&](auto* lines, auto store) {
-          turn_squares<N>(lines);
-          for (Size i = 0; i < kSide; ++i) {
-            if (i < height) store(t.out + t.row_offsets[row + i] + column * N, lines[i]);
+  // `place(column, lane)` gives the addresses to load, and `store` takes each of the first `height`
+  // rows. The upper and the lower half are finished one after the other, in fewer registers.
+  template <class Place, class Store>
+  void turn(Size height, Place place, Store store) const {
+    const auto column = [&](Size i) {
+      const Vector loaded = V::load_lanes([&](Size lane) { return place(i, lane); });
+      if constexpr (Before) return V::shuffle(loaded, before_);
+      return loaded;
+    };
+    if constexpr (kSide == 1) {
+      store(0, column(0));
+    } else {
+      constexpr Size kHalf = kSide / 2;
+      Vector upper[kHalf], lower[kHalf];
+      for (Size i = 0; i < kHalf; ++i)
+        V::template zip<N>(column(2 * i), column(2 * i + 1), upper[i], lower[i]);
+      const auto finish = [&](Vector* rows, Size first) {
+        for (Size round = 1; round < kHalf; round *= 2) {
+          Vector mixed[kHalf];
+          for (Size i = 0; i < kHalf / 2; ++i) {
+            V::template zip<least(2 * N, 8)>(rows[i], rows[i + kHalf / 2], mixed[2 * i],
+                                             mixed[2 * i + 1]);
           }
-        };
-        if constexpr (Lanes == 1) {
-          typename V::Lane lines[kSide];
-          for (Size i = 0; i < kSide; ++i) lines[i] = V::load_lane(source + offsets[i][0]);
-          write(lines, [](Byte* out, auto line) { V::store_lane(out, line); });
-        } else {
-          Vector lines[kSide];
-          for (Size i = 0; i < kSide; ++i) lines[i] = V::load_lanes(source, offsets[i]);
-          write(lines, [](Byte* out, auto line) { V::store(out, line); });
+          for (Size i = 0; i < kHalf; ++i) rows[i] = mixed[i];
         }
-      }
+        for (Size i = 0; i < kHalf; ++i) {
+          if constexpr (After) rows[i] = V::shuffle(rows[i], after_);
+          if (i == 0 || first + i < height) store(first + i, rows[i]);
+        }
+      };
+      finish(upper, 0);
+      if (height > kHalf) finish(lower, kHalf);
     }
   }
 
-  static void write_turned(const Turn& given) {
-    if constexpr (V::kZips) {
-      const Size unit = given.unit;
-      if (given.in_squares && unit <= 8 && !(unit & (unit - 1))) {
-        return with_width(unit, [&](auto width) {
-          constexpr Size N = least(decltype(width)::value, 8);
-          given.columns* N >= kVector ? turn_in_squares<N, kVector / 16>(given)
-                                      : turn_in_squares<N, 1>(given);
+  // The rows from `top` that one square holds, such as a pixel's channels. The last squares step
+  // back to fit.
+  template <bool Even>
+  [[gnu::flatten, gnu::noinline]] static void write_band(const Turn& t, Byte* out,
+                                                         const Byte* source, Size top, Size first,
+                                                         Size end) {
+    constexpr Size kWidth = kLanes * kSide;
+    const Size height = least(t.rows, kSide);
+    source += top * t.row_step;
+    const Squares squares(t);
+    const Size last = end - kWidth, step = t.column_offsets[1];
+    const Size* const offsets = t.column_offsets;
+    Size rows[kSide];
+    for (Size i = 0; i < kSide; ++i) rows[i] = t.row_offsets[top + i];
+    const auto write = [&](Size height, Byte* to, const Byte* from, Size column) {
+      const auto place = [&](Size i, Size lane) {
+        return Even ? from + lane * kSide * step + i * step
+                    : source + offsets[column + lane * kSide + i];
+      };
+      squares.turn(height, place, [&](Size i, Vector row) { V::store(to + rows[i], row); });
+    };
+    const auto write_all = [&](Size height) {
+      const Byte* from = source + first * step;
+      for (Size column = first; column < last; column += kWidth, from += kWidth * step)
+        write(height, out + column * N, from, column);
+    };
+    // A height that the compiler knows needs no tests.
+    if (height == kSide) {
+      write_all(kSide);
+    } else if (kSide == 4 && height == 3) {
+      write_all(3);
+    } else {
+      write_all(height);
+    }
+    write(height, out + last * N, source + last * step, last);
+  }
+
+  // False if too few columns at once can be loaded in whole registers.
+  static bool try_write_bands(const Turn& t, Byte* out, const Byte* source) {
+    const Size last_row = t.rows - least(t.rows, kSide);
+    const Size room = t.source_end - source - last_row * t.row_step - 16;
+    Size first = 0, end = t.columns;
+    if (t.furthest_column > room) {
+      while (first < end && t.column_offsets[first] > room) ++first;
+      for (end = first; end < t.columns && t.column_offsets[end] <= room;) ++end;
+      if (end - first < kLanes * kSide || 2 * (end - first) < t.columns) return false;
+    }
+    for (Size row = 0; row < t.rows; row += kSide) {
+      const auto write = t.columns_are_even ? write_band<true> : write_band<false>;
+      write(t, out, source, least(row, last_row), first, end);
+    }
+    for (Size column = 0; column < first; column += kSide)
+      write_with_care(t, out, source, column, 0);
+    for (Size column = end; column < t.columns; column += kSide)
+      write_with_care(t, out, source, least(column, t.columns - kSide), 0);
+    return true;
+  }
+
+  // Whole squares down a strip that is `Registers` wide, from row `first` until `end`. With 0, the
+  // strip is one square wide, and a register's lanes lie one above the other.
+  template <Size Registers>
+  [[gnu::flatten, gnu::noinline]] static void write_squares(const Turn& t, Byte* out,
+                                                            const Byte* source, Size column,
+                                                            Size first, Size end) {
+    constexpr Size kWidth = width_of(Registers), kHeight = height_of(Registers);
+    const Squares squares(t);
+    const Size row_step = Before ? t.row_step : N, step = After ? t.column_step : N;
+    Size offsets[kWidth];
+    for (Size i = 0; i < kWidth; ++i) offsets[i] = t.column_offsets[column + i];
+    const Byte* from = source + first * row_step;
+    out += column * step;
+    const Size* const last = t.row_offsets + end;
+    for (const Size* rows = t.row_offsets + first; rows < last; rows += kHeight) {
+      if constexpr (Registers == 0) {
+        Vector held[kSide];
+        squares.turn(
+            kSide, [&](Size i, Size lane) { return from + lane * kSide * row_step + offsets[i]; },
+            [&](Size i, Vector row) { V::template store_lane<0>(out + rows[i], held[i] = row); });
+        for (Size i = 0; i < kSide; ++i) V::template store_lane<1>(out + rows[kSide + i], held[i]);
+      }
+      for (Size left = 0; left < Registers * kLanes * kSide; left += kLanes * kSide) {
+        const auto place = [&](Size i, Size lane) {
+          return from + offsets[left + lane * kSide + i];
+        };
+        squares.turn(kSide, place, [&](Size i, Vector row) {
+          Byte* const to = out + rows[i] + left * step;
+          if constexpr (After && kLanes == 2) {
+            V::template store_lane<0>(to, row), V::template store_lane<1>(to + kSide * step, row);
+          } else {
+            V::store(to, row);
+          }
         });
       }
+      from += kHeight * row_step;
     }
-    // By strips, whose source lines stay in the cache from row to row.
-    with_copy<V>(given.unit, [t = given](auto copy) {
-      constexpr Size kStrip = 8;
-      const Size width = least(t.columns, kStrip);
-      for (Size next = 0; next < t.columns; next += kStrip) {
-        const Size column = least(next, t.columns - width);
-        Size offsets[kStrip];
-        for (Size i = 0; i < kStrip; ++i)
-          offsets[i] = t.column_offsets[column + least(i, width - 1)];
-        for (Size row = 0; row < t.rows; ++row) {
-          Byte* const out = t.out + t.row_offsets[row] + column * t.unit;
-          const Byte* const source = t.source + row * t.row_step;
-          for (Size i = 0; i < kStrip; ++i) {
-            if (i < width) copy(out + i * t.unit, source + offsets[i]);
-          }
-        }
-      }
-    });
   }
+  static constexpr Size width_of(Size registers) {
+    return registers ? registers * kLanes * kSide : kSide;
+  }
+  static constexpr Size height_of(Size registers) { return registers ? kSide : kLanes * kSide; }
 
-  // The source runs along the output's columns. Each tile is turned into a buffer, so that both
-  // sides see runs of whole cache lines, and strides that collide in the cache do no harm.
-  template <Size N>
-  static void transpose(const Block& block) {
-    constexpr Size kSide = 16 / N, kRows = 64, kPitch = 256, kColumns = kPitch / N;
-    const Block b = copy_of(block);
-    static_assert(kRows * kPitch <= sizeof(Scratch::turned));
-    Byte* const tile = thread_scratch().turned;
-    // The last square of a row or column steps back to fit, as does a last tile smaller than one.
-    for (Size next_top = 0; next_top < b.rows; next_top += kRows) {
-      const Size top = least(next_top, b.rows - kSide), rows = least(kRows, b.rows - top);
-      for (Size next_left = 0; next_left < b.columns; next_left += kColumns) {
-        const Size left = least(next_left, b.columns - kSide),
-                   columns = least(kColumns, b.columns - left);
-        for (Size next_column = 0; next_column < columns; next_column += kSide) {
-          const Size column = least(next_column, columns - kSide);
-          const Byte* source = b.source + top * N + (left + column) * b.source_step;
-          for (Size ahead = 16; ahead < 16 + kSide; ++ahead) {
-            for (Size byte = 0; byte < rows * N + kCacheLine; byte += kCacheLine)
-              V::prefetch(source + ahead * b.source_step + byte);
-          }
-          for (Size next_row = 0; next_row < rows; next_row += kSide) {
-            const Size row = least(next_row, rows - kSide);
-            transpose_square<N>(tile + row * kPitch + column * N, kPitch, source + row * N,
-                                b.source_step);
-          }
-        }
-        Byte* out = b.out + top * b.out_pitch + left * N;
-        if (columns < kColumns) {
-          move_units<V>({out, tile, rows, b.out_pitch, kPitch, 1, 0, 0, columns * N});
-          continue;
-        }
-        for (Size row = 0; row < rows; ++row, out += b.out_pitch) {
-          for (Size byte = 0; byte < kPitch; byte += kCacheLine) {
-            V::prefetch(out + kPitch + kCacheLine + byte);
-            copy_vectors<V, kCacheLine>(out + byte, tile + row * kPitch + byte);
-          }
-        }
+  // As `write_squares`, one square wide, where whole registers would pass the end of the source or
+  // overrun a row.
+  [[gnu::flatten, gnu::noinline]] static void write_with_care(const Turn& t, Byte* out,
+                                                              const Byte* source, Size column,
+                                                              Size first) {
+    const Squares squares(t);
+    const Size height = least(t.rows, kSide), bytes = least(t.columns, kSide) * t.column_step;
+    const Size* const offsets = t.column_offsets + column;
+    out += column * t.column_step;
+    Byte ends[kSide][16], made[kSide + 1][16];
+    for (Size next = first; next < t.rows; next += kSide) {
+      const Size row = least(next, t.rows - height);
+      const Byte* const from = source + row * t.row_step;
+      const Byte* places[kSide];
+      for (Size i = 0; i < kSide; ++i) places[i] = from + offsets[i];
+      for (Size i = 0; t.source_end - from < t.furthest_column + 16 && i < kSide; ++i) {
+        if (t.source_end - places[i] >= 16) continue;
+        std::memset(ends[i], 0, 16);
+        std::memcpy(ends[i], places[i], t.source_end - places[i]);
+        places[i] = ends[i];
       }
+      squares.turn(
+          height, [&](Size i, Size) { return places[i]; },
+          [&](Size i, Vector line) { V::template store_lane<0>(made[i], line); });
+      with_short_copy(bytes, [&](auto copy) {
+        for (Size i = 0; i < height; ++i) copy(out + t.row_offsets[row + i], made[i]);
+      });
     }
   }
 
-  static bool try_transpose(const Block& b) {
-    if constexpr (V::kZips) {
-      if (b.source_pitch != b.unit || b.out_step != b.unit ||
-          least(b.rows, b.columns) * b.unit < 16) {
-        return false;
+  // The last strip, and the last squares of each, step back to fit.
+  template <Size Registers>
+  static void write_strips(const Turn& t, Byte* out, const Byte* source, Ahead ahead) {
+    constexpr Size kWidth = width_of(Registers), kHeight = height_of(Registers);
+    // The rows before these can be loaded, and stored, in whole registers. A store may run on over
+    // what is written later: the next strip, or else the next rows.
+    const Size room = t.source_end - source - t.furthest_column - 16;
+    const Size readable = room >= t.rows * t.row_step ? t.rows
+                          : room < 0                  ? 0
+                                                      : least(t.rows, room / t.row_step + kSide);
+    const Size followed = t.rows_touch && t.columns <= kSide ? t.rows - 16 : 0;
+    const Size stored = (kWidth - kSide) * t.column_step + 16;
+    for (Size next = 0; next < t.columns; next += kWidth) {
+      const Size column = least(next, t.columns - least(t.columns, kWidth));
+      const bool overruns = stored > (t.columns - column) * t.column_step;
+      const Size plain = overruns ? least(readable, followed) : readable;
+      const Size whole = plain < kHeight ? 0 : plain / kHeight * kHeight;
+      const Size stint = ahead.source ? 2 * kCacheLine / N : whole;
+      for (Size row = 0; row < whole; row += stint) {
+        const Size end = least(row + stint, whole);
+        if (ahead.source) {
+          for (Size i = 0; i < least(kWidth, t.columns); ++i) {
+            const Byte* const coming = source + ahead.source + t.column_offsets[column + i];
+            V::prefetch_far(coming + row * N), V::prefetch_far(coming + row * N + kCacheLine);
+          }
+          for (Size i = row; ahead.out && next * N % kCacheLine == 0 && i < end; ++i)
+            V::prefetch_far(out + ahead.out + t.row_offsets[i] + column * t.column_step);
+        }
+        write_squares<Registers>(t, out, source, column, row, end);
       }
-      switch (b.unit) {
-        case 1: return transpose<1>(b), true;
-        case 2: return transpose<2>(b), true;
-        case 4: return transpose<4>(b), true;
-        case 8: return transpose<8>(b), true;
+      if (whole == t.rows) continue;
+      if (plain == t.rows && whole) {
+        write_squares<Registers>(t, out, source, column, t.rows - kHeight, t.rows);
+      } else {
+        for (Size left = 0; left < least(kWidth, t.columns); left += kSide)
+          write_with_care(t, out, source, column + left, whole);
       }
     }
-    return false;
   }
+
+  const Vector before_, after_;
 };
+
+template <class V, bool Before, bool After>
+void turn_slots(const Turn& turn, Byte* out, const Byte* source, Ahead ahead) {
+  switch (turn.slot) {
+    case 2: return Squares<V, 2, Before, After>::write(turn, out, source, ahead);
+    case 4: return Squares<V, 4, Before, After>::write(turn, out, source, ahead);
+    case 8: return Squares<V, 8, Before, After>::write(turn, out, source, ahead);
+  }
+  if constexpr (Before == After) Squares<V, 16, Before, After>::write(turn, out, source, ahead);
+}
+
+template <class V>
+void write_turned(const Turn& turn, Byte* out, const Byte* source, Ahead ahead) {
+  if constexpr (V::kShuffles) {
+    if (turn.shuffles_before && turn.shuffles_after)
+      return turn_slots<V, true, true>(turn, out, source, ahead);
+    if (turn.shuffles_before) return turn_slots<V, true, false>(turn, out, source, ahead);
+    if (turn.shuffles_after) return turn_slots<V, false, true>(turn, out, source, ahead);
+  }
+  turn.slot == 1 ? Squares<V, 1>::write(turn, out, source, ahead)
+                 : turn_slots<V, false, false>(turn, out, source, ahead);
+}
 
 }  // namespace
 }  // namespace tilefill

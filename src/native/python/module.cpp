@@ -21,6 +21,7 @@ static void bind_all(nb::module_& module) {
   TILEFILL_BIND(drafts);
   TILEFILL_BIND(samples);
   TILEFILL_BIND(collate);
+  TILEFILL_BIND(explain);
 }
 
 }  // namespace tilefill

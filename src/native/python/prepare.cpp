@@ -126,7 +126,8 @@ bool narrow(Nest& nest, Argument window) {
   return true;
 }
 
-// Elements that are cut away need not fit, and only the general route skips them in its check.
+// Elements that are cut away need not fit. Before `out` is written, only the general route's check
+// skips them.
 bool crops(const Axes& axes) {
   return std::any_of(axes.begin(), axes.end(), [](const Loop& axis) {
     return axis.start > 0 || axis.size < axis.length - axis.start;
@@ -182,7 +183,8 @@ bool Prepared::prepare(Request& request) {
   if (!request.is_checked) {
     if (!is_built_in(plan.kernel, request.backend) || (out && bytes && !is_safe_to_write(request)))
       return false;
-    if (conversion && conversion->may_not_fit() && !request.batch && crops(plan.axes)) return false;
+    if (out && conversion && conversion->may_not_fit() && !request.batch && crops(plan.axes))
+      return false;
   }
   Axes sides;  // the two axes of a sided constant's table
   if (plan.is_sided) {
@@ -199,16 +201,14 @@ bool Prepared::prepare(Request& request) {
                       plan.is_sided ? sides[1].constant_stride : 0);
   if (request.window.is_given() && (!out || plan.is_flat || !narrow(nest, request.window)))
     return false;
+  nest.vector_bytes = shared()->tuning.kernels->vector_bytes;
   const Keep keep{plan.is_sided, conversion.has_value()};
   // Making a program costs little, unless it has tables.
   const bool is_worth_keeping = request.recurs || bytes >= Program::kLeastForTables;
   if (is_worth_keeping && !conversion && !request.batch) {
     recent_ = recent_program(nest, keep);
   } else {
-    nest = lower(nest, keep);
-    if (conversion && !plan.is_sided && !request.batch)
-      pair_neighbours(nest, kSizeOf[int(conversion->source)]);
-    own_.emplace(std::move(nest), conversion);
+    own_.emplace(lower(nest, keep), conversion);
   }
   check_reach(*program(), request, out ? out.extent() : Extent{0, bytes});
   return true;

@@ -30,7 +30,7 @@ class Prepared {
  public:
   // False if the call needs the general route. It uses up the request's plan.
   bool prepare(Request& request);
-  // Returns the result. It is null, with nothing written, if an element may not fit its new dtype.
+  // Returns the result. It is null, with `out` as it was, if an element may not fit its new dtype.
   nb::object run(const Request& request) const;
   // For a caller who has just seen that no operand has moved.
   void rerun(const Request& request) const;
@@ -45,7 +45,7 @@ class Prepared {
   std::shared_ptr<const Program> recent_;
 };
 
-// The result, or null if the call needs the general route. Then nothing has been written.
+// The result, or null if the call needs the general route. Then `out` is as it was.
 inline nb::object write(Request& request) {
   Prepared prepared;
   return prepared.prepare(request) ? prepared.run(request) : nb::object();

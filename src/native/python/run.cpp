@@ -39,6 +39,7 @@ Schedule schedule_for_objects() {
   static const Kernels kernels = [] {
     Kernels own{};
     own.write_block = write_references;
+    own.may_reenter = true;  // through a __del__
     return own;
   }();
   return {&kernels, 1, INT32_MAX, false};
@@ -61,16 +62,27 @@ std::vector<nb::object> pin(const Request& request, const Memory& out) {
   return pins;
 }
 
+// Reads the source once before the caller's `out` is written. A new result is checked as it is
+// written instead, since nobody else has it yet.
 bool elements_fit(const Request& request, const Kernels& kernels) {
   const std::optional<Conversion>& conversion = request.conversion;
-  if (request.is_checked || !conversion || !conversion->may_not_fit()) return true;
+  if (!request.out || request.is_checked || !conversion || !conversion->may_not_fit()) return true;
   const auto fit = [&](const Batch& batch) {
     return surely_fit(batch.items, conversion->source, conversion->range(), *kernels.converters);
   };
   return request.batch ? fit(*request.batch) : fit(Batch::of_one(request.source));
 }
 
-// False, with nothing written, unless every element fits.
+[[gnu::cold]] void describe(const Program& program, const Schedule& schedule, Report& report) {
+  report.add([&] {
+    return text("back end: cpu, with ", schedule.kernels->name, ", on ",
+                schedule.threads_for(program.bytes), " thread(s); ", program.bytes, " B",
+                schedule.stream ? ", streamed past the cache" : "");
+  });
+  report.add([&] { return describe_loops(program); });
+}
+
+// False, with none of the caller's memory written, unless every element fits.
 bool launch(const Program& program, const Request& request, const Memory& out,
             bool may_have_moved) {
   const bool copies_objects = request.result.holds_objects();
@@ -94,8 +106,8 @@ bool launch(const Program& program, const Request& request, const Memory& out,
                           request.counts ? &request.counts->counts : nullptr,
                           request.batch ? &request.batch->items : nullptr,
                           first(request.factors),
-                          &overflowed};
-  thread_scratch();
+                          &overflowed,
+                          thread_scratch().report};
 
   // The source takes room in the cache too, but a result well below its size survives there.
   const Size source_bytes = program.source_extent.high - program.source_extent.low;
@@ -105,6 +117,8 @@ bool launch(const Program& program, const Request& request, const Memory& out,
   schedule.stream =
       footprint >= stream_bytes && !copies_objects && !buffers::take_if_fresh(operands.out);
 
+  if (operands.report) describe(program, schedule, *operands.report);
+
   const bool is_large = program.bytes >= kReleaseGilBytes;
   const Size earlier_bytes = is_large ? burst_bytes() : 0;
   PyThreadState* const state = releases_gil ? PyEval_SaveThread() : nullptr;
@@ -112,10 +126,11 @@ bool launch(const Program& program, const Request& request, const Memory& out,
   if (state) park_if_python_exits([state] { return PyEval_RestoreThread(state), true; });
   if (is_large) shared()->burst = {earlier_bytes + program.bytes, std::chrono::steady_clock::now()};
 
-  if (overflowed) {
-    const nb::handle report_overflow = shared()->hooks.report_overflow;
-    call(report_overflow);
-  }
+  if (!overflowed) return true;
+  // An integer may not have fitted. Unless that was checked before, the general route decides.
+  if (request.conversion->result < Type::F16) return request.out || request.is_checked;
+  const nb::handle report_overflow = shared()->hooks.report_overflow;
+  call(report_overflow);
   return true;
 }
 

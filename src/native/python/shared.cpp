@@ -7,6 +7,8 @@ namespace {
 
 // Waking a thread costs this many times more than calling one that still spins.
 constexpr Size kWakingCost = 16;
+// On busy cores, a thread's work must dwarf the time slice for which it may be held up.
+constexpr Size kBusyCost = 256;
 constexpr size_t kMostAnswers = 64;
 
 void connect(const nb::kwargs& given) {
@@ -88,7 +90,8 @@ Schedule schedule_for(Size bytes) {
   if (!count_threads || bytes / 2 < tuning.thread_bytes) return schedule;
   // The bytes of a whole burst pay for waking the workers.
   const Size worth_waking =
-      (burst_bytes() / kWakingCost + bytes / kWakingCost) / tuning.thread_bytes;
+      cores_are_busy() ? bytes / kBusyCost / tuning.thread_bytes
+                       : (burst_bytes() / kWakingCost + bytes / kWakingCost) / tuning.thread_bytes;
   if (worth_waking < 2) return schedule;
   const Size allowed = std::min(worth_waking, nb::cast<Size>(call(count_threads)));
   schedule.threads = int(std::clamp<Size>(allowed, 1, kMaxThreads));

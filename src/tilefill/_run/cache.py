@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from .. import _tilefill_native as native
 from .._backends import Launch, cpu
-from .._plan import Shape, rules
+from .._plan import Plan, Shape, rules
 from .._plan.layout import check_size, contiguous_strides, ordered_strides
 from .._plan.lowering import strides_of
 from .._values.views import View
@@ -19,6 +20,7 @@ class Prepared(NamedTuple):
     shape: Shape  # of the result
     launch: Launch | None  # None if there is nothing to write
     is_zeroed: bool = False  # the result must be allocated as zeros
+    explanation: str = ""  # for tilefill.explain, unless the native core gives its own
 
 
 def prepare(job: Job, out: View | None = None) -> Prepared:
@@ -31,6 +33,8 @@ def prepare(job: Job, out: View | None = None) -> Prepared:
     cell: list[Prepared] = registry.cell_for(key)
     if not cell:
         cell.append(_prepare(job, out, device, backend))
+    if cell[0].explanation:
+        native.report(cell[0].explanation)
     return cell[0]
 
 
@@ -60,4 +64,12 @@ def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Pr
         launch = cpu.prepare(plan, strides, None)  # NumPy would take too long to start on each item
     else:
         launch = kernel.func.prepare(plan, strides, conversion)
-    return Prepared(shape, checking(launch, plan) if conversion and conversion.may_fail else launch)
+    is_native = getattr(launch, "func", None) is native.launch
+    if conversion and conversion.may_fail:
+        launch = checking(launch, plan)
+    return Prepared(shape, launch, False, "" if is_native else _explanation(plan, chosen.name))
+
+
+def _explanation(plan: Plan, backend: str) -> str:
+    axes = ", ".join(f"{axis.size} {axis.map.name.lower()}" for axis in plan.axes)
+    return f"back end: {backend}, with its {plan.kernel} kernel\nplan: {axes}"

@@ -21,17 +21,22 @@ native.connect(overflow_raises=overflow_raises, report_overflow=report_overflow)
 def execute(job: Job, out: Target | None = None) -> Any:
     """Returns a new array, or `out`, which must hold the result's elements on its device."""
     if out is not None and out[0].is_opaque and not job.result.is_opaque:
-        return out[0].record(job, out)
+        return _record(out[0], job, out)
     if job.tracked or job.result.is_lazy or job.result.is_opaque:
-        return job.result.record(job, out)
+        return _record(job.result, job, out)
     if out is None:
         return create(job)
     target, array = out
     if target.needs_gradient(array):
-        return target.record(job, out)
+        return _record(target, job, out)
     write(job, target.view(array))
     target.mark_written(array)
     return array
+
+
+def _record(adapter: Adapter, job: Job, out: Target | None) -> Any:
+    native.report("recorded: the array's own library runs, traces or differentiates this call")
+    return adapter.record(job, out)
 
 
 def create(job: Job, as_view: bool = False) -> Any:
@@ -39,7 +44,7 @@ def create(job: Job, as_view: bool = False) -> Any:
     is_plain = _has_host_bytes(job) and not (order or as_view)
     if is_plain and (array := native.write(job, None)) is not None:
         return array
-    shape, launch, is_zeroed = prepare(job)
+    shape, launch, is_zeroed, _ = prepare(job)
     if order:  # the result is a gapless array, seen with its axes put back
         shape, back = in_order(shape, order)
     handle, view = result.allocate(shape, is_zeroed)

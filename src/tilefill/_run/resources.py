@@ -43,7 +43,7 @@ def _configure() -> None:
     available = native.instruction_sets()
     instruction_set = os.environ.get("TILEFILL_ISA", "").lower() or available[0]
     if instruction_set == "baseline":
-        instruction_set = next(name for name in available if name != "avx2")
+        instruction_set = next(name for name in available if not name.startswith("avx"))
     if instruction_set not in available:
         raise ValueError(
             f"TILEFILL_ISA={instruction_set!r}: this processor runs {', '.join(available)}; "
