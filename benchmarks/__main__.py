@@ -11,7 +11,9 @@ from benchmarks import (
     devices,
     jobs,
     kernel_calls,
+    layouts,
     lazy,
+    permutations,
     ragged,
     random_calls,
     small,
@@ -29,9 +31,11 @@ REGIMES = {
     "one-thread": {"OMP_NUM_THREADS": "1"},
 }
 ONE_THREAD = REGIMES["one-thread"]
-ON_ONE_CORE = "jobs", "ragged", "small-batches", "as-torch"
+ON_ONE_CORE = "jobs", "layouts", "permutations", "ragged", "small-batches", "as-torch"
 DEFAULT = {
     "jobs": jobs.run,
+    "layouts": layouts.run,
+    "permutations": permutations.run,
     "ragged": ragged.run,
     "random": random_calls.run,
     "as-numpy": random_calls.as_numpy,
@@ -43,7 +47,7 @@ DEFAULT = {
     "small-batches": small_batches.run,
     "kernels": kernel_calls.run,
     "compiled": compiled.run,
-    "layouts": cases.layouts,
+    "views": cases.views,
     "batches": cases.batches,
     "tensors": cases.tensors,
     "streaming": cases.streaming,

@@ -1,4 +1,4 @@
-"""Everything beside the main table: layouts, batches, tensors, streaming, scale."""
+"""Everything beside the main table: views, batches, tensors, streaming, scale."""
 
 import itertools
 import os
@@ -31,8 +31,8 @@ def _against_numpy(
     return times["NumPy"] / times["tilefill"]
 
 
-def layouts() -> None:
-    table = Table("layouts and strings (µs)", "call", "tilefill", "NumPy", "x NumPy")
+def views() -> None:
+    table = Table("views and strings (µs)", "call", "tilefill", "NumPy", "x NumPy")
     big = np.ones((8192, 8192), np.float32)
     for name, out in {"256 MB": big, "a strided region": big[1000:3000, 1000:5000:2]}.items():
         _against_numpy(
@@ -246,11 +246,11 @@ def busy() -> None:
         f"{threads} threads",
         "ratio",
     )
-    hogs = [
-        subprocess.Popen([sys.executable, "-c", "while True: pass"])
-        for _ in os.sched_getaffinity(0)
-    ]
+    cores = os.sched_getaffinity(0)
+    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in cores]
     try:
+        for hog, core in zip(hogs, cores, strict=True):
+            os.sched_setaffinity(hog.pid, {core})
         for workload in cpu_workloads():
             call = workload.with_tilefill()
             a, b = race(
@@ -258,7 +258,7 @@ def busy() -> None:
                     n: lambda n=n, call=call: (tilefill.set_num_threads(n), call())
                     for n in (1, threads)
                 },
-                seconds=0.04,
+                seconds=0.06,
             ).values()
             table.row(workload.name, a, b, b / a)
     finally:
