@@ -35,7 +35,7 @@ class Permutation(NamedTuple):
         return f"{self.source.dtype} {self.source.shape} as {self.axes} to {self.dtype}"
 
 
-def _draw(rng: np.random.Generator) -> Permutation:
+def _draw(rng: np.random.Generator, powers_of_two: bool) -> Permutation:
     """Up to three axes are long."""
     held, made = rng.choice(CASTS) if rng.random() < 1 / 3 else [rng.choice(DTYPES)] * 2
     dtype, rank = np.dtype(made), rng.integers(2, 7)
@@ -44,13 +44,15 @@ def _draw(rng: np.random.Generator) -> Permutation:
     short = rng.choice(SHORT, rank - long).tolist()
     rest = (elements / math.prod(short)) ** rng.dirichlet([4] * long)
     shape = rng.permutation([*short, *[max(2, round(length)) for length in rest]])
+    if powers_of_two:  # as most of a model's sizes are; rows then compete for the cache's sets
+        shape = np.where(shape > 3, 2 ** np.log2(shape).round().astype(int), shape)
     return Permutation(noise(tuple(shape), held), tuple(rng.permutation(rank).tolist()), dtype)
 
 
-def draw_permutations(seed: int, count: int) -> Iterator[Permutation]:
+def draw_permutations(seed: int, count: int, powers_of_two: bool) -> Iterator[Permutation]:
     rng = np.random.default_rng(seed)
     while count:
-        source, axes, dtype = drawn = _draw(rng)
+        source, axes, dtype = drawn = _draw(rng, powers_of_two)
         if axes != tuple(sorted(axes)) and SMALLEST <= source.size * dtype.itemsize <= LARGEST:
             count -= 1
             yield drawn
@@ -86,10 +88,12 @@ def measure(permutation: Permutation) -> Result:
     )
 
 
-def run() -> None:
-    results = {seed: list(map(measure, draw_permutations(seed, CALLS))) for seed in seeds()}
+def hunt(title: str, powers_of_two: bool) -> None:
+    results = {
+        seed: list(map(measure, draw_permutations(seed, CALLS, powers_of_two))) for seed in seeds()
+    }
     columns = "over a plain copy", "worst", "x NumPy", "x PyTorch", "% below either", "least"
-    table = Table("random permutations", "calls", *columns)
+    table = Table(title, "calls", *columns)
     for seed, own in results.items():
         for name, kinds in {"all": (False, True), "moved": (False,), "converted": (True,)}.items():
             costs, numpy, pytorch = zip(*[r[:3] for r in own if r.converts in kinds], strict=True)
@@ -104,3 +108,8 @@ def run() -> None:
             f"\n{result.name}: {result.over_plain:.1f} plain copies, {result.numpy:.2f}x NumPy, "
             f"{result.pytorch:.2f}x PyTorch\n{result.explanation}"
         )
+
+
+def run() -> None:
+    hunt("random permutations", powers_of_two=False)
+    hunt("the same, with sizes of 3 or a power of two", powers_of_two=True)

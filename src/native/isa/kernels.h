@@ -28,6 +28,7 @@ struct Turn {
   Size furthest_column;                      // the largest of its offsets
   const Byte* source_end;                    // a load may pass the end of a column, but not this
   bool columns_are_even;                     // their offsets grow in equal steps
+  bool columns_are_crowded;                  // a line of each does not fit the first-level cache
   bool rows_touch;  // each begins in the output where the one before it ends
   bool shuffles_before, shuffles_after;
   Byte before[16], after[16];

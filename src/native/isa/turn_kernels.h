@@ -14,8 +14,10 @@ class Squares {
   static void write(const Turn& t, Byte* out, const Byte* source, Ahead ahead) {
     const bool is_wide = t.columns >= kLanes * kSide;
     if constexpr (!After) {
-      // A strip of so few rows would be mostly the work of starting it.
-      const bool has_few_rows = t.rows <= 8 * kSide && t.rows <= t.columns;
+      // A strip of so few rows would be mostly the work of starting it. But each band after the
+      // first must find the columns' lines still in the cache.
+      const Size most_bands = t.columns_are_crowded ? 1 : 8;
+      const bool has_few_rows = t.rows <= most_bands * kSide && t.rows <= t.columns;
       if (is_wide && has_few_rows && try_write_bands(t, out, source)) return;
     }
     if constexpr (N >= 4 && !After && !Before) {

@@ -171,10 +171,23 @@ double Mover::prepare(Box tile, Size unit, Size box_bytes, bool stream) {
     if (kernel_ == Kernel::Rows && best < rows) {
       kernel_ = Kernel::Turn;
       turn_ = turn->prepare(thread_scratch().offsets[number_], calls_, first_);
+      rows_at_once_ = rows_at_once(turn_);
     }
   }
   if (kernel_ == Kernel::Rows) block_ = block_of(tile, tile.rank - 1, unit_, calls_);
   return best;
+}
+
+// The last rows step back to fit.
+inline void Mover::turn(const Places& at, Ahead ahead) const {
+  if (rows_at_once_ == turn_.rows) return kernels_.write_turned(turn_, at.out, at.source, ahead);
+  Turn some = turn_;
+  some.rows = rows_at_once_;
+  for (Size next = 0; next < turn_.rows; next += some.rows) {
+    const Size top = std::min(next, turn_.rows - some.rows);
+    some.row_offsets = turn_.row_offsets + top;
+    kernels_.write_turned(some, at.out, at.source + top * some.row_step, ahead);
+  }
 }
 
 void Mover::move(Byte* out, const Byte* source, Bounds bounds, Ahead ahead) {
@@ -185,7 +198,7 @@ void Mover::move(Byte* out, const Byte* source, Bounds bounds, Ahead ahead) {
     switch (kernel_) {
       case Kernel::Rows: return kernels_.write_block(block_, stream_);
       case Kernel::Shuffle: return kernels_.write_shuffled(shuffle_, block_, bounds);
-      case Kernel::Turn: return kernels_.write_turned(turn_, at.out, at.source, ahead);
+      case Kernel::Turn: return turn(at, ahead);
     }
   });
 }
@@ -194,7 +207,8 @@ std::string Mover::describe() const {
   switch (kernel_) {
     case Kernel::Shuffle: return describe_shuffle(shuffle_);
     case Kernel::Turn:
-      return text("turn ", turn_.rows, " x ", turn_.columns, " slots of ", turn_.slot, " B");
+      return text("turn ", turn_.rows, " x ", turn_.columns, " slots of ", turn_.slot, " B",
+                  rows_at_once_ < turn_.rows ? text(", ", rows_at_once_, " rows at a time") : "");
     default: return text("copy ", block_.rows, " x ", block_.columns, " units of ", unit_, " B");
   }
 }

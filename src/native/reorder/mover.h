@@ -28,6 +28,7 @@ class Mover {
 
   double cost_of_rows(const Box& tile) const;
   bool prepare_shuffle(const Box& tile, Size vector_bytes, double& cost);
+  void turn(const Places& at, Ahead ahead) const;
 
   const Kernels& kernels_;
   const int number_;
@@ -39,6 +40,7 @@ class Mover {
   Block block_;
   Shuffle shuffle_;
   Turn turn_;
+  Size rows_at_once_;
 };
 
 }  // namespace tilefill

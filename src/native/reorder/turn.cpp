@@ -13,7 +13,28 @@ Size power_of_two_from(Size n) {
   return power;
 }
 
+// Lines that lie a multiple of 4 KiB apart compete for one set of the first-level cache, as many do
+// where a pitch is a power of two. Returns how many offsets come before a set is clearly overfull.
+Size uncrowded(const Size* offsets, Size count) {
+  constexpr Size kSets = 64, kMostLines = 16;
+  if (count <= kMostLines) return count;
+  Byte lines[kSets] = {};
+  for (Size i = 0; i < count; ++i) {
+    const bool is_another_line = i == 0 || std::abs(offsets[i] - offsets[i - 1]) >= kCacheLine;
+    if (is_another_line && ++lines[uint64_t(offsets[i]) / kCacheLine % kSets] > kMostLines)
+      return i;
+  }
+  return count;
+}
+
 }  // namespace
+
+Size rows_at_once(const Turn& turn) {
+  const Size most = uncrowded(turn.row_offsets, turn.rows);
+  if (most == turn.rows) return most;
+  const Size two_squares = 2 * kLane / turn.slot;
+  return std::min(turn.rows, parts_of(most / 2, two_squares) * two_squares);
+}
 
 TurnPlan::TurnPlan(const Box& tile, Size unit)
     : tile_(tile), taken_(tile), unit_(unit), slot_(power_of_two_from(unit)) {
@@ -168,6 +189,7 @@ Turn TurnPlan::prepare(Scratch::Offsets& offsets, Grid& calls, Ahead& first) con
   turn.furthest_column = tabulate(tile, columns_, &Axis::source, column_offsets);
   turn.rows_touch = rows_.count == 1 && tile.axes[rows_.axes[0]].out == columns_.length * unit_;
   turn.columns_are_even = columns_.count == 1;
+  turn.columns_are_crowded = uncrowded(column_offsets, turn.columns) < turn.columns;
   make_masks(tile, turn);
   return turn;
 }

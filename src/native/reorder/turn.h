@@ -9,6 +9,10 @@
 
 namespace tilefill {
 
+// All of them, unless their lines of the output would push each other out of the cache half
+// written.
+Size rows_at_once(const Turn& turn);
+
 class TurnPlan {
  public:
   // The cheapest, if the kernels have any for this tile.
