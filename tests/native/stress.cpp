@@ -392,6 +392,20 @@ void check_narrow_tile(Size columns) {
   check_case(random, c, columns);
 }
 
+// A transposition whose rows, and perhaps its columns, share a few sets of the cache.
+void check_crowded(Size seed) {
+  Random random(seed);
+  const Size unit = random.pick({1, 1, 2, 3, 4, 6, 8, 16});
+  Case c = transposition(random, unit, unit);
+  const auto round_up = [&](Size& pitch) {
+    const Size multiple = random.pick({1024, 4096});
+    pitch = parts_of(pitch, multiple) * multiple * random.pick({1, 1, -1});
+  };
+  round_up(c.loops[0].out_stride);
+  if (random.below(2)) round_up(c.loops[1].source_stride);
+  check_case(random, c, seed);
+}
+
 // Images of their own sizes, layouts and places, each in a slot.
 void check_image_batch(Size seed) {
   Random random(seed);
@@ -508,6 +522,7 @@ int main(int argc, char** argv) {
   for (Size seed = 0; seed < cases / 2; ++seed) check_program(seed);
   for (Size columns = 65; columns < 80; ++columns) check_narrow_tile(columns);
   for (Size seed = 0; seed < cases / 10; ++seed) check_batch(seed), check_image_batch(seed);
+  for (Size seed = 0; seed < cases / 25; ++seed) check_crowded(seed);
   std::vector<std::thread> callers;
   for (Size caller = 0; caller < 4; ++caller) {
     callers.emplace_back([=] {

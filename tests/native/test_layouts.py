@@ -80,6 +80,16 @@ def test_copies(draws):
         assert_same(tilefill.copy(x, out=out, **options), expected)
 
 
+def test_sizes_that_are_powers_of_two(draws):
+    for rng in draws(100):
+        dtype = pick(rng, MOVED)
+        sizes = 2 ** (1 + rng.multinomial(14, rng.dirichlet([2] * rng.integers(2, 5))))
+        x = laid_out(rng, (*sizes.tolist(), pick(rng, [1, 1, 1, 3])), dtype)[
+            : pick(rng, [None, -1])
+        ]
+        assert_same(tilefill.copy(x), x)
+
+
 def test_broadcast_copies(draws):
     for rng in draws(100):
         shape = list(any_shape(rng, 6))

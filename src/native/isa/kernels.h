@@ -95,6 +95,8 @@ struct Bounds {
 };
 
 constexpr Size kCacheLine = 64;
+// Lines that lie a multiple of this apart compete for one set of the first-level cache.
+constexpr Size kCacheWay = 4096;
 constexpr Size kMaxPattern = 1024;
 
 struct Converters;

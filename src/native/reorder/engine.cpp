@@ -39,6 +39,13 @@ Size run_of(const Box& tile, Size Axis::* stride, Size unit) {
   return unit;
 }
 
+// Bytes are turned 16 rows at a time, which are more than one set of the cache holds.
+bool has_bytes_in_one_set(const Box& tile, Size unit) {
+  Size rows = 1;
+  for (int i = 0; i < tile.rank; ++i) rows *= tile.axes[i].out % kCacheWay ? 1 : tile.axes[i].size;
+  return unit == 1 && rows >= 16;
+}
+
 }  // namespace
 
 Engine::Owner Engine::start(const Setting& setting) {
@@ -62,6 +69,7 @@ Engine::~Engine() {
 
 bool Engine::wants_stage(const Box& tile) const {
   if (converter_) return !converter_->reads_in_place(tile.joined());
+  if (has_bytes_in_one_set(tile, unit_)) return true;
   return setting_.stream && unit_ < kStreamedRun && run_of(tile, &Axis::out, unit_) >= kStreamedRun;
 }
 
@@ -158,7 +166,7 @@ void Engine::write(const Box& box, const Places& first) {
     if (converter_) {
       converter_->write(at);
     } else if (stage_) {
-      move_rows(setting_.kernels, tile_.joined(), unit_, at.out, stage_, true);
+      move_rows(setting_.kernels, tile_.joined(), unit_, at.out, stage_, setting_.stream);
     } else {
       mover_.move(at.out, at.source, bounds, ahead);
     }
@@ -171,7 +179,7 @@ std::string Engine::describe() const {
   line += tile_.rank ? ": " : "1: ";
   if (spread_) line += spreader_.describe() + ", then ";
   if (stage_ || !converter_) line += mover_.describe() + (stage_ ? ", then " : "");
-  return line + (converter_ ? converter_->describe() : stage_ ? "stream" : "");
+  return line + (converter_ ? converter_->describe() : stage_ ? "copy the rows out" : "");
 }
 
 }  // namespace tilefill

@@ -13,10 +13,10 @@ Size power_of_two_from(Size n) {
   return power;
 }
 
-// Lines that lie a multiple of 4 KiB apart compete for one set of the first-level cache, as many do
-// where a pitch is a power of two. Returns how many offsets come before a set is clearly overfull.
+// How many of the offsets come before a set of the first-level cache is clearly overfull, as one
+// soon is where a pitch is a power of two.
 Size uncrowded(const Size* offsets, Size count) {
-  constexpr Size kSets = 64, kMostLines = 16;
+  constexpr Size kSets = kCacheWay / kCacheLine, kMostLines = 16;
   if (count <= kMostLines) return count;
   Byte lines[kSets] = {};
   for (Size i = 0; i < count; ++i) {
