@@ -15,7 +15,7 @@ struct Avx512Floats {
   using Reals = __m512;
   static constexpr Type kWorking = Type::F32;
   static constexpr Size kLanes = 16;
-  static constexpr bool kStreams = true, kStoresTwo = false;
+  static constexpr bool kStreams = true, kStoresTwo = true;
 
   template <Type>
   static Reals load(const Byte* source) {
@@ -29,15 +29,51 @@ struct Avx512Floats {
     Stream ? _mm256_stream_si256(to, narrow) : _mm256_storeu_si256(to, narrow);
   }
 
+  // The two share one test for the rare numbers that need more than rounding.
+  template <Type D, bool Stream>
+  static void store(Byte* out, Reals first, Reals second) {
+    const __mmask16 unusual = D == Type::F16 ? _mm512_cmp_ps_mask(first, second, _CMP_UNORD_Q)
+                                             : beyond_bfloats(first) | beyond_bfloats(second);
+    if (__builtin_expect(unusual, 0))
+      return store<D, Stream>(out, first), store<D, Stream>(out + 32, second);
+    __m512i line;
+    if constexpr (D == Type::F16) {
+      line = _mm512_inserti64x4(_mm512_castsi256_si512(round_to_halves(first)),
+                                round_to_halves(second), 1);
+    } else {
+      const __m512i odd_words =
+          _mm512_set_epi16(63, 61, 59, 57, 55, 53, 51, 49, 47, 45, 43, 41, 39, 37, 35, 33, 31, 29,
+                           27, 25, 23, 21, 19, 17, 15, 13, 11, 9, 7, 5, 3, 1);
+      line =
+          _mm512_permutex2var_epi16(round_to_bfloats(first), odd_words, round_to_bfloats(second));
+    }
+    Stream ? _mm512_stream_si512(reinterpret_cast<__m512i*>(out), line)
+           : _mm512_storeu_si512(out, line);
+  }
+
   static void prefetch(const Byte* place) { prefetch_ahead(place); }
 
  private:
   static __m512i all(int bits) { return _mm512_set1_epi32(bits); }
   static __mmask16 nans(Reals reals) { return _mm512_cmp_ps_mask(reals, reals, _CMP_UNORD_Q); }
 
+  static __mmask16 beyond_bfloats(Reals reals) {
+    return _mm512_cmp_ps_mask(_mm512_abs_ps(reals), _mm512_set1_ps(kBeyondBfloat), _CMP_NLT_UQ);
+  }
+
+  static __m256i round_to_halves(Reals reals) {
+    return _mm512_cvtps_ph(reals, _MM_FROUND_TO_NEAREST_INT);
+  }
+  // They are the upper halves of the result.
+  static __m512i round_to_bfloats(Reals reals) {
+    const __m512i bits = _mm512_castps_si512(reals);
+    const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), all(1));
+    return _mm512_add_epi32(_mm512_add_epi32(bits, all(0x7fff)), odd);
+  }
+
   // Both round and treat a NaN as those of the same name in avx2.cpp do.
   static __m256i to_halves(Reals reals) {
-    const __m256i halves = _mm512_cvtps_ph(reals, _MM_FROUND_TO_NEAREST_INT);
+    const __m256i halves = round_to_halves(reals);
     if (__builtin_expect(!nans(reals), 1)) return halves;
     const __m512i kept = _mm512_srli_epi32(_mm512_castps_si512(reals), 13);
     const __m512i payload = _mm512_max_epu32(_mm512_and_si512(kept, all(0x3ff)), all(1));
@@ -47,15 +83,12 @@ struct Avx512Floats {
   }
 
   static __m256i to_bfloats(Reals reals) {
-    const __m512i bits = _mm512_castps_si512(reals);
-    const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), all(1));
-    __m512i rounded = _mm512_add_epi32(_mm512_add_epi32(bits, all(0x7fff)), odd);
-    const Reals sizes = _mm512_abs_ps(reals);
-    const __mmask16 unusual = _mm512_cmp_ps_mask(sizes, _mm512_set1_ps(kBeyondBfloat), _CMP_NLT_UQ);
-    if (__builtin_expect(unusual, 0)) {
-      if (_mm512_mask_cmp_ps_mask(unusual, sizes, _mm512_set1_ps(FLT_MAX), _CMP_LE_OQ))
+    __m512i rounded = round_to_bfloats(reals);
+    if (const __mmask16 unusual = beyond_bfloats(reals); __builtin_expect(unusual, 0)) {
+      if (_mm512_mask_cmp_ps_mask(unusual, _mm512_abs_ps(reals), _mm512_set1_ps(FLT_MAX),
+                                  _CMP_LE_OQ))
         _mm_setcsr(_mm_getcsr() | _MM_EXCEPT_OVERFLOW);
-      const __m512i sign = _mm512_and_si512(bits, all(INT32_MIN));
+      const __m512i sign = _mm512_and_si512(_mm512_castps_si512(reals), all(INT32_MIN));
       rounded = _mm512_mask_or_epi32(rounded, nans(reals), sign, all(0x7fc00000));
     }
     return _mm512_cvtepi32_epi16(_mm512_srli_epi32(rounded, 16));
