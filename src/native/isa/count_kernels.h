@@ -134,8 +134,8 @@ struct CountKernels {
       if (source_step == unit && unit <= 2 && (mean_count - 1) * unit < kVector / 4)
         (unit == 1 ? search<1> : search<2>)(out, source, list, cursor, end);
     }
-    // The processor learns the branches of a few counts, which every row repeats.
-    const bool spreads = unit < 16 || (unit == 16 && length > 256);
+    // The processor learns the branches of a few small counts, which every row repeats.
+    const bool spreads = unit < 16 || (unit == 16 && (length > 256 || mean_count > 6));
     if (spreads) {
       with_splat<V>(unit, [&](auto splat, auto) {
         const Size usual = 2 * mean_count * unit;
