@@ -16,6 +16,9 @@
 #if defined(TILEFILL_X86_64)
 #include <immintrin.h>
 #endif
+#if defined(TILEFILL_X86_64) && !defined(_MSC_VER)
+#include <cpuid.h>
+#endif
 
 namespace tilefill::platform {
 
@@ -43,16 +46,22 @@ bool has_avx512() {
 #endif
 }
 
-static bool is_amd() {
+// The family of an AMD processor, or 0 for another maker's.
+static unsigned amd_family() {
 #if defined(TILEFILL_X86_64) && !defined(_MSC_VER)
-  return __builtin_cpu_init(), __builtin_cpu_is("amd");
-#else
-  return false;
+  unsigned signature, unused;
+  __builtin_cpu_init();
+  if (__builtin_cpu_is("amd") && __get_cpuid(1, &signature, &unused, &unused, &unused))
+    return (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
 #endif
+  return 0;
 }
 
-const bool kHasFastMemcpy = !is_amd();
-const std::ptrdiff_t kPrefetchBytes = is_amd() && has_avx512() ? 0 : 2048;
+static const bool kIsAmd = amd_family() != 0, kIsZen5OrLater = amd_family() >= 0x1a;
+const bool kHasFastMemcpy = !kIsAmd || kIsZen5OrLater;
+const bool kHasFastWideShuffles = kIsZen5OrLater;
+const bool kFollowsBackwardRows = kIsZen5OrLater;
+const std::ptrdiff_t kPrefetchBytes = kIsAmd && has_avx512() ? 0 : 2048;
 
 void relax() {
 #if defined(TILEFILL_X86_64)

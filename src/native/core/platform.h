@@ -8,9 +8,13 @@ namespace tilefill::platform {
 bool has_avx2();
 // With BW, VL and VBMI: from Ice Lake and Zen 4 on.
 bool has_avx512();
-// Whether memcpy is the best way to copy a long row. On AMD's processors it uses an instruction
-// that runs at half speed for many distances between the two addresses.
+// Whether memcpy is the best way to copy a long row. On AMD's processors before Zen 5 it uses an
+// instruction that runs at half speed for many distances between the two addresses.
 extern const bool kHasFastMemcpy;
+// Whether shuffling 64 bytes costs little more than shuffling 32. Zen 4 does it in two halves.
+extern const bool kHasFastWideShuffles;
+// Whether the processor itself prefetches rows that are each read backwards.
+extern const bool kFollowsBackwardRows;
 // How far ahead of a loop that walks memory in order to prefetch. It is 0, for not at all, from
 // Zen 4 on: there it only gets in the way of the processor's own prefetching.
 extern const std::ptrdiff_t kPrefetchBytes;

@@ -1,6 +1,7 @@
 // Runs the tables that reorder/shuffle.cpp makes. The rules in row_kernels.h hold here too.
 #pragma once
 
+#include "core/platform.h"
 #include "isa/copies.h"
 
 namespace tilefill {
@@ -94,8 +95,8 @@ class ShuffleKernels {
       if constexpr (kSwaps) masks[i][0] = V::swap_lanes(masks[i][0]);
       offsets[i][0] = tap.offset[0], offsets[i][1] = tap.offset[1];
     }
-    // The processor cannot foresee the jumps between rows that are read backwards.
-    const Size next_row = block.source_step < 0 && block.source_pitch > 0 ? block.source_pitch : 0;
+    const bool jumps = block.source_step < 0 && block.source_pitch > 0;
+    const Size next_row = jumps && !platform::kFollowsBackwardRows ? block.source_pitch : 0;
     for_each_round(s, block, [&](Round at) {
       for (Size line = 0; next_row && line < Vectors * kVector; line += kCacheLine)
         V::prefetch_far(at.source + next_row - line);

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/platform.h"
+
 namespace tilefill {
 namespace {
 
@@ -195,7 +197,8 @@ bool ShuffleTable::hold(const Trace& trace, Size taps, Halves halves) {
 }
 
 double ShuffleTable::cost_of_a_tap(Size vector_bytes, bool is_held) {
-  return vector_bytes == kWide ? (is_held ? 3.4 : 3.8) : (is_held ? 1.1 : 2.5);
+  if (vector_bytes != kWide) return is_held ? 1.1 : 2.5;
+  return !is_held ? 3.8 : platform::kHasFastWideShuffles ? 1.7 : 3.4;
 }
 
 double ShuffleTable::cost() const {
