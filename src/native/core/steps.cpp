@@ -9,8 +9,6 @@ namespace {
 
 // Rows from this length hide the cost of their borders in the row kernels.
 constexpr Size kLongRow = 1024;
-// Items from this size are runs of their own, which no order makes faster.
-constexpr Size kWideItem = 256;
 // Runs from these lengths hide the cost of calling the kernel, and of a border on either side.
 constexpr Size kLongRun = 2048, kLongPaddedRun = 16384;
 // A table with counts need only fit the second-level cache.
@@ -26,7 +24,7 @@ bool is_out_of_order(const Loop* loops, int last) {
   Size widest = 0;
   for (int i = last; i >= 0; --i) {
     const Size stride = loops[i].reach() > 1 ? std::abs(loops[i].source_stride) : 0;
-    if (stride && stride < std::min(widest, 2 * kCacheLine)) return true;
+    if (stride && stride < std::min(widest, kCacheLine)) return true;
     widest = std::max(widest, stride);
   }
   return false;
@@ -160,8 +158,9 @@ Step choose_step(const Program& program, const Loop* loops) {
   if (std::any_of(loops, loops + last + 1, repeats)) return Step::Runs;
   if (is_scattered || program.conversion) return Step::Boxes;
   if (is_batch) return loops[last].source_stride == program.itemsize ? Step::Runs : Step::Boxes;
+  // Items that fill cache lines are runs of their own, which no order makes faster.
   const bool is_wide =
-      program.itemsize >= kWideItem || loops[last].source_stride == program.itemsize;
+      program.itemsize >= kCacheLine || loops[last].source_stride == program.itemsize;
   return is_one_box(program) && !is_wide ? Step::Boxes : Step::Runs;
 }
 

@@ -123,16 +123,20 @@ void with_short_copy(Size unit, Body body) {
 // Calls `body` with a function that copies `unit` bytes, chosen once and not for each unit.
 template <class V, class Body>
 void with_copy(Size unit, Body body) {
-  if (unit > 64)
+  if (unit > 128)
     return body([unit](Byte* out, const Byte* source) { copy_row<V>(out, source, unit); });
   if (unit == 32)
     return body([](Byte* out, const Byte* source) { copy_vectors<V, 32>(out, source); });
-  if (unit > 32) {
-    return body([unit](Byte* out, const Byte* source) {
-      copy_vectors<V, 32>(out, source);
-      copy_vectors<V, 32>(out + unit - 32, source + unit - 32);
+  const auto with_both_ends = [&](auto first, auto last) {
+    body([unit](Byte* out, const Byte* source) {
+      constexpr Size kFirst = decltype(first)::value, kLast = decltype(last)::value;
+      copy_vectors<V, kFirst>(out, source);
+      copy_vectors<V, kLast>(out + unit - kLast, source + unit - kLast);
     });
-  }
+  };
+  if (unit > 96) return with_both_ends(Width<96>{}, Width<32>{});
+  if (unit > 64) return with_both_ends(Width<64>{}, Width<32>{});
+  if (unit > 32) return with_both_ends(Width<32>{}, Width<32>{});
   with_short_copy(unit, body);
 }
 
