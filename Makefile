@@ -21,8 +21,8 @@ demo: .venv/installed-demo
 PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The tests that need no other array library, with fewer draws for each property.
-QUICK := api/test_properties batch/test_batches batch/test_lists batch/test_placement batch/test_ragged \
-	kernels_api/test_bind kernels_api/test_conformance kernels_api/test_kernels libraries/test_quantized \
+QUICK := api/test_properties batch/test_batches batch/test_lists batch/test_packing batch/test_placement \
+	batch/test_ragged kernels_api/test_bind kernels_api/test_conformance kernels_api/test_kernels libraries/test_quantized \
 	native/test_layouts native/test_routes plan/test_planner project/test_structure run/test_back_ends run/test_registry values/test_values
 
 quick: .venv/tools-quick .venv/built
@@ -79,7 +79,7 @@ EDITABLE_INPUTS := .venv/tools-build $(BUILD_INPUTS) $(shell find src/tilefill -
 # Intel's OpenCL runtime for CPUs, in an environment of its own: about 3 GB, x86-64 only.
 SYCL := OCL_ICD_FILENAMES=$(CURDIR)/.venv-sycl/lib/libintelocl.so .venv-sycl/bin/python
 DEVICE_TESTS := $(patsubst %,tests/%.py,api/test_conversion api/test_properties backends/test_devices \
-	batch/test_placement batch/test_ragged kernels_api/test_conformance libraries/test_quantized)
+	batch/test_packing batch/test_placement batch/test_ragged kernels_api/test_conformance libraries/test_quantized)
 
 .venv-sycl/tools: pyproject.toml
 	$(PYTHON) -m venv .venv-sycl

@@ -13,6 +13,7 @@ from benchmarks import (
     kernel_calls,
     layouts,
     lazy,
+    loaders,
     permutations,
     ragged,
     random_calls,
@@ -33,6 +34,7 @@ REGIMES = {
 ONE_THREAD = REGIMES["one-thread"]
 ON_ONE_CORE = "jobs", "layouts", "permutations", "ragged", "small-batches", "as-torch"
 DEFAULT = {
+    "loaders": loaders.run,
     "jobs": jobs.run,
     "layouts": layouts.run,
     "permutations": permutations.run,

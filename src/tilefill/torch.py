@@ -1,7 +1,8 @@
-"""PyTorch's padding functions, with its signatures, values, layout and errors, on our kernels.
+"""`shared`, for a loader's workers, and stand-ins for PyTorch's padding functions.
 
-Each gives tilefill only the calls whose result is known to be PyTorch's. The others, and any that
-tilefill refuses, go to PyTorch's own function. Importing this registers tilefill's operators.
+Those have its signatures, values, layout and errors. Each gives tilefill only the calls whose
+result is known to be PyTorch's. The others, and any that tilefill refuses, go to PyTorch's own
+function. Importing this registers tilefill's operators.
 """
 
 import functools
@@ -20,10 +21,12 @@ if _problem := version_problem():
 
 from ._libraries.torch import operators as _operators  # noqa: F401
 from ._libraries.torch.adapter import BACKED_DEVICES, PLAIN_TYPES, is_watched, must_be_resizable
+from ._libraries.torch.loader import shared
 from ._libraries.torch.padding import OWN_MODES, conditions_of_own_pad
 from ._tilefill_native import types_of
 
-__all__ = ["pad", "pad_sequence"]
+__all__ = ["pad", "pad_sequence", "shared"]
+shared.__module__ = __name__  # so that pickles name no private module
 
 # Taken now, since a program may put our functions in their place.
 _torch_pad, _torch_pad_sequence = torch.nn.functional.pad, torch.nn.utils.rnn.pad_sequence

@@ -107,6 +107,84 @@ def test_batches_equal_convert_then_paste(engine):
     for_all(2 * engine.examples, check)
 
 
+def extended(item, at, slot, mode):
+    """A window on the item, as np.pad would go on padding it."""
+    for axis, (first, size) in enumerate(zip(at, slot, strict=True)):
+        margin = abs(first) + size
+        indices = np.pad(np.arange(item.shape[axis]), margin, mode)
+        item = item.take(indices[margin - first :][:size], axis)
+    return item
+
+
+def test_batches_in_other_modes_equal_numpys_padding(engine):
+    def check(draw):
+        longest = [max(n, 1) for n in draw(shapes(np.dtype("u1"), draw(st.integers(1, 3)), 3000))]
+        rank, count = len(longest), draw(st.sampled_from([1, 2, 7]))
+        axes = draw(st.lists(st.sampled_from(range(rank)), min_size=1, unique=True), label="axes")
+        source, options = draw(conversions(engine, longest, set(range(rank)) - set(axes)))
+        if is_plain := draw(st.booleans()):
+            source, options = draw(dtypes(engine)), {}
+        items = []
+        for seed in range(count):
+            shape = [draw(st.integers(1, n)) if i in axes else n for i, n in enumerate(longest)]
+            values = None if is_plain else fitting(seed, shape, source, options["dtype"])
+            items.append(draw(arrays(engine, shape, source, values=values)))
+        converted = [x.expected if is_plain else formula(x.expected, **options) for x in items]
+        slot = [draw(st.integers(1, n + 40)) if i in axes else n for i, n in enumerate(longest)]
+        mode, at = draw(st.sampled_from(calls.MODES[1:])), np.zeros((count, rank), int)
+        options |= {"axis": axes, "shape": [slot[i] for i in axes], "mode": mode}
+        if draw(one_in(3)):
+            for i, axis in itertools.product(range(count), axes):
+                at[i, axis] = draw(st.integers(-longest[axis] - 3, slot[axis] + 3), label="at")
+            options["at"] = at[:, axes]
+        else:
+            options |= {"side": draw(SIDES), "truncate": draw(SIDES)}
+            for i, axis in itertools.product(range(count), axes):
+                sides = options["side"], options["truncate"]
+                at[i, axis] = first_index(converted[i].shape[axis], slot[axis], *sides)
+        out = draw(arrays(engine, (count, *slot), converted[0].dtype), label="out")
+        mask, named = np.zeros((count, *[slot[i] for i in sorted(axes)]), bool), sorted(axes)
+        for i, item in enumerate(converted):
+            out.expected[i] = extended(item, at[i], slot, mode)
+            paste(mask[i], np.ones([item.shape[axis] for axis in named]), at[i, named])
+        given, order = [item.array for item in items], draw(st.sampled_from("CFK"))
+        results = pad_batch(given, return_mask=True, order=order, **options)
+        assert_same(engine.get(results[0]), out.expected)
+        assert_same(engine.get(results[1]), mask)
+        pad_batch(given, out=out.array, **options)
+        out.check()
+
+    for_all(2 * engine.examples, check)
+
+
+@pytest.mark.parametrize("mode", calls.MODES[1:])
+def test_a_mode_takes_lists_and_rows(mode):
+    rows = [[1, 2, 3], [4], [5, 6]]
+    expected = np.array([pad_to(row, 8, mode, side="center") for row in rows])
+    for items in (rows, tilefill.pack(rows), [np.array(rows[0]), *rows[1:]]):
+        assert_same(pad_batch(items, mode=mode, multiple_of=8, side="center"), expected)
+    assert pad_batch([[1, 300]], mode=mode, shape=1, truncate=True, dtype="u1").tolist() == [[1]]
+    assert pad_batch([[], []], mode=mode).shape == (2, 0)
+
+
+@pytest.mark.parametrize("form", [list, lambda rows: list(map(np.array, rows)), tilefill.pack])
+@pytest.mark.parametrize(
+    ("rows", "options", "error", "message"),
+    [
+        ([[1, 2], []], {"mode": "edge"}, ValueError, "item 1 is empty, so mode 'edge'"),
+        ([[1, 2], [3]], {"mode": "wrap", "value": 1}, ValueError, "mode 'wrap' takes no value"),
+        ([[1, 2], [3]], {"mode": "mean"}, ValueError, "mode 'mean' is not supported"),
+        # What is cut away at one end comes in again at the other.
+        ([[1], [300, 2]], {"mode": "wrap", "shape": 2, "at": [0, -1]}, OverflowError, "item 1"),
+    ],
+)
+def test_bad_modes_write_nothing(form, rows, options, error, message):
+    out = np.zeros((2, 2), "u1")
+    with pytest.raises(error, match=f"^pad_batch: {message}"):
+        pad_batch(form(rows), dtype="u1", out=out, **options)
+    assert not out.any()
+
+
 def test_the_rows_of_one_array_are_items(engine):
     def check(draw):
         dtype = draw(dtypes(engine))

@@ -414,9 +414,11 @@ void check_image_batch(Size seed) {
   Size slot[] = {1 + random.below(4), 1 + random.below(70), 1 + random.below(70)};
   if (random.below(2)) std::swap(slot[0], slot[2]);
   const Size count = 1 + random.below(5), slot_bytes = slot[0] * slot[1] * slot[2] * size;
+  const bool extends = random.below(2);
+  const Map mode = extends ? Map(Size(Map::Edge) + random.below(4)) : Map::Ragged;
   std::vector<Loop> loops{{Map::Items, count, count, 0, 1, 1, slot_bytes}};
   for (Size axis = 0, bytes = slot_bytes; axis < 3; ++axis) {
-    loops.push_back({Map::Ragged, slot[axis], slot[axis], 0, 1, 1, bytes /= slot[axis]});
+    loops.push_back({mode, slot[axis], slot[axis], 0, 1, 1, bytes /= slot[axis]});
     loops.back().item_axis = axis;
   }
   std::optional<Conversion> conversion;
@@ -429,7 +431,7 @@ void check_image_batch(Size seed) {
   for (Size item = 0; item < count; ++item) {
     Case own{{loops.begin() + 1, loops.end()}, {}, size, size, conversion};
     for (Loop& loop : own.loops) {
-      loop.map = Map::Constant;
+      loop.map = extends ? mode : Map::Constant, loop.item_axis = -1;
       if (loop.size > 4)
         loop.length -= random.below(loop.size / 2), loop.start = random.below(9) - 6;
     }
@@ -445,7 +447,7 @@ void check_image_batch(Size seed) {
     }
     model(own, 0, &expected[item * slot_bytes], source, constant.first_element, nullptr, -1);
   }
-  const Program program({loops, size, size, {}}, conversion);
+  const Program program({loops, size, extends ? 0 : size, {}}, conversion);
   program.check_tables(nullptr, &items);
   for (auto kernels = supported_kernels(); *kernels; ++kernels) {
     const Fenced out(random, program.out_extent);
@@ -485,6 +487,7 @@ void check_batch(Size seed) {
   std::vector<Loop> loops{{Map::Items, count, count, 0, 1, 1, slot * size, 0, 0, 0, 0},
                           {Map::Ragged, slot, longest, 0, 1, 1, size, 0, 0, 0, 0}};
   if (is_packed) loops = {{Map::Packed, total, count, 0, 1, 1, size, 0, 0, 0, 0}};
+  loops.back().item_axis = 0;
   std::optional<Conversion> conversion;
   if (widens) conversion = Conversion{Type::I32, Type::I64, false, false, 0};
   const Program program({loops, size, size, {}}, conversion);

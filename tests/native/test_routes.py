@@ -42,6 +42,8 @@ CALLS = {
     "a batch of rows": lambda: tilefill.pad_batch(tilefill.Ragged(X, [0, 0, 2]), multiple_of=4),
     "a mask": lambda: tilefill.pad_batch([X, X[:, 1:]], axis=1, return_mask=True)[1],
     "pack": lambda: tilefill.pack([X, X[1:]], dtype="f2").values,
+    "pack into out": lambda: tilefill.pack([X, X], std=2, out=np.empty((4, 3), "f4")).values,
+    "a batch in a mode": lambda: tilefill.pad_batch([X, X[1:]], mode="edge", like=X),
     "unpad": lambda: tilefill.unpad(X, X % 2).values,
     "Collate": lambda: tilefill.Collate({"a": 0}, mask="m")([{"a": [1]}, {"a": [2, 3]}])["m"],
     "kernels.run": lambda: kernels.run("onnx.Pad", {"data": X, "pads": [1, 0, 0, -1]}),
@@ -136,6 +138,7 @@ CUTS = one_of(True, False) | SIDES
 CONVERTING = {"dtype": DTYPES, "scale": FACTORS, "mean": FACTORS, "std": FACTORS}
 PLACING = {"axis": AXES, "shape": SIZES, "multiple_of": SIZES, "side": SIDES, "truncate": CUTS}
 MODE = mostly(st.sampled_from(MODES), one_of("mean", None))
+LIKE = one_of("its class", "its array", np.ones(1), np.ndarray, None, list)
 
 
 class Drawn:
@@ -187,6 +190,9 @@ class Drawn:
         if self.library == "torch" and "dtype" in options and self.draw(st.booleans()):
             name = self.draw(one_of("int64", "bfloat16", "float32", "uint8", "qint8"))
             options["dtype"] = getattr(importlib.import_module("torch"), name)
+        if isinstance(like := options.get("like"), str):
+            model = importlib.import_module(self.library).ones(1)
+            options["like"] = type(model) if like == "its class" else model
         return options
 
 
@@ -248,9 +254,9 @@ def a_collator(drawn):
     items = drawn.items()
     items = items if type(items) is list else []
     others = drawn.draw(one_of([1, 2, 3], [0.5, 1, True], ["a"] * 3, [[1], [2], []], [[1, 2]] * 3))
-    own = drawn.options(value=VALUES, dtype=DTYPES, mask_dtype=DTYPES)
+    own = drawn.options(value=VALUES, dtype=DTYPES, mask_dtype=DTYPES, return_mask=st.booleans())
     shared, mask = (
-        drawn.options(**CONVERTING, **PLACING),
+        drawn.options(like=LIKE, **CONVERTING, **PLACING),
         drawn.draw(one_of(None, "m", "m", "n", "b")),
     )
     pairs = zip(items, others, strict=False)
@@ -291,11 +297,13 @@ FUNCTIONS = {
         Drawn.items, value=VALUES, return_mask=one_of(True, 1), **PLACING, **CONVERTING
     ),
     "pad_batch with a mask": a_call(Drawn.items, mask_dtype=DTYPES, dtype=DTYPES, **PLACING),
-    "pack": a_call(Drawn.items, dtype=DTYPES),
+    "pad_batch in a mode": a_call(Drawn.items, mode=MODE, value=VALUES, like=LIKE, **PLACING),
+    "pack": a_call(Drawn.items, axis=AXES, like=LIKE, **CONVERTING),
     "unpad": a_mask,
     "Collate": a_collator,
 }
 SPECIAL = {
+    "pad_batch in a mode": functools.partial(tilefill.pad_batch, mode="reflect", return_mask=True),
     "pad_batch with a mask": functools.partial(tilefill.pad_batch, return_mask=True),
     "Collate": tilefill.Collate.__call__,
 }

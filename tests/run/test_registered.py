@@ -45,6 +45,11 @@ def seen(restored_registry):
         ("BroadcastTo", lambda: tilefill.copy(X, "f4", order="F")),
         ("PadBatch", lambda: tilefill.pad_batch([X, X.T], side="center", order="F")),
         ("Pack", lambda: tilefill.pack([X, [], X[:1]], dtype="f4").values),
+        ("ExtendBatch", lambda: tilefill.pad_batch([X, X.T], mode="symmetric", std=2)),
+        ("ExtendBatch", lambda: tilefill.pad_batch([X, X], mode="edge")),
+        ("ExtendBatch", lambda: tilefill.pad_batch(X, mode="wrap", shape=3, at=[-2, 0, 2])),
+        ("Pack", lambda: tilefill.pack([X, X[:1]], axis=(1, 0), std=2).values),
+        ("Pack", lambda: tilefill.pack([X.T, X.T[:1]], axis=(0, 1), dtype="f4").values),
         ("Pack", lambda: tilefill.unpad(X, X % 3).values),
         ("Pack", lambda: Ragged(X, [0, 1, 3])[[1, 0]].values),
     ],
@@ -95,11 +100,17 @@ def test_items_come_already_cut():
     for_all(200, check)
 
 
-def test_a_back_end_may_lack_pack():
+def test_a_back_end_may_lack_the_kernels_of_other_batches():
     kernels.register_backend("batches", priority=20)
     kernels.register("PadBatch", "batches", lambda call: pytest.fail("it was given a pack"))
     assert tilefill.pack([[1], [2, 3]]).values.tolist() == [1, 2, 3]
     with tilefill.use_backend("batches"), pytest.raises(ValueError, match="no kernel 'Pack'"):
         tilefill.unpad(X, X)
+    assert tilefill.pad_batch([[1], [2, 3]], mode="edge").tolist() == [[1, 1], [2, 3]]
+    with (
+        tilefill.use_backend("batches"),
+        pytest.raises(ValueError, match="no kernel 'ExtendBatch'"),
+    ):
+        tilefill.pad_batch(X, mode="edge")
     with pytest.raises(ValueError, match=r"call tilefill\.pack"):
         kernels.configure("Pack", {})

@@ -36,11 +36,18 @@ CALLS = {
     "a batch": lambda x: tilefill.pad_batch([x, x[:1, :2], x[1:]], 5, side="left"),
     "a converted batch": lambda x: tilefill.pad_batch([x, x[:1]], COLOUR, axis=0, std=COLOUR),
     "a placed batch": lambda x: tilefill.pad_batch([x, x], axis=0, shape=4, at=[-1, 2]),
+    **{
+        f"a batch, {mode}": lambda x, mode=mode: tilefill.pad_batch(
+            [x, x[:1, :2]], mode=mode, side="center", multiple_of=(4, 4), std=2
+        )
+        for mode in ("edge", "reflect")
+    },
     "a mask": lambda x: tilefill.pad_batch([x[:1], x], multiple_of=4, return_mask=True)[1],
 }
 # Their results are no tensors, so torch.compile runs them between graphs.
 RAGGED_CALLS = {
     "pack": lambda x: tilefill.pack([x, x[:1]], dtype=np.float16).values,
+    "pack two axes": lambda x: tilefill.pack([x, x[:1, :2]], axis=(1, 0), std=2).values,
     "positions": lambda x: tilefill.pack([x, x[:1]]).positions(),
     "unpad": lambda x: tilefill.unpad(x[:2], [[1, 0, 1], [0, 1, 0]]).values,
     "rows": lambda x: tilefill.pad_batch(tilefill.Ragged(x, [0, 0, 2])[[1, 0]], 9),

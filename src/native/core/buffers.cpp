@@ -17,6 +17,7 @@ constexpr size_t kLarge = 256 << 10;  // below this, malloc reuses memory well
 constexpr size_t kPage = 4096, kHugePage = 2 << 20;
 constexpr size_t kHuge = 32 << 20;  // from here, malloc never reuses memory
 constexpr size_t kMaxBlocks = 256;
+constexpr size_t kLeastFitted = 16 << 20;  // room for small results of many sizes
 
 // Stored just before the data.
 struct Header {
@@ -39,6 +40,10 @@ struct Cache {
   std::mutex mutex;
   void* blocks[kMaxBlocks] = {};
   Statistics now = {};
+  size_t used = 0, most_used = 0;  // bytes in results whose blocks it may keep
+  bool is_fitted = false;
+
+  void count_used(size_t bytes) { most_used = std::max(most_used, used += bytes); }
 
   void* remove(size_t index) {
     void* data = blocks[index];
@@ -61,14 +66,18 @@ struct Cache {
       if (capacity >= bytes && capacity <= best_capacity) best = i, best_capacity = capacity;
     }
     if (best == now.blocks) return ++now.misses, nullptr;
+    count_used(best_capacity);
     return ++now.hits, remove(best);
   }
 
   bool keep(void* data) {
     const size_t capacity = header_of(data).capacity;
     std::lock_guard lock(mutex);
-    if (capacity > now.limit) return false;
-    shrink_to(now.limit - capacity);
+    used -= std::min(used, capacity);  // it was not counted if it came through a fork
+    const size_t limit =
+        std::min(now.limit, is_fitted ? std::max(most_used, kLeastFitted) : SIZE_MAX);
+    if (capacity > limit) return false;
+    shrink_to(limit - capacity);
     blocks[now.blocks++] = data;
     now.bytes += capacity;
     return true;
@@ -77,8 +86,13 @@ struct Cache {
 
 // Never freed: arrays may be released during interpreter shutdown.
 Cache* const cache = [] {
-  const auto unlock = [] { cache->mutex.unlock(); };
-  platform::at_fork([] { cache->mutex.lock(); }, unlock, unlock);
+  // A child would have to copy each page of its parent's blocks that it wrote.
+  const auto start_anew = [] {
+    cache->shrink_to(0);
+    cache->used = cache->most_used = 0;
+    cache->mutex.unlock();
+  };
+  platform::at_fork([] { cache->mutex.lock(); }, [] { cache->mutex.unlock(); }, start_anew);
   return new Cache;
 }();
 
@@ -103,6 +117,10 @@ void* allocate_new(size_t bytes, bool zeroed) {
   void* data = reinterpret_cast<void*>((first + alignment - 1) & ~(alignment - 1));
   header_of(data) = {allocation, is_mapped ? total : 0, bytes, is_cacheable};
   if (bytes >= 2 * kHugePage) platform::advise_huge_pages(data, bytes);
+  if (is_cacheable) {
+    std::lock_guard lock(cache->mutex);
+    cache->count_used(bytes);
+  }
   return data;
 }
 
@@ -137,6 +155,8 @@ void release(void* data) {
   if (data && (!header_of(data).is_cacheable || !cache->keep(data))) give_back(data);
 }
 
+bool is_fresh(const void* data) { return latest_fresh.load(std::memory_order_relaxed) == data; }
+
 bool take_if_fresh(const void* data) {
   return latest_fresh.compare_exchange_strong(data, nullptr, std::memory_order_relaxed);
 }
@@ -145,6 +165,11 @@ void set_cache_limit(size_t bytes) {
   std::lock_guard lock(cache->mutex);
   cache->now.limit = bytes;
   cache->shrink_to(bytes);
+}
+
+void fit_cache_to_use() {
+  std::lock_guard lock(cache->mutex);
+  cache->is_fitted = true;
 }
 
 void empty_cache() {

@@ -15,10 +15,14 @@ void* allocate_zeroed(size_t bytes);
 void* reallocate(void* data, size_t bytes);
 void release(void* data);
 
-// Whether `data` is the latest large block that did not come from the cache. True only once.
+// Whether `data` is the latest large block that did not come from the cache.
+bool is_fresh(const void* data);
+// The same, but true only once.
 bool take_if_fresh(const void* data);
 
 void set_cache_limit(size_t bytes);
+// From now on, the cache holds no more than its blocks have ever had in use at once.
+void fit_cache_to_use();
 void empty_cache();
 Statistics statistics();
 

@@ -40,14 +40,14 @@ struct Loop {
   Size before;  // byte offsets of the constants for the two sides
   Size after;
   Size factor_stride;  // in a conversion's table of scales
-  Size item_axis;      // under Ragged: the axis of an item that it reads
+  Size item_axis;      // whose length, stride and start it takes from each item, or -1
 
   // Sets nothing, so that `emplace_back() = ...` stores each field once. Clearing a loop first, or
   // copying one that was just made, costs a small call several percent.
   Loop() {}
   Loop(Map map, Size size, Size length, Size start = 0, Size step = 1, Size copies = 1,
        Size out_stride = 0, Size source_stride = 0, Size constant_stride = 0, Size before = 0,
-       Size after = 0, Size factor_stride = 0, Size item_axis = 0)
+       Size after = 0, Size factor_stride = 0, Size item_axis = -1)
       : map(map),
         size(size),
         length(length),
@@ -63,6 +63,9 @@ struct Loop {
         item_axis(item_axis) {}
 
   bool picks_items() const { return map == Map::Items || map == Map::Packed; }
+  bool follows_items() const { return item_axis >= 0; }
+  // Whether it pads each item of a batch with that item's own elements.
+  bool extends_items() const { return follows_items() && map < Map::Items; }
 
   // The indices of the source that it can read.
   Size reach() const { return source_stride ? length : 1; }
@@ -112,8 +115,9 @@ struct Counts : CountList {
   void seek(CountCursor& cursor, Size position) const;
 };
 
-// The items of a batch. A Ragged loop takes its length, source stride and start from the current
-// item. Packed items share one slot: along axis 0, each begins where the one before it ends.
+// The items of a batch. A loop that follows them takes its length, source stride and start from the
+// current item. Packed items share one slot: along axis 0, each begins where the one before it
+// ends.
 struct Items {
   Size count = 0;
   Size rank = 0;
@@ -132,7 +136,7 @@ struct Items {
   void fit(Size item, Loop* loops, size_t count) const {
     if (loops[0].map == Map::Packed) loops[0].source_stride = strides(item)[0];
     for (Loop* loop = loops + 1; loop < loops + count; ++loop) {
-      if (loop->map != Map::Ragged) continue;
+      if (!loop->follows_items()) continue;
       loop->length = lengths(item)[loop->item_axis];
       loop->source_stride = strides(item)[loop->item_axis];
       loop->start = starts(item)[loop->item_axis];

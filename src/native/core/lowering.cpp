@@ -38,7 +38,7 @@ void add_axis(Nest& nest, const Loop& axis) {
   const auto has_whole = [&](Size period) {
     return axis.step == 1 && (start == 0 || start % period == 0) && size % period == 0;
   };
-  if (axis.map >= Map::Items) return nest.loops.push_back(axis);
+  if (axis.picks_items() || axis.follows_items()) return nest.loops.push_back(axis);
   const bool repeats = axis.map == Map::Repeat || axis.map == Map::Counts;
   const Size last = sum(start, product(size - 1, axis.step));
   if (!repeats && start >= 0 && last < length) {
@@ -118,9 +118,12 @@ Nest lower(const Nest& axes, Keep keep) {
   std::vector<Loop>& loops = nest.loops;
   loops.reserve(2 * axes.loops.size() + 1);
   for (const Loop& axis : axes.loops) add_axis(nest, axis);
-  const bool pads = std::any_of(loops.begin(), loops.end(), [](const Loop& loop) {
-    return loop.map == Map::Constant || loop.map >= Map::Items;
-  });
+  bool pads = false, extends = false;
+  for (const Loop& loop : loops) {
+    pads |= loop.map == Map::Constant || loop.map >= Map::Items;
+    extends |= loop.extends_items();
+  }
+  pads &= !extends;
   if (!pads) nest.constant_size = 0;
   for (Loop& loop : loops) {
     if (!pads) loop.constant_stride = 0;

@@ -29,11 +29,17 @@ void check(const Loop& loop, bool is_first) {
   const Size last = last_position(loop);
   product(loop.step, loop.source_stride);
   product(2, loop.length);
+  if (loop.extends_items()) {
+    const bool is_a_mode = loop.map >= Map::Edge && loop.map <= Map::Wrap;
+    require(is_a_mode && loop.step == 1 && !is_first, "extending loop out of place");
+  }
   switch (loop.map) {
     case Map::Identity: return require(loop.size == loop.length, "identity changes length");
     case Map::Items: return require(is_first, "items are not the first loop");
     case Map::Packed: return require(is_first && loop.length > 0, "packed loop out of place");
-    case Map::Ragged: return require(loop.step == 1 && !is_first, "ragged loop out of place");
+    case Map::Ragged:
+      return require(loop.step == 1 && !is_first && loop.follows_items(),
+                     "ragged loop out of place");
     case Map::Constant: return;
     case Map::Repeat:
       return require(loop.copies > 0 && loop.start >= 0 && last / loop.copies < loop.length,
@@ -83,7 +89,7 @@ Program::Program(Nest nest, std::optional<Conversion> conversion)
   for (const Loop& loop : loops) {
     check(loop, &loop == loops.data());
     require(!pads(loop) || constant_size > 0, "padding without a constant");
-    require(loop.map != Map::Ragged || loops[0].picks_items(), "ragged loop without items");
+    require(!loop.follows_items() || loops[0].picks_items(), "ragged loop without items");
     factor_extent.add_axis(loop.size, loop.factor_stride);
     out_extent.add_axis(loop.size, loop.out_stride);
     constant_extent.add_axis(loop.size, loop.constant_stride);
@@ -138,8 +144,10 @@ void Program::check_tables(const Counts* counts, const Items* items) const {
       require(counts && counts->length == loop.length && last_position(loop) < counts->total,
               "wrong counts");
     }
-    if (loop.map != Map::Ragged && loop.map != Map::Packed) continue;
-    require(loop.item_axis >= 0 && loop.item_axis < 63, "no such axis");
+    if (!loop.follows_items()) continue;
+    require(loop.item_axis < std::min<Size>(items->rank, 63), "no such axis");
+    for (Size item = 0; loop.extends_items() && item < items->count; ++item)
+      require(items->lengths(item)[loop.item_axis] > 0, "an empty item is extended");
     read_axes |= uint64_t(1) << loop.item_axis;
     ++ragged_axes;
   }

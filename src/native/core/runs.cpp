@@ -77,9 +77,9 @@ bool has_long_rows(const Program& program, const Kernels& kernels) {
   }
   if (program.itemsize > kStageBytes) return true;
   if (program.gathers || loop.map == Map::Counts || loop.map == Map::Repeat) return false;
-  const Size row = loop.map == Map::Ragged   ? loop.size
-                   : loop.map == Map::Packed ? loop.size / loop.length
-                                             : loop.length;
+  const Size row = loop.map == Map::Packed ? loop.size / loop.length
+                   : loop.follows_items()  ? loop.size
+                                           : loop.length;
   return row * program.itemsize >= 4 * kStageBytes;
 }
 

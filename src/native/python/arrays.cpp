@@ -4,6 +4,7 @@
 
 #include "core/buffers.h"
 #include "python/argument.h"
+#include "python/shared.h"
 
 namespace tilefill {
 
@@ -13,6 +14,7 @@ extern "C" int PyTraceMalloc_Track(unsigned domain, uintptr_t address, size_t by
 namespace {
 
 constexpr unsigned kNumpyTraceDomain = 389047;
+constexpr Size kLeastLent = 16 << 10;  // bytes. Fewer are sooner sent than lent.
 
 PyDataMem_Handler handler = {
     "tilefill",
@@ -106,6 +108,25 @@ nb::object new_array(const Sizes& sizes, nb::handle given_dtype, bool zeroed) {
   return result;
 }
 
+nb::object new_result(const Sizes& shape, nb::handle dtype, bool zeroed) {
+  double bytes = PyDataType_ELSIZE(as_dtype(dtype));  // NumPy has yet to check the shape
+  for (Size size : shape) bytes *= size;
+  if (bytes < kLeastLent || PyDataType_REFCHK(as_dtype(dtype)))
+    return new_array(shape, dtype, zeroed);
+  const nb::handle variable = shared()->hooks.lender;
+  if (const nb::object lender = value_of(variable); !lender.is_none()) {
+    nb::object lent =
+        call_method(lender, TILEFILL_NAME("lend"), to_tuple(shape), dtype, nb::bool_(zeroed));
+    if (!lent.is_none()) return lent;
+  }
+  nb::object array = new_array(shape, dtype, zeroed);
+  if (buffers::is_fresh(PyArray_DATA(as_array(array)))) {
+    const nb::handle in_loader_worker = shared()->hooks.in_loader_worker;
+    if (call(in_loader_worker).is(Py_True)) buffers::fit_cache_to_use();
+  }
+  return array;
+}
+
 nb::object table_of(const std::vector<Size>& values, Size rows, Size columns) {
   const Size shape[] = {rows, columns};
   nb::object table = new_array(Sizes::of(shape, 2), dtype_numbered(NPY_INT64));
@@ -127,10 +148,10 @@ nb::handle permute(nb::handle object, const nb::tuple& axes) {
 void bind_arrays(nb::module_& module) {
   handler_capsule = checked(PyCapsule_New(&handler, "mem_handler", nullptr)).release().ptr();
   module.def("empty", [](const nb::tuple& shape, nb::handle dtype) {
-    return new_array(Argument(shape).integers(), dtype, false);
+    return new_result(Argument(shape).integers(), dtype, false);
   });
   module.def("zeros", [](const nb::tuple& shape, nb::handle dtype) {
-    return new_array(Argument(shape).integers(), dtype, true);
+    return new_result(Argument(shape).integers(), dtype, true);
   });
   module.def(
       "plain_scalar",
@@ -141,6 +162,7 @@ void bind_arrays(nb::module_& module) {
       },
       nb::arg().none(), nb::arg());
   module.def("permute", permute);
+  module.attr("LEAST_LENT") = kLeastLent;
   module.def("set_cache_limit", buffers::set_cache_limit);
   module.def("empty_cache", buffers::empty_cache);
   module.def("cache_statistics", [] {

@@ -112,6 +112,42 @@ Batch Batch::emptied(Size rank) const {
   return empty;
 }
 
+Batch Batch::flattened(const Sizes& order, Size count) const {
+  check_rank(items, order);
+  const auto is_axis = [&](Size axis) { return axis >= 0 && axis < items.rank; };
+  if (!is_axis(count - 1) || !std::all_of(order.begin(), order.end(), is_axis))
+    throw nb::value_error("no such axis");
+  Batch rows(elements, 0, items.rank - count + 1, kept_);
+  rows.on_host = on_host, rows.owns_each_ = owns_each_;
+  for (Size axis = count; axis < items.rank; ++axis)
+    rows.longest[1 + axis - count] = longest[order[axis]];
+  Sizes lengths = order, steps = order;
+  for (Size item = 0; item < items.count; ++item) {
+    for (Size axis = 0; axis < items.rank; ++axis) {
+      lengths[axis] = items.lengths(item)[order[axis]];
+      steps[axis] = items.strides(item)[order[axis]];
+    }
+    // The last of the axes takes in those before it, as long as they continue it.
+    Size outer = count - 1, &length = lengths[outer], &step = steps[outer];
+    for (; outer && (length == 1 || lengths[outer - 1] == 1 || steps[outer - 1] == length * step);
+         --outer) {
+      if (length == 1) step = steps[outer - 1];
+      length *= lengths[outer - 1];
+    }
+    const Size parts = length ? Sizes::of(lengths.begin(), outer).product() : 0;
+    rows.items.table.resize((rows.items.count + parts) * rows.items.width());
+    rows.origins_.resize(rows.items.count + parts, item);
+    for (Size part = 0; part < parts; ++part) {
+      Size address = items.address(item);
+      for (Size axis = outer, rest = part; address && axis-- > 0; rest /= lengths[axis])
+        address += rest % lengths[axis] * steps[axis];
+      rows.set(rows.items.count++, address, &length, &step);
+    }
+  }
+  rows.survey();
+  return rows;
+}
+
 void Batch::align(const Sizes& slot, const Sizes& padding, const Sizes& cuts) {
   for (const Sizes* each : {&slot, &padding, &cuts}) check_rank(items, *each);
   longest = Sizes(items.rank, 0);  // with no items, only the slot has a shape now
@@ -145,13 +181,14 @@ void Batch::shorten(nb::handle lengths) {
   survey();
 }
 
-void Batch::cut(const Sizes& slot) {
+void Batch::cut(const Sizes& slot, bool extends) {
   check_rank(items, slot);
   for (Size axis = 0; axis < items.rank; ++axis) {
     const Size size = std::clamp<Size>(slot[axis], 0, kFurthest);
     for (Size item = 0; item < items.count; ++item) {
       Size &address = row(item)[0], &length = row(item)[1 + axis];
       Size& start = items.starts(item)[axis];
+      if (extends && (start < 0 || length - start < size)) continue;
       const Size first = std::clamp<Size>(-start, 0, size);
       length = std::clamp(length - start, first, size) - first;
       if (length && address) address += (first + start) * items.strides(item)[axis];
@@ -197,7 +234,8 @@ nb::object Batch::item(Size index) const {
   Memory memory;
   // Each array of strings has its own allocator, so it cannot be viewed through another's dtype.
   const bool has_own_dtype = owns_each_ && PyDataType_REFCHK(elements.descr());
-  memory.elements.dtype = has_own_dtype ? dtype_of_array(kept_->owner[index]) : elements.dtype;
+  const Size origin = origins_.empty() ? index : origins_[index];
+  memory.elements.dtype = has_own_dtype ? dtype_of_array(kept_->owner[origin]) : elements.dtype;
   memory.address = items.address(index);
   memory.shape = Sizes::of(items.lengths(index), items.rank);
   memory.strides.assign(items.strides(index), items.rank);

@@ -42,14 +42,18 @@ class Batch {
   Batch part(Size first, Size count) const;
   // As many items with no elements.
   Batch emptied(Size rank) const;
+  // The items with their axes in another `order`, and the first `count` of those made one. An item
+  // whose strides do not allow that becomes several, in its place.
+  Batch flattened(const Sizes& order, Size count) const;
 
   // Gives each item its starts in a slot. `padding` and `cuts` are halves, as in `start_for`.
   void align(const Sizes& slot, const Sizes& padding, const Sizes& cuts);
   // Sets the starts, or the lengths, from an array with a row for each item.
   void place(nb::handle starts);
   void shorten(nb::handle lengths);
-  // Keeps just the part of each item that lies in its slot. No start is then above zero.
-  void cut(const Sizes& slot);
+  // Keeps just the part of each item that lies in its slot. No start is then above zero, unless the
+  // padding `extends` the items: it may copy from all of an axis that it pads.
+  void cut(const Sizes& slot, bool extends = false);
   // Puts the items one after another along their first axis.
   void pack();
 
@@ -97,7 +101,8 @@ class Batch {
   void survey();
 
   std::shared_ptr<Kept> kept_;
-  bool owns_each_ = false;  // the owner is a tuple with an array for each item
+  bool owns_each_ = false;     // the owner is a tuple with an array for each item
+  std::vector<Size> origins_;  // each item's index in that tuple, if some have become several
 };
 
 }  // namespace tilefill

@@ -99,7 +99,10 @@ void bind_batch(nb::module_& module) {
            })
       .def("placed", [](Batch copy, Given starts) { return copy.place(starts), copy; })
       .def("shortened", [](Batch copy, Given lengths) { return copy.shorten(lengths), copy; })
-      .def("cut", [](Batch copy, Given slot) { return copy.cut(sizes(slot)), copy; })
+      .def("cut", [](Batch copy, Given slot,
+                     bool extends) { return copy.cut(sizes(slot), extends), copy; })
+      .def("flattened",
+           [](Self self, Given order, Size count) { return self.flattened(sizes(order), count); })
       .def("packed", [](Batch copy) { return copy.pack(), copy; })
       .def("packed_length", &Batch::packed_length)
       .def("is_uneven", &Batch::is_uneven)

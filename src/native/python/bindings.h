@@ -109,6 +109,13 @@ inline nb::object attribute(nb::handle object, nb::handle name) {
   return checked(park_if_python_exits([&] { return PyObject_GetAttr(object.ptr(), name.ptr()); }));
 }
 
+// Of a ContextVar that has a default.
+inline nb::object value_of(nb::handle variable) {
+  PyObject* value = nullptr;
+  PyContextVar_Get(variable.ptr(), nullptr, &value);
+  return checked(value);
+}
+
 // Drops the current exception, for a step that the general route will repeat and find words for.
 // Ctrl-C is passed on.
 inline void forget_error() {
@@ -137,6 +144,8 @@ inline nb::object to_tuple(const Sizes& values) {
 
 // In arrays.cpp.
 nb::object new_array(const Sizes& shape, nb::handle dtype, bool zeroed = false);
+// The same, for an array that the caller will get. It may lie in memory that a lender has given.
+nb::object new_result(const Sizes& shape, nb::handle dtype, bool zeroed);
 // Stores a Python number as ndarray.fill does, or a NumPy scalar that has the dtype already. False
 // for any other value or dtype, and for a value that does not fit.
 bool store_number(nb::handle value, nb::handle dtype, void* cell);

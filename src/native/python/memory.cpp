@@ -212,6 +212,18 @@ Elements Opener::with_dtype(const Elements& own, Argument dtype) {
   return tensors->elements_for(in_numpy ? nb::handle(in_numpy) : nb::handle(dtype));
 }
 
+Elements Opener::in_library_of(const Elements& own, Argument like) {
+  if (!like.is_given() || !own) return own;
+  if (own.quantized) return {};
+  if (is_numpy(like)) return own.adapter ? Elements{} : own;
+  const Tensors* tensors = unwatched_tensors();
+  Memory model;
+  if (!tensors ||
+      !(tensors->is_tensor_class(like) || (tensors->is_tensor(like) && open(like, model))))
+    return {};
+  return own.adapter ? own : tensors->elements_for(own.dtype);
+}
+
 void bind_memory(nb::module_& module) {
   memmap_type = nb::object(nb::module_::import_("numpy").attr("memmap")).release();
   module.def("address_of", [](nb::handle view) { return Memory(view).address; });

@@ -76,6 +76,8 @@ class Opener {
   nb::object values(nb::handle given);
   // Those of `own` in another dtype, if one is given. A dtype of PyTorch asks for tensors.
   Elements with_dtype(const Elements& own, Argument dtype);
+  // Those of `own` in the library of `like`, if one is given.
+  Elements in_library_of(const Elements& own, Argument like);
 
   // Whether a tracer would record how a new tensor is made, but not what we write into it.
   bool is_watched();

@@ -12,15 +12,16 @@ using Axes = std::vector<Loop>;
 // The size of the result, or -1 if a size is negative or it is too large to address.
 Size measure(const Plan& plan, Size itemsize, Sizes& shape) {
   if (plan.axes.size() > NPY_MAXDIMS) return -1;
-  shape.resize(plan.is_flat ? 1 : plan.axes.size());
+  const Size rank = plan.axes.size();
+  if (plan.joined < 0 || plan.joined >= std::max<Size>(rank, 1)) return -1;
+  shape.resize(rank - plan.joined);
   Size elements = 1, reach = itemsize;
-  for (size_t i = 0; i < plan.axes.size(); ++i) {
+  for (Size i = 0; i < rank; ++i) {
     const Size size = plan.axes[i].size;
     if (size < 0 || (size && __builtin_mul_overflow(reach, size, &reach))) return -1;
     elements *= size;
-    if (!plan.is_flat) shape[i] = size;
+    if (i >= plan.joined) shape[i - plan.joined] = i == plan.joined ? elements : size;
   }
-  if (plan.is_flat) shape[0] = elements;
   return elements * itemsize;
 }
 
@@ -38,8 +39,9 @@ bool stretch(Axes& axes, Size Loop::* stride, Size Loop::* size, const Memory& a
   return true;
 }
 
-void lay_out_in_c_order(Axes& axes, Size stride) {
-  for (size_t i = axes.size(); i-- > 0; stride *= axes[i].size) axes[i].out_stride = stride;
+// For the first `count` axes, of which the last gets `stride`.
+void lay_out_in_c_order(Axes& axes, Size count, Size stride) {
+  for (Size i = count; i-- > 0; stride *= axes[i].size) axes[i].out_stride = stride;
 }
 
 // Some that pass the exact test in tilefill/_plan/layout.py fail this one.
@@ -159,9 +161,9 @@ Nest nest_of(Axes axes, Size itemsize, Size per_axis, Size per_side) {
   for (Size i = 0; i < rank; ++i) {
     Loop& axis = axes[i];
     axis.before = i * per_axis - lowest, axis.after = axis.before + per_side;
-    if (axis.map < Map::Items) continue;
+    if (!axes[0].picks_items() || axis.map == Map::Identity) continue;
     axis.source_stride = 0;  // the batch's table has each item's own
-    axis.item_axis = axes[0].map == Map::Packed ? i : std::max<Size>(i - 1, 0);
+    axis.item_axis = axes[0].map == Map::Packed ? i : i - 1;
   }
   return {std::move(axes), itemsize, itemsize, {0, 0, lowest}};
 }
@@ -174,11 +176,9 @@ bool Prepared::prepare(Request& request) {
   const Size bytes = measure(plan, itemsize, shape_);
   if (bytes < 0 || (out && out.shape != shape_) || !stretch_operands(request)) return false;
 
-  if (out && !plan.is_flat) {
-    stretch(plan.axes, &Loop::out_stride, &Loop::size, out);
-  } else if (bytes) {
-    lay_out_in_c_order(plan.axes, out ? out.strides[0] : itemsize);
-  }
+  if (out) stretch(plan.axes, &Loop::out_stride, &Loop::size, out, plan.joined ? 1 : 0);
+  if (bytes && !out) lay_out_in_c_order(plan.axes, plan.axes.size(), itemsize);
+  if (bytes && out && plan.joined) lay_out_in_c_order(plan.axes, 1 + plan.joined, out.strides[0]);
   const std::optional<Conversion>& conversion = request.conversion;
   if (!request.is_checked) {
     if (!is_built_in(plan.kernel, request.backend) || (out && bytes && !is_safe_to_write(request)))
@@ -199,7 +199,7 @@ bool Prepared::prepare(Request& request) {
 
   Nest nest = nest_of(std::move(plan.axes), itemsize, plan.is_sided ? sides[0].constant_stride : 0,
                       plan.is_sided ? sides[1].constant_stride : 0);
-  if (request.window.is_given() && (!out || plan.is_flat || !narrow(nest, request.window)))
+  if (request.window.is_given() && (!out || plan.joined || !narrow(nest, request.window)))
     return false;
   nest.vector_bytes = shared()->tuning.kernels->vector_bytes;
   const Keep keep{plan.is_sided, conversion.has_value()};

@@ -58,9 +58,9 @@ MaybePlan repeat(const Sizes& source, const Sizes& copies, Argument axes) {
   const Size count = axes.count();
   if (count == 0 || (copies.count() != 1 && copies.count() != count)) return {};
   Plan plan = unrepeated(source);
-  plan.is_flat = !axes.is_given();
+  if (!axes.is_given()) plan.joined = plan.axes.size() - 1;
   for (Size i = 0; i < count; ++i) {
-    const Size chosen = axis_among(plan.is_flat ? -1 : axes[i].integer(), plan.axes.size());
+    const Size chosen = axis_among(axes.is_given() ? axes[i].integer() : -1, plan.axes.size());
     if (chosen < 0 || plan.axes[chosen].map == Map::Repeat) return {};
     Loop& axis = plan.axes[chosen];
     axis.map = Map::Repeat;
@@ -111,34 +111,38 @@ MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map) 
   });
 }
 
-Plan pad_batch(const Batch& batch, const Sizes& slot) {
+Plan pad_batch(const Batch& batch, const Sizes& slot, Map mode) {
+  const bool extends = mode != Map::Constant;
   Size ragged_axes = slot.count();
   while (ragged_axes > batch.ragged_axes && slot[ragged_axes - 1] == batch.longest[ragged_axes - 1])
     --ragged_axes;
-  return plan_of(TILEFILL_NAME("PadBatch"), 1 + slot.count(), [&](Size i) {
+  const nb::handle kernel = extends ? TILEFILL_NAME("ExtendBatch") : TILEFILL_NAME("PadBatch");
+  return plan_of(kernel, 1 + slot.count(), [&](Size i) {
     if (i == 0) return Loop(Map::Items, batch.items.count, batch.items.count);
-    const Map map = i <= ragged_axes ? Map::Ragged : Map::Identity;
+    const Map map = i > ragged_axes ? Map::Identity : extends ? mode : Map::Ragged;
     return Loop(map, slot[i - 1], batch.longest[i - 1]);
   });
 }
 
-Plan pack(const Batch& batch) {
-  return plan_of(TILEFILL_NAME("Pack"), batch.items.rank, [&](Size i) {
+Plan pack(const Batch& batch, Size joined) {
+  Plan plan = plan_of(TILEFILL_NAME("Pack"), batch.items.rank, [&](Size i) {
     if (i == 0) return Loop(Map::Packed, batch.packed_length(), batch.items.count);
     const Map map = i < batch.ragged_axes ? Map::Ragged : Map::Identity;
     return Loop(map, batch.longest[i], batch.longest[i]);
   });
+  plan.joined = joined;
+  return plan;
 }
 
 Plan given(Argument own) {
-  enum { kKernel, kAxes, kSided, kFlat };
+  enum { kKernel, kAxes, kSided, kJoined };
   Plan plan = plan_of(own[kKernel], own[kAxes].count(), [axes = own[kAxes]](Size i) {
     const auto field = [axis = axes[i]](Size index) { return axis[index].integer(); };
     const bool is_good = field(3) != Argument::kRefused && field(4) > 0 && field(5) >= 0;
     return Loop(Map(field(0)), is_good ? field(1) : -1, field(2), field(3), field(4), field(5));
   });
   plan.is_sided = own[kSided].object == Py_True;
-  plan.is_flat = own[kFlat].object == Py_True;
+  plan.joined = own[kJoined].object == Py_False ? 0 : own[kJoined].integer();  // as in a pickle
   return plan;
 }
 
@@ -147,10 +151,11 @@ MaybePlan follow(Argument recipe, const Sizes& source, const Batch* batch) {
   const Argument first = recipe[1][0], second = recipe[1][1], third = recipe[1][2];
   if (name.is(TILEFILL_NAME("given"))) return given(first);
   if (batch) {
-    if (name.is(TILEFILL_NAME("pack"))) return pack(*batch);
+    if (name.is(TILEFILL_NAME("pack"))) return pack(*batch, third.integer());
     const Sizes shape = first.integers();
-    if (shape.count() != 1 + batch->items.rank) return {};
-    return pad_batch(*batch, shape.after_first());
+    const std::optional<Map> mode = pad_map(third);
+    if (!mode || shape.count() != 1 + batch->items.rank) return {};
+    return pad_batch(*batch, shape.after_first(), *mode);
   }
   if (const bool is_zero = name.is(TILEFILL_NAME("zeros"));
       is_zero || name.is(TILEFILL_NAME("fill")))

@@ -9,7 +9,7 @@ namespace tilefill {
 struct Plan {
   nb::handle kernel;       // its name
   std::vector<Loop> axes;  // with no strides yet
-  bool is_flat = false;    // the result is handed over as one axis
+  Size joined = 0;         // so many more axes are handed over as part of the first
   bool is_sided = false;   // the constant is a table, with a value for each side of each axis
   bool is_zero = false;    // new memory already holds the result
 };
@@ -26,8 +26,8 @@ MaybePlan repeat(const Sizes& source, const Sizes& copies, Argument axes);
 MaybePlan repeat_by_counts(const Sizes& source, Size axis, Size length, Size total);
 // `widths` has the one before and the one after, for each axis in turn.
 MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map);
-Plan pad_batch(const Batch& batch, const Sizes& slot);
-Plan pack(const Batch& packed);
+Plan pad_batch(const Batch& batch, const Sizes& slot, Map mode = Map::Constant);
+Plan pack(const Batch& packed, Size joined = 0);
 // From a Plan that Python made.
 Plan given(Argument plan);
 // From a job's recipe. `batch` is null unless that is the source.

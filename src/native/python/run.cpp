@@ -152,7 +152,7 @@ nb::object Prepared::run(const Request& request) const {
   }
   const nb::object adapter = request.result.maker();
   if (!adapter) {
-    nb::object array = new_array(shape_, request.result.dtype, is_zero_);
+    nb::object array = new_result(shape_, request.result.dtype, is_zero_);
     Memory fresh;  // nobody else has it, so it needs no anchor
     fresh.address = reinterpret_cast<Size>(PyArray_DATA(as_array(array)));
     return write_to(fresh) ? array : nb::object();

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "core/platform.h"
+
 namespace tilefill {
 namespace {
 
@@ -10,6 +12,8 @@ constexpr Size kWakingCost = 16;
 // On busy cores, a thread's work must dwarf the time slice for which it may be held up.
 constexpr Size kBusyCost = 256;
 constexpr size_t kMostAnswers = 64;
+
+std::atomic<Size> forks{0};  // by this process and its forebears
 
 void connect(const nb::kwargs& given) {
   const std::pair<const char*, nb::handle Hooks::*> known[] = {
@@ -24,6 +28,8 @@ void connect(const nb::kwargs& given) {
       {"unwrap", &Hooks::unwrap},
       {"make_ragged", &Hooks::make_ragged},
       {"ragged_type", &Hooks::ragged_type},
+      {"lender", &Hooks::lender},
+      {"in_loader_worker", &Hooks::in_loader_worker},
       {"open_foreign", &Hooks::open_foreign}};
   for (const auto& [name, hook] : known) {
     if (const nb::handle object = PyDict_GetItemString(given.ptr(), name))
@@ -57,9 +63,7 @@ bool is_built_in(nb::handle kernel, nb::handle named_backend) {
   nb::object backend = nb::borrow(named_backend);
   if (backend.is_none()) {
     const nb::handle selected = shared()->hooks.selected_backend;
-    PyObject* name = nullptr;
-    PyContextVar_Get(selected.ptr(), nullptr, &name);
-    backend = checked(name);
+    backend = value_of(selected);
   }
   if (!backend.is_none() && !PyUnicode_CheckExact(backend.ptr())) return false;
   Size version;
@@ -100,6 +104,8 @@ Schedule schedule_for(Size bytes) {
 
 void bind_shared(nb::module_& module) {
   Locked::state_ = new Shared;
+  platform::at_fork([] { ++forks; }, nullptr, nullptr);
+  module.def("count_forks", [] { return forks.load(); });
   module.def("connect", connect);
   module.def("forget_registry", forget_registry);
   module.def("instruction_sets", instruction_sets);

@@ -28,7 +28,9 @@ struct Hooks {
   nb::handle pause;                   // holds a thread back while Python exits
   nb::handle quantized_type, unwrap;  // QuantizedArray, and a function that gives its two parts
   nb::handle ragged_type, make_ragged;
-  nb::handle open_foreign;  // views an object with DLPack or a buffer, for a kernel
+  nb::handle lender;            // the ContextVar of tilefill/_run/lending.py
+  nb::handle in_loader_worker;  // of which there are many, each with a cache of its own
+  nb::handle open_foreign;      // views an object with DLPack or a buffer, for a kernel
 };
 
 struct Answer {

@@ -19,6 +19,7 @@ class Tensors {
   Tensors(nb::handle torch, nb::handle own);
 
   bool is_tensor(nb::handle x) const { return x.type().is(tensor_) || x.type().is(parameter_); }
+  bool is_tensor_class(nb::handle x) const { return x.is(tensor_); }
   bool is_own_dtype(nb::handle x) const { return x.type().is(dtype_); }
   bool is_storage(nb::handle x) const { return x.type().is(storage_); }
   Extent addresses_of_storage(nb::handle storage) const;

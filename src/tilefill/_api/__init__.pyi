@@ -44,6 +44,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
 Array = Reshapes[T] | Wraps[T]
+Model = Reshapes[T] | type[T]  # as `like`
 Out = TypeVar("Out", bound=HasShape)
 AnyNumpy = NDArray[Any]
 NumpyInput = AnyNumpy | Sequence[Any] | np.generic | complex  # always gives a NumPy array
@@ -97,6 +98,7 @@ class Slot(Placing[T], total=False):
 class Options(Placing[T], total=False):
     shape: Sizes
     at: Rows | None
+    mode: Mode
 
 class Masked(Options[T]):
     return_mask: Literal[True]
@@ -344,6 +346,14 @@ def pad_batch(
 ) -> tuple[T, T]: ...
 @overload
 def pad_batch(
+    items: Items, value: object = 0, *, like: Model[T], **options: Unpack[Unmasked[Any]]
+) -> T: ...
+@overload
+def pad_batch(
+    items: Items, value: object = 0, *, like: Model[T], **options: Unpack[AnyMask[Any]]
+) -> tuple[T, T]: ...
+@overload
+def pad_batch(
     items: Items, value: object = 0, *, out: Out, **options: Unpack[AnyMask[Any]]
 ) -> tuple[Out, Any]: ...
 @overload
@@ -361,9 +371,20 @@ def pad_batch(
     *,
     return_mask: bool = False,
     mask_dtype: object = ...,
+    like: object = None,
     out: Any = None,
     **options: Unpack[Options[Any]],
 ) -> Any: ...
 def fill(out: Out, value: object) -> Out: ...
-def pack(items: Items, *, dtype: object = None) -> Ragged: ...
+def pack(
+    items: Items,
+    *,
+    axis: Integers = 0,
+    dtype: object = None,
+    scale: object = None,
+    mean: object = None,
+    std: object = None,
+    like: object = None,
+    out: HasShape | None = None,
+) -> Ragged: ...
 def unpad(batch: object, mask: object) -> Ragged: ...

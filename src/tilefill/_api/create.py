@@ -76,7 +76,8 @@ def full(
         shape: One size or several.
         fill_value: A scalar, or a colour: an array that broadcasts over the trailing axes.
         dtype: By default that of the value. A PyTorch dtype gives a tensor.
-        like: An array whose library and device the result gets, instead of NumPy's.
+        like: An array whose library and device the result gets, instead of NumPy's. The class
+            `torch.Tensor` stands for a tensor on the CPU.
         device: Another device of that library.
         quantization: Makes the result quantized, with `dtype` for its storage. The value is real.
         order: "C" or "F".

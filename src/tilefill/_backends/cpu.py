@@ -13,6 +13,6 @@ def prepare(plan: Plan, strides: Strides, conversion: Conversion | None) -> Laun
     if conversion is None or conversion.native_types:
         return partial(native.launch, plan)
     moves_bytes = not (conversion.source.dtype.hasobject or conversion.result.dtype.hasobject)
-    if plan.is_batch and not plan.is_packed and moves_bytes:
+    if plan.is_batch and not (plan.is_packed or plan.extends_items) and moves_bytes:
         return grouped.prepare(plan, strides)
     return numpy.prepare(plan, strides, conversion)

@@ -32,7 +32,8 @@ class _Piece(NamedTuple):
 
 
 def prepare(plan: Plan, strides: Strides, conversion: Conversion | None) -> Launch:
-    return functools.partial(_write_batch if plan.is_batch else _write, plan)
+    write = _extend_items if plan.extends_items else _write_batch if plan.is_batch else _write
+    return functools.partial(write, plan)
 
 
 @making_room
@@ -166,6 +167,22 @@ def _convert(conversion: Conversion, out: NDArray[Any], *operands: NDArray[Any])
         _convert(conversion, out[part], *[operand[part] for operand in operands])
 
 
+def _extend_items(
+    plan: Plan,
+    out: NDArray[Any],
+    items: Batch,
+    constant: NDArray[Any],
+    counts: None,
+    conversion: Conversion | None,
+) -> None:
+    check_in_place(out, items)
+    _, *slot = plan.axes
+    for i, (item, starts) in enumerate(zip(items, items.starts().tolist(), strict=True)):
+        rows = zip(slot, item.shape, starts, strict=True)
+        axes = tuple([axis._replace(length=length, start=start) for axis, length, start in rows])
+        at_item(i, _write, plan._replace(axes=axes), out[i], item, None, None, conversion)
+
+
 def _write_batch(
     plan: Plan,
     out: NDArray[Any],
@@ -175,7 +192,7 @@ def _write_batch(
     conversion: Conversion | None,
 ) -> None:
     check_in_place(out, items, constant)
-    out = as_bytes(out)
+    out = as_bytes(out).reshape(plan.shape)
     if plan.is_packed:  # every item has the same slot
         slots = np.broadcast_to(out, (len(items), *out.shape))
         slots.flags.writeable = True

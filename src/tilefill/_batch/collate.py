@@ -2,92 +2,118 @@
 
 import functools
 import inspect
-import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from .._arguments.public import public
-from .._errors import named
-from .._libraries.lookup import adapt
-from .._tilefill_native import collate, columns_of_dictionaries, types_of
-from .._values.columns import columns_of, is_table
-from .._values.reading import listed
+from .._errors import ERRORS, add_name
+from .._libraries.creation import model_of, sent_to
+from .._values.columns import entries_of
 from .fields import Field
 from .padding import pad_batch
-from .stacking import stacked
+from .samples import Columns
+from .stacking import own_library, stacked
 
 # A shared `out` would be overwritten by the next field, and by the next batch.
-_ARGUMENTS = [
+_OPTIONS = [
     name
     for name in inspect.signature(pad_batch).parameters
     if name not in ("items", "return_mask", "out")
 ]
+_ARGUMENTS = [*_OPTIONS, "mask", "return_mask"]  # of one field
 
 
 class Collate:
-    """A `collate_fn` that pads some keys of a list of dictionaries, or of a dictionary of columns.
+    """A `collate_fn` that pads some fields of its samples, and gives a batch of their kind.
 
-    Other keys are stacked if they hold numbers or arrays of one shape, in the library of the first
-    field, and are otherwise left as lists. It can be pickled, and so sent to a loader's workers.
+    Samples are dictionaries, tuples, lists, named tuples or dataclasses. It also takes a dictionary
+    of columns, or a table. Other entries are stacked if they hold numbers or arrays of one shape,
+    in the library of `like` or of the first padded field, and are otherwise left as lists. It can
+    be pickled, and so sent to a loader's workers.
 
     Args:
-        fields: For each key to pad, its pad value, or a dictionary of `pad_batch` arguments.
-        mask: The key for the first field's mask. If the samples have that key, theirs is padded
-            with 0. It has that field's dtype if that is an integer, and is otherwise bool.
+        fields: Each is named by a key, an index or an attribute's name, or by a tuple of those for
+            a path. It is given its pad value, or `list` to stay a list, or a dictionary of
+            `pad_batch` arguments. There, "mask" is a key for the field's mask.
+        mask: The key for the first padded field's mask. If the samples have that key, theirs is
+            padded with 0. It has that field's dtype if that is an integer, and is otherwise bool.
         options: Arguments of `pad_batch` for every field that does not have its own. A `dtype` here
             refuses a field whose values it would change, as an integer one does those of floats.
 
     Raises:
-        TypeError: An argument is not one of `pad_batch`, or a sample is no dictionary.
+        TypeError: An argument is not one of `pad_batch`, or the samples differ in kind.
         ValueError: A sample lacks a key, or columns differ in length. Errors of `pad_batch` come
-            with their key.
+            with their key, and their item is the sample.
 
     >>> collate = tilefill.Collate({"ids": 0, "labels": -100}, mask="mask")
     >>> samples = [{"ids": [5, 6], "labels": [6], "n": 1}, {"ids": [7], "labels": [], "n": 2}]
     >>> {key: value.tolist() for key, value in collate(samples).items()}
     {'ids': [[5, 6], [7, 0]], 'labels': [[6], [-100]], 'n': [1, 2], 'mask': [[1, 1], [1, 0]]}
+    >>> collate = tilefill.Collate({0: 0, (1, "tags"): list})
+    >>> rows, targets = collate([([5, 6], {"tags": [1]}), ([7], {"tags": [2]})])
+    >>> rows.tolist(), targets
+    ([[5, 6], [7, 0]], {'tags': [[1], [2]]})
     """
 
-    __slots__ = ("_fields", "_given", "_mask", "_native_fields", "_options")
+    __slots__ = ("_fields", "_given", "_like", "_mask", "_options")
 
     @public
     def __init__(self, fields: Mapping[Any, Any], *, mask: Any = None, **options: Any) -> None:
         if not isinstance(fields, Mapping):
             kind = type(fields).__name__
             raise TypeError(f"fields is a {kind}; pass a dictionary such as {{'input_ids': 0}}")
-        if not fields:
-            raise ValueError("fields is empty; name a key to pad, such as {'input_ids': 0}")
-        if isinstance(mask, bool) or mask in fields:
-            raise ValueError(f"mask={mask!r} must name a key to add, such as 'attention_mask'")
-        self._mask, self._options = mask, options
-        self._given = {
-            key: dict(given) if isinstance(given, Mapping) else {"value": given}
-            for key, given in fields.items()
-        }
-        for name in itertools.chain(options, *self._given.values()):
-            if name not in _ARGUMENTS:
-                raise TypeError(f"{name!r} is not an option; use {', '.join(_ARGUMENTS)}")
-        self._fields = {key: Field(own, options) for key, own in self._given.items()}
-        self._native_fields = {
-            key: (field.arguments, field.shares_dtype) for key, field in self._fields.items()
+        self._mask, self._options, self._like = mask, options, options.get("like")
+        if not fields and self._like is None:
+            raise ValueError(
+                "fields is empty; name a key to pad, such as {'input_ids': 0}, "
+                "or pass like= to stack every key"
+            )
+        self._given = {key: _arguments(given) for key, given in fields.items()}
+        _check_names(options, _OPTIONS)
+        padded = {key: own for key, own in self._given.items() if own is not list}
+        if mask is not None:
+            first = next(iter(padded), None)
+            if not padded or "mask" in padded[first]:
+                raise ValueError(
+                    f"mask={mask!r} needs a first padded field with no mask of its own; "
+                    "give the field {'mask': ...} instead"
+                )
+            padded[first] = {**padded[first], "mask": mask}
+        for key, own in padded.items():
+            _check_names(own, _ARGUMENTS)
+            _check_mask_key(own.get("mask"), key, fields)
+        self._fields = {
+            key: Field(padded[key], options) if key in padded else None for key in fields
         }
 
     @public
-    def __call__(self, samples: Any) -> dict[Any, Any]:
-        batch = _columns(samples, self._fields)
-        for key in collate(batch, self._native_fields, self._mask):
-            named(f"key {key!r}", self._finish, batch, key)
-        return batch
+    def __call__(self, samples: Any) -> Any:
+        root, first = Columns(samples, self._fields), None
+        for key, field in self._fields.items():
+            holder, name = root.find(key)
+            try:
+                batch = _replace(holder, name, field)
+            except ERRORS as error:
+                add_name(error, holder.describe(name))
+                raise
+            first = batch if first is None else first
+        for holder in root.all_inside():
+            if holder.left:
+                self._stack(holder, first)
+        return root.assembled()
 
-    def _finish(self, batch: dict[Any, Any], key: Any) -> None:
-        """Replaces a column that native code has left. The fields come before the others."""
-        field, first, mask = self._fields.get(key), next(iter(self._fields)), self._mask
-        if field is None:
-            batch[key] = stacked(batch[key], adapt(batch[first])[0])
-        elif key is first and mask is not None:
-            batch[key], batch[mask] = field.with_mask(batch[key], batch, mask)
-        else:
-            batch[key] = field.padded(batch[key])
+    def _stack(self, holder: Columns, first: Any) -> None:
+        """Replaces the columns that are no fields. `first` is the first padded batch, if any."""
+        model = first if self._like is None else self._like
+        common = None if model is None else model_of(model)
+        for name, column in holder.left.items():
+            try:
+                batch = stacked(column, home := common or own_library(column))
+                is_done = self._like is None or type(batch) is list
+                holder.entries[name] = batch if is_done else sent_to(home, batch)
+            except ERRORS as error:
+                add_name(error, holder.describe(name))
+                raise
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Collate, mask=self._mask, **self._options), (self._given,)
@@ -97,48 +123,33 @@ class Collate:
         return f"Collate({self._given!r}, mask={self._mask!r}{options})"
 
 
-def _columns(samples: Any, needed: Mapping[Any, Any]) -> dict[Any, Any]:
-    if (columns := columns_of_dictionaries(samples)) and columns.keys() >= needed.keys():
-        return columns
-    if (in_table := is_table(samples)) or isinstance(samples, Mapping):
-        columns = columns_of(samples) if in_table else dict(samples.items())
-        _check_columns(columns, needed)
-        return columns
-    samples = tuple(listed(samples))
-    for kind in types_of(samples):
-        if not issubclass(kind, Mapping):
-            index = list(map(type, samples)).index(kind)
-            raise TypeError(f"sample {index} is a {kind.__name__}; pass dictionaries")
-    keys = dict.fromkeys(itertools.chain(*samples, needed))
-    try:
-        return {key: [sample[key] for sample in samples] for key in keys}
-    except KeyError:
-        pairs = itertools.product([*needed, *keys], range(len(samples)))  # a field is named first
-        key, index = next((key, i) for key, i in pairs if key not in samples[i])
-        raise ValueError(
-            f"sample {index} has no key {key!r}, only {list(samples[index])}; "
-            "give every sample the same keys, with the fields among them"
-        ) from None
+def _replace(holder: Columns, name: Any, field: Field | None) -> Any:
+    """Puts a field's batch in the place of its column, and returns it unless it is a list."""
+    column = holder.left.pop(name)
+    if field is None:
+        holder.entries[name] = entries_of(column)
+        return None
+    own_masks = None if field.mask_key is None else holder.take_own_masks(field.mask_key)
+    batch, mask = field.padded(column, own_masks)
+    holder.entries[name] = (batch, mask) if field.returns_mask else batch
+    if field.mask_key is not None:
+        holder.entries[field.mask_key] = mask
+    return batch
 
 
-def _check_columns(columns: dict[Any, Any], needed: Iterable[Any]) -> None:
-    for key in needed:
-        if key not in columns:
-            raise ValueError(f"there is no column {key!r}, only {list(columns)}; add it")
-    lengths = {key: _length(key, column) for key, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(
-            f"the columns differ in length: {lengths}; give each an entry for each sample"
-        )
+def _arguments(given: Any) -> Any:
+    if given is list:
+        return list
+    return dict(given) if isinstance(given, Mapping) else {"value": given}
 
 
-def _length(key: Any, column: Any) -> int:
-    shape = getattr(column, "shape", None)  # not every array has a len
-    if shape is None and hasattr(column, "__len__") and not isinstance(column, (str, bytes, dict)):
-        return len(column)
-    if not shape:
-        raise TypeError(
-            f"key {key!r} holds a {type(column).__name__}, which is no column; "
-            "pass a list of samples, or a column for each key"
-        )
-    return int(shape[0])
+def _check_names(arguments: Mapping[str, Any], known: list[str]) -> None:
+    for name in arguments:
+        if name not in known:
+            raise TypeError(f"{name!r} is not an option; use {', '.join(known)}")
+
+
+def _check_mask_key(mask: Any, key: Any, fields: Mapping[Any, Any]) -> None:
+    path = (*key[:-1], mask) if type(key) is tuple and len(key) > 1 else mask
+    if mask is not None and (isinstance(mask, bool) or path in fields):
+        raise ValueError(f"mask={mask!r} must name a key to add, such as 'attention_mask'")

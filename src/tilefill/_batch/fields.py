@@ -1,4 +1,4 @@
-"""A key that Collate pads, and its mask."""
+"""A field that Collate pads, and its mask."""
 
 import contextlib
 from collections.abc import Mapping
@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 
 from .._arguments.converting import Asked
-from .._arguments.sizes import host_values
+from .._arguments.sizes import flag, host_values
 from .._errors import named
+from .._libraries.creation import is_beside, model_of
 from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
+from .._tilefill_native import pad_field
 from .._values.casting import holds_numbers
 from .._values.conversion import INTEGER_TYPES, integer_bits, is_float
 from .items import read_items
 from .padding import (
     LIKE_INTEGERS,
     Layout,
+    check_value_suits,
+    delivered,
     laid_out,
     layout_of,
     mask_adapter,
@@ -33,36 +37,37 @@ _EXACT_BITS = {"bool": 1, "bfloat16": 8, "float16": 11, "float32": 24, "float64"
 
 class Field:
     def __init__(self, own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
-        """Takes the field's own arguments for `pad_batch`, and those of all the fields."""
-        given = {**shared, **own}
+        """Takes the field's own arguments, and those of all the fields."""
+        given = self._arguments = {**shared, **own}  # for `pad_batch`, once the next two have gone
+        self.mask_key = given.pop("mask", None)
+        self.returns_mask = flag(given.pop("return_mask", False), "return_mask")
+        self._has_mask = self.returns_mask or self.mask_key is not None
+        if self.mask_key is None:
+            given.setdefault("mask_dtype", bool)  # as in `pad_batch`
         self._value, self._order = given.get("value", 0), given.get("order", "C")
         self._asked = Asked(*map(given.get, ("dtype", "scale", "mean", "std")))
         self._placing = placing_from(*map(given.get, USUAL._fields, USUAL))
-        self._mask_dtype = given.get("mask_dtype", LIKE_INTEGERS)
+        check_value_suits(self._value, self._placing.mode)
+        self._mask_dtype, self._like = given.get("mask_dtype", LIKE_INTEGERS), given.get("like")
         is_cast = self._asked.dtype is not None and not self._asked.computes
-        self.shares_dtype = is_cast and "dtype" not in own
-        self.arguments = given
+        self._shares_dtype = is_cast and "dtype" not in own
 
-    def padded(self, column: Any) -> Any:
-        return self._padded(*self._laid_out(column))
-
-    def with_mask(self, column: Any, columns: Mapping[Any, Any], key: Any) -> tuple[Any, Any]:
-        """The batch and its mask. If `columns` has that key, it holds the samples' own masks."""
-        reading, layout = self._laid_out(column)
-        if key in columns:
-            mask = named(f"key {key!r}", self._own_mask, columns[key], layout, reading.result)
-        else:
-            mask = mask_of(layout, self._mask_dtype, reading.result)
-        return self._padded(reading, layout), mask
-
-    def _laid_out(self, column: Any) -> tuple[Reading, Layout]:
-        reading, layout = laid_out(column, self._asked, self._placing)
-        if self.shares_dtype:
+    def padded(self, column: Any, own_masks: Any) -> tuple[Any, Any]:
+        """The batch, and its mask or None. `own_masks` are those of the samples, or None."""
+        made = pad_field(column, self._arguments, self._shares_dtype, self._has_mask, own_masks)
+        if made is not None:
+            return made if self._has_mask else (made, None)
+        like = None if self._like is None else model_of(self._like)
+        reading, layout = laid_out(column, self._asked, self._placing, like)
+        if self._shares_dtype:
             _check_dtype_suits(reading)
-        return reading, layout
-
-    def _padded(self, reading: Reading, layout: Layout) -> Any:
-        return padded(reading, layout, self._value, self._asked, self._order)
+        mask, home = None, reading.result
+        if own_masks is not None:
+            mask = named(f"key {self.mask_key!r}", self._own_mask, own_masks, layout, home)
+        elif self._has_mask:
+            mask = mask_of(layout, self._mask_dtype, home)
+        batch = padded(reading, layout, self._value, self._asked, self._order)
+        return delivered(batch, like), mask if mask is None else delivered(mask, like)
 
     def _own_mask(self, column: Any, layout: Layout, home: Adapter) -> Any:
         """The samples' own masks, each placed where its item is."""
@@ -76,8 +81,7 @@ class Field:
         placing = USUAL if is_usual else USUAL._replace(shape=shape, at=-starts)
         mask = padded(reading, layout_of(reading, placing), 0, AS_THEY_ARE.asked, "C")
         own = reading.result
-        is_home = (own.library, own.device) == (result.library, result.device)
-        if is_home and own.holds_same_elements(result):
+        if is_beside(own, result) and own.holds_same_elements(result):
             return mask
         values = host_values(mask)
         if not holds_numbers(values.dtype):

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _tilefill_native as native
 from .._errors import at_item
-from .._libraries.creation import adapter_for, with_dtype
+from .._libraries.creation import adapter_for, elements_beside, is_beside, with_dtype
 from .._libraries.lookup import adapt, is_library_array
 from .._run.adapter import Adapter
 from .._tilefill_native import Batch
@@ -37,6 +37,24 @@ def read_items(items: Any, wanted: Wanted) -> Reading:
     if is_in_arrow(items) and not keeps_objects and (whole := _read_arrow(items, wanted)):
         return whole
     return _read_each(each_item(items, keeps_objects), wanted)
+
+
+def read_like(items: Any, wanted: Wanted, like: Adapter | None) -> Reading:
+    """As `read_items`. If it can, the result is made where `like` is; if not, send it there."""
+    if like is not None and wanted.out is not None and not is_beside(wanted.out, like):
+        raise ValueError(
+            f"like asks for {like.library} on {like.device}, but out is {wanted.out.library}'s, "
+            f"on {wanted.out.device}; leave like away"
+        )
+    reading = read_items(items, wanted)
+    if like is None or wanted.out is not None:
+        return reading
+    # Only lists have no dtype to keep.
+    are_lists = isinstance(items, (list, tuple)) and not any(map(is_library_array, items))
+    may_narrow = are_lists and wanted.asked.dtype is None
+    home = elements_beside(like, reading.result, may_narrow=may_narrow)
+    is_recorded = reading.loose or reading.tracked or home.is_opaque or home.is_lazy
+    return reading if is_recorded or not reading.batch.on_host else reading._replace(result=home)
 
 
 def read_rows(rows: Rows, wanted: Wanted) -> Reading:

@@ -12,11 +12,11 @@ from .._arguments.sizes import axis_order
 from .._libraries.lookup import symbol_type
 from .._libraries.opaque import OpaqueAdapter
 from .._libraries.operands import is_opaque_value, natural_adapter, operand
-from .._plan import Axis, Plan, Shape, rules
+from .._plan import Axis, Map, Plan, Shape, rules
 from .._plan.layout import check_size, memory_order
 from .._run.adapter import Adapter
 from .._values.conversion import Conversion
-from .readings import AS_THEY_ARE, Reading
+from .readings import Reading
 from .slots import Placing, check_at, check_shapes, hidden_padding, listed_starts
 
 
@@ -25,6 +25,7 @@ class LooseBatch(NamedTuple):
     slots: list[tuple[Axis, ...]]  # one for each item
     axes: Shape | None  # those that the caller named
     limits: dict[int, int]  # of the axes that may not be cut
+    mode: str
 
     @staticmethod
     def of(reading: Reading, placing: Placing) -> "LooseBatch":
@@ -32,7 +33,7 @@ class LooseBatch(NamedTuple):
         starts = functools.partial(_starts_at, own)
         axes, slots = placing.axes_for(shapes, own.larger, starts)
         limits = placing.placement(len(shapes[0]))[1].limits() if placing.at is None else {}
-        batch = LooseBatch(reading, slots, axes, limits)
+        batch = LooseBatch(reading, slots, axes, limits, placing.mode)
         check_size((len(shapes), *batch.shape), own.dtype.itemsize)
         return batch
 
@@ -60,13 +61,9 @@ class LooseBatch(NamedTuple):
     def padded(self, value: Any, asked: Asked, order: Any) -> Any:
         own = _home(self.reading)
         shape = (len(self.slots), *self.shape)
-        constant: Any = operand(value, own)
-        colour = rules.fill(tuple(constant.shape), shape).source_shape  # refuses a wrong shape
-        if constant.ndim >= len(shape):  # it may differ from item to item
-            constant = constant.reshape(colour)
-            constants = [constant[i % colour[0], ...] for i in range(shape[0])]
-        else:
-            constants = [constant] * shape[0]
+        constants = _for_each_item(operand(value, own), shape)
+        if self.mode != "constant":
+            constants = [None] * len(constants)
         items = _with_conversions(self.reading, asked, self._is_kept)
         padded = []
         for i, (x, conversion) in enumerate(items):
@@ -78,7 +75,7 @@ class LooseBatch(NamedTuple):
     def mask(self, result: Adapter, shown: Shape) -> Any:
         own, masks = cast(OpaqueAdapter, result), []
         for slot in self.slots:
-            axes = tuple([slot[i] for i in shown])
+            axes = tuple([slot[i]._replace(map=Map.CONSTANT) for i in shown])
             ones = own.functions.broadcast_to(own.array(own.one()), [each.length for each in axes])
             masks.append(own.gathered(Plan("Pad", axes), ones, own.zero()))
         return own.stack(masks)
@@ -104,14 +101,27 @@ class LooseBatch(NamedTuple):
         return 0, *[axis + 1 for axis in orders[largest]]
 
 
-def joined(reading: Reading, advice: str) -> Any:
-    """A new array with the items one after another."""
+def joined(reading: Reading, axes: Shape, asked: Asked, advice: str) -> Any:
+    """The items one after another, each with its `axes` made the first."""
     own, shapes = _home(reading), _shapes(reading)
-    first = check_shapes(shapes, (0,), advice)
-    pairs = _with_conversions(reading, AS_THEY_ARE.asked, lambda _: True)
-    items = [own.converted(*pair, f"item {i}") for i, pair in enumerate(pairs)]
-    rows = [x if any(x.shape) else x.reshape(0, *first[1:]) for x in items]
-    return own.deliver(own.concatenate(rows), None)
+    model = check_shapes(shapes, axes, advice)
+    others = [axis for axis in range(len(model)) if axis not in axes]
+    rows = []
+    for i, pair in enumerate(_with_conversions(reading, asked, lambda axis: axis in others)):
+        x = own.converted(*pair, f"item {i}")
+        length = math.prod([x.shape[axis] for axis in axes])
+        if axes != (0,) or not any(x.shape):
+            x = own.transposed(x, (*axes, *others)).reshape(length, *[model[n] for n in others])
+        rows.append(x)
+    return own.concatenate(rows)
+
+
+def _for_each_item(constant: Any, shape: Shape) -> list[Any]:
+    colour = rules.fill(tuple(constant.shape), shape).source_shape  # refuses a wrong shape
+    if constant.ndim < len(shape):
+        return [constant] * shape[0]
+    constant = constant.reshape(colour)
+    return [constant[i % colour[0], ...] for i in range(shape[0])]
 
 
 def _home(reading: Reading) -> OpaqueAdapter:

@@ -4,14 +4,15 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._arguments.converting import Asked
 from .._arguments.public import traceable
 from .._arguments.sizes import axis_order, flag
-from .._libraries.creation import with_dtype
+from .._libraries.creation import model_of, sent_to, with_dtype
 from .._libraries.lookup import adapt_target
 from .._libraries.opaque import OpaqueAdapter
-from .._libraries.operands import operand
+from .._libraries.operands import NUMBERS, operand
 from .._libraries.quantized import stored_adapter
 from .._plan import Shape, rules
 from .._plan.layout import check_size, memory_order
@@ -22,13 +23,14 @@ from .._run.job import Job, Target
 from .._tilefill_native import Batch
 from .._values.casting import holds_numbers
 from .._values.memory import making_room
-from .items import read_items
+from .items import read_like
 from .loose import LooseBatch
-from .readings import AS_THEY_ARE, Reading, Wanted
+from .readings import Reading, Wanted
 from .slots import USUAL, Placing, Slots, placing_from
 
 Layout = Slots | LooseBatch  # where each item lies
 LIKE_INTEGERS = object()  # as a mask's dtype: that of a batch of integers, and otherwise bool
+NO_PADDING = object()  # as the value, for items that fill their slots
 
 
 @traceable
@@ -36,6 +38,7 @@ def pad_batch(
     items: Any,
     value: Any = 0,
     *,
+    mode: str = "constant",
     dtype: Any = None,
     scale: Any = None,
     mean: Any = None,
@@ -49,6 +52,7 @@ def pad_batch(
     return_mask: bool = False,
     mask_dtype: Any = bool,
     order: str = "C",
+    like: Any = None,
     out: Any = None,
 ) -> Any:
     """Stacks items that differ in length, pads each to the same shape, and converts them.
@@ -58,6 +62,7 @@ def pad_batch(
             column or a jagged nested tensor.
         value: The padding, in the result's units: a scalar, or a colour that broadcasts over the
             trailing axes.
+        mode: As in `pad`. Any but "constant" pads each item with its own elements.
         dtype: Casts the items. Without it, arrays must agree, and lists follow them or `out`.
         scale, mean, std: As in `copy`. They broadcast against an item.
         axis: The axes of an item on which items may differ. `side`, `multiple_of`, `shape` and
@@ -72,13 +77,15 @@ def pad_batch(
             axis and the named axes, or without `axis` the items' first. Padding on another raises.
         mask_dtype: That of the mask.
         order: As in `copy`. Under "K" the batch axis stays outermost.
+        like: An array whose library and device the result gets, or `torch.Tensor` for the CPU.
         out: An array of the batch's shape and dtype, to write into and return.
 
     Raises:
         TypeError: The items mix dtypes or libraries, one is no array or list of numbers, or
             arithmetic is asked for with a dtype that is no float.
         ValueError: The items mix ranks or devices, differ on an axis that is not named, or one is
-            too long; `at` or `out` has the wrong shape; or a factor is wrong, as in `copy`.
+            too long, or empty in a mode that copies from it; `at` or `out` has the wrong shape; or
+            a factor is wrong, as in `copy`.
         OverflowError: `value` or an element does not fit the dtype, or the batch is too large.
 
     >>> batch, mask = tilefill.pad_batch([[1, 2, 3], [4]], -1, side="left", return_mask=True)
@@ -89,25 +96,36 @@ def pad_batch(
     """
     return_mask, asked = flag(return_mask, "return_mask"), Asked(dtype, scale, mean, std)
     target = None if out is None else adapt_target(out)
-    placing = placing_from(axis, shape, multiple_of, side, truncate, at)
-    reading, layout = laid_out(items, asked, placing, target)
+    placing = placing_from(axis, shape, multiple_of, side, truncate, at, mode)
+    check_value_suits(value, mode)
+    model = None if like is None else model_of(like)
+    reading, layout = laid_out(items, asked, placing, model, target)
     home = target[0] if target else reading.result
     # The mask comes first, so that its errors do too.
     mask = mask_of(layout, mask_dtype, home) if return_mask else None
     result = padded(reading, layout, value, asked, order, target)
-    result = result if out is None else out
-    return (result, mask) if return_mask else result
+    result = delivered(result, model) if out is None else out
+    return (result, delivered(mask, model)) if return_mask else result
+
+
+def check_value_suits(value: Any, mode: str) -> None:
+    if mode != "constant" and (type(value) not in NUMBERS or value != 0):
+        raise ValueError(f"mode {mode!r} takes no value; leave it away or use mode='constant'")
+
+
+def delivered(result: Any, like: Adapter | None) -> Any:
+    return result if like is None else sent_to(like, result)
 
 
 def laid_out(
-    items: Any, asked: Asked, placing: Placing, out: Target | None = None
+    items: Any, asked: Asked, placing: Placing, like: Adapter | None, out: Target | None = None
 ) -> tuple[Reading, Layout]:
     target = out and out[0]
     if placing is USUAL:
         wanted = Wanted(asked, target)
     else:
         wanted = Wanted(asked, target, placing.rank(), placing if placing.cuts else None)
-    reading = read_items(items, wanted)
+    reading = read_like(items, wanted, like)
     return reading, layout_of(reading, placing, out)
 
 
@@ -138,27 +156,23 @@ def padded(
     adapter, source, _, tracked, origins, *_ = reading
     if isinstance(layout, LooseBatch):
         return cast(OpaqueAdapter, adapter).deliver(layout.padded(value, asked, order), out)
-    batch, home = layout.batch, out[0] if out else adapter
+    batch, has_no_value = layout.batch, value is NO_PADDING or layout.mode != "constant"
     job = Job(
-        (rules.pad_batch, ((batch.shape[0], *layout.shape), batch.ragged_axes)),
-        adapter if tracked or home.is_opaque else home,
+        (rules.pad_batch, ((batch.shape[0], *layout.shape), batch.ragged_axes, layout.mode)),
+        adapter,
         batch,
-        operand(value, adapter),
+        unused_constant(adapter) if has_no_value else operand(value, adapter),
         tracked=tracked,
         origins=origins,
         conversion=asked.conversion(source, adapter, batch.shape[1:], layout.is_kept),
         order=_axis_order(order, batch, adapter),
     )
-    return execute(_on_its_device(job), out)
+    return written(job, out)
 
 
-def without_padding(reading: Reading, batch: Batch, recipe: rules.Recipe) -> Any:
-    """A new array, for a recipe whose items cover all of it."""
-    result, source, _, tracked, origins, *_ = reading
-    casting = AS_THEY_ARE.asked.conversion(source, result, batch.shape[1:], is_kept=lambda _: True)
-    unused = np.zeros((), result.dtype)
-    job = Job(recipe, result, batch, unused, tracked=tracked, origins=origins, conversion=casting)
-    return execute(_on_its_device(job))
+def unused_constant(result: Adapter) -> NDArray[Any]:
+    """Every kernel for a batch takes a constant, even where there is nothing to pad with it."""
+    return np.zeros((), result.dtype)
 
 
 def _axis_order(order: Any, batch: Batch, result: Adapter) -> Shape | None:
@@ -171,6 +185,13 @@ def _axis_order(order: Any, batch: Batch, result: Adapter) -> Shape | None:
     row = batch.table()[lengths.prod(axis=1).argmax()].tolist()
     own = memory_order(tuple(row[1 : 1 + rank]), tuple(row[1 + rank :]))
     return 0, *[axis + 1 for axis in own]
+
+
+def written(job: Job, out: Target | None = None) -> Any:
+    """Executes the job of a batch, whose `out` may be on another device than its items."""
+    if out is not None and not (job.tracked or out[0].is_opaque):
+        job = replace(job, result=out[0])
+    return execute(_on_its_device(job), out)
 
 
 def _on_its_device(job: Job) -> Job:
@@ -221,4 +242,4 @@ def mask_of(layout: Layout, dtype: Any, home: Adapter) -> Any:
     marks = layout.batch.marks(adapter.cast(1), axes)
     size = (marks.shape[0], *[layout.shape[axis] for axis in axes])
     job = Job((rules.pad_batch, (size, marks.ragged_axes)), adapter, marks, adapter.zero())
-    return execute(_on_its_device(job))
+    return written(job)

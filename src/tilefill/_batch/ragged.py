@@ -9,23 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tilefill_native as native
+from .._arguments.converting import Asked
 from .._arguments.public import public, public_as
 from .._arguments.sizes import host_values
-from .._libraries.creation import beside, moved
-from .._libraries.lookup import adapt
+from .._libraries.creation import beside, model_of, moved
+from .._libraries.lookup import adapt, adapt_target
 from .._libraries.opaque import OpaqueAdapter
-from .._plan import rules
 from .._values.casting import holds_numbers
 from .._values.columns import has_nulls
 from .arrow import rows_of_column
-from .items import read_items, read_rows
-from .loose import joined
-from .padding import without_padding
-from .readings import AS_THEY_ARE, Reading, cast_to
+from .items import read_like, read_rows
+from .packing import pack_items, packed
+from .padding import delivered
+from .readings import AS_THEY_ARE, Reading, Wanted
 from .rows import Rows, Values, read_index, read_offsets
-from .slots import check_other_axes
-
-_AGREE = "make the items agree, or use pad_batch"
 
 
 class Ragged:
@@ -119,7 +116,7 @@ class Ragged:
         if self._packed is None or self._packed[0] != has_gradient:
             if (view := self._joined()) is not None:
                 return view
-            self._packed = has_gradient, _packed(read_rows(rows, AS_THEY_ARE))
+            self._packed = has_gradient, packed(read_rows(rows, AS_THEY_ARE))
         return self._packed[1]
 
     @property
@@ -146,7 +143,7 @@ class Ragged:
         lengths, result = self._rows.lengths(), beside(self._rows.values.adapter, np.int64)
         steps = Values(np.arange(lengths.max(initial=0), dtype=result.dtype))
         reading = read_rows(Rows(steps, np.zeros_like(lengths), lengths), AS_THEY_ARE)
-        return _packed(reading._replace(result=result))
+        return packed(reading._replace(result=result))
 
     def _joined(self) -> Any:
         if self._offsets is None:
@@ -162,7 +159,7 @@ class Ragged:
     def __reduce__(self) -> tuple[Any, ...]:
         values = self._joined()
         if values is not self._rows.values.arrays[0]:  # a view may take all its memory along
-            values = _packed(read_rows(self._rows, AS_THEY_ARE))
+            values = packed(read_rows(self._rows, AS_THEY_ARE))
         return Ragged, (values, self._host_offsets())
 
     def __repr__(self) -> str:
@@ -184,41 +181,47 @@ def _cumulative(lengths: NDArray[Any]) -> NDArray[np.int64]:
     return offsets
 
 
-def _packed(reading: Reading) -> Any:
-    """A new array with the items one after another."""
-    if reading.loose:
-        return joined(reading, _AGREE)
-    batch = reading.batch.packed()
-    return without_padding(reading, batch, (rules.pack, (batch.packed_length(), batch.ragged_axes)))
-
-
 @public
-def pack(items: Any, *, dtype: Any = None) -> Ragged:
-    """Copies items into one new array, each after the one before, with no padding.
+def pack(
+    items: Any,
+    *,
+    axis: Any = 0,
+    dtype: Any = None,
+    scale: Any = None,
+    mean: Any = None,
+    std: Any = None,
+    like: Any = None,
+    out: Any = None,
+) -> Ragged:
+    """Copies items into one array, each after the one before, with no padding, and converts them.
 
     The offsets of the result are the cumulative lengths that variable-length attention takes.
 
     Args:
-        items: As in `pad_batch`. They may differ only on their first axis.
-        dtype: Casts the items. Without it, arrays must agree.
+        items, dtype, scale, mean, std, like: As in `pad_batch`.
+        axis: The axis, or the axes, on which items may differ. They are flattened, in the order
+            given, into the first axis of the values, and the other axes follow.
+        out: An array of the shape and dtype of the values, to write them into.
 
     Raises:
         TypeError: The items mix dtypes or libraries, or one is no array or list of numbers.
-        ValueError: The items are scalars, mix ranks or devices, or differ on a later axis.
+        ValueError: The items are scalars, mix ranks or devices, or differ on an axis that is not
+            named; `out` has the wrong shape; or a factor is wrong, as in `copy`.
         OverflowError: An element does not fit the dtype, or the result is too large.
 
     >>> r = tilefill.pack([[5, 6, 7], [8]])
     >>> r.values.tolist(), r.offsets.tolist(), r.positions().tolist()
     ([5, 6, 7, 8], [0, 3, 4], [0, 1, 2, 0])
+    >>> r = tilefill.pack([np.ones((3, 4, 5)), np.ones((3, 2, 2))], axis=(1, 2))
+    >>> r.values.shape, r.offsets.tolist()
+    ((24, 3), [0, 20, 24])
     """
-    reading = read_items(items, cast_to(dtype))
-    batch = reading.batch
-    if len(batch.shape) == 1 or any(not x.ndim for _, x in reading.loose):
-        raise ValueError("scalar items have no axis to pack along; pass rows, such as [[1], [2]]")
-    check_other_axes(batch, (0,), _AGREE)
-    loose = [len(x) for _, x in reading.loose]
-    lengths = np.array(loose) if loose else batch.lengths()[:, 0]
-    return _ragged(None, (_packed(reading), _cumulative(lengths)))
+    asked, target = Asked(dtype, scale, mean, std), None if out is None else adapt_target(out)
+    model = None if like is None else model_of(like)
+    reading = read_like(items, Wanted(asked, target and target[0]), model)
+    values, lengths = pack_items(reading, axis, asked, target)
+    values = delivered(values, model) if target is None else target[1]
+    return _ragged(None, (values, _cumulative(lengths)))
 
 
 @public
@@ -256,7 +259,7 @@ def unpad(batch: Any, mask: Any) -> Ragged:
     if own.needs_gradient(batch):
         origins = np.flatnonzero(marks)[-runs.starts()[:, 0]]
         reading = reading._replace(tracked=(batch,), origins=origins)
-    return _ragged(None, (_packed(reading), offsets))
+    return _ragged(None, (packed(reading), offsets))
 
 
 native.connect(ragged_type=Ragged, make_ragged=_ragged)

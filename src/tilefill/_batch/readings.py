@@ -29,12 +29,7 @@ class Wanted(NamedTuple):
         return with_dtype(out, asked.dtype) if out else adapter_for(asked.dtype)
 
 
-def cast_to(dtype: Any) -> Wanted:
-    """For a call that has no other argument about its items."""
-    return Wanted(Asked(dtype, None, None, None))
-
-
-AS_THEY_ARE = cast_to(None)
+AS_THEY_ARE = Wanted(Asked(None, None, None, None))
 
 
 class Reading(NamedTuple):

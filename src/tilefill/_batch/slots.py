@@ -2,17 +2,17 @@
 
 import functools
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._arguments.placement import Placement, named_axes, on_axes, read_cut, read_side, read_size
-from .._arguments.sizes import host_values, integer, integers, unwrapped
+from .._arguments.sizes import check_pad_mode, host_values, integer, integers, unwrapped
 from .._plan import Axis, Shape
 from .._plan.layout import MAX_AXES, MAX_SIZE, check_size
-from .._plan.maps import CONSTANT
+from .._plan.rules import PAD_MODES
 from .._tilefill_native import Batch
 from .._values.casting import cast
 
@@ -23,6 +23,7 @@ class Slots(NamedTuple):
     batch: Batch  # everything after this knows only where each item starts
     shape: Shape  # of one slot
     axes: Shape | None = None  # those that the caller named
+    mode: str = "constant"
 
     def is_kept(self, axis: int) -> bool:
         """Whether `axis` was not named, and every item fills its slot along it, from the start."""
@@ -63,6 +64,7 @@ class Placing(NamedTuple):
     side: Any
     truncate: Any
     at: Any
+    mode: Any
 
     def rank(self) -> int | None:
         """The rank of an item, if the arguments give it away."""
@@ -97,8 +99,10 @@ class Placing(NamedTuple):
                 if not placement.fits(shape):
                     raise misfit(i, shape, slot)
             rows = [[-before for before, _ in placement.widths(shape, slot)] for shape in shapes]
+        self._check_sources(shapes, slot)
+        maps = [PAD_MODES[self.mode]] * rank
         pairs = zip(shapes, rows, strict=True)
-        return axes, [tuple(map(Axis, [CONSTANT] * rank, slot, shape, row)) for shape, row in pairs]
+        return axes, [tuple(map(Axis, maps, slot, shape, row)) for shape, row in pairs]
 
     def slots(self, batch: Batch, out_shape: Shape | None) -> Slots:
         if self is USUAL:
@@ -114,12 +118,25 @@ class Placing(NamedTuple):
         slot = placement.slot(longest)
         check_size(slot, 1)
         if self.at is None:
-            return Slots(_aligned(batch, slot, placement), slot, axes)
-        return Slots(batch.placed(starts_at(self.at, batch.shape[0], axes, rank)), slot, axes)
+            batch = _aligned(batch, slot, placement)
+        else:
+            batch = batch.placed(starts_at(self.at, batch.shape[0], axes, rank))
+        if self.mode != "constant" and not (lengths := batch.lengths()).all():
+            self._check_sources(lengths.tolist(), slot)
+        return Slots(batch, slot, axes, self.mode)
+
+    def _check_sources(self, shapes: Sequence[Sequence[int]], slot: Shape) -> None:
+        """Every mode but "constant" copies an item's padding from that item."""
+        for i, shape in enumerate(() if self.mode == "constant" or 0 in slot else shapes):
+            if 0 in shape:
+                raise ValueError(
+                    f"item {i} is empty, so mode {self.mode!r} has nothing to fill its slot {slot} "
+                    "with; leave it out, or use mode='constant'"
+                )
 
     def placement(self, rank: int) -> tuple[Shape | None, Placement]:
         """The padded axes, or None for all of them, and where items sit on each."""
-        axis, shape, multiple_of, side, truncate, at = self
+        axis, shape, multiple_of, side, truncate, at, _ = self
         if axis is None:
             axes, placement = None, _on_every_axis(rank, shape, multiple_of, side, truncate)
         else:
@@ -144,17 +161,20 @@ class Placing(NamedTuple):
         return batch.emptied(min(rank, MAX_AXES))
 
 
-USUAL = Placing(axis=None, shape=None, multiple_of=1, side="right", truncate=False, at=None)
+USUAL = Placing(
+    axis=None, shape=None, multiple_of=1, side="right", truncate=False, at=None, mode="constant"
+)
 
 
 def placing_from(
-    axis: Any, shape: Any, multiple_of: Any, side: Any, truncate: Any, at: Any
+    axis: Any, shape: Any, multiple_of: Any, side: Any, truncate: Any, at: Any, mode: Any
 ) -> Placing:
     """USUAL itself for the defaults. An equal value that is another object only takes longer."""
     is_plain = multiple_of is USUAL.multiple_of and side is USUAL.side and truncate is False
-    if is_plain and axis is shape is at is None:
+    if is_plain and axis is shape is at is None and mode is USUAL.mode:
         return USUAL
-    return Placing(axis, shape, multiple_of, side, truncate, at)
+    check_pad_mode(mode)
+    return Placing(axis, shape, multiple_of, side, truncate, at, mode)
 
 
 def _sizes(shape: Any) -> tuple[int | None, ...]:

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._libraries.creation import beside, moved
+from .._libraries.creation import beside, is_beside, model_of, moved
 from .._libraries.lookup import adapt, is_library_array
-from .._plan import rules
 from .._run.adapter import Adapter
 from .._tilefill_native import read_lists
 from .._values import arrow
@@ -16,9 +15,9 @@ from .._values.columns import entries_of, is_in_arrow
 from .._values.reading import ROWS, as_array, is_array
 from .columns import plain_rows
 from .items import read_items
-from .padding import layout_of, padded, without_padding
+from .padding import NO_PADDING, layout_of, padded
 from .readings import AS_THEY_ARE
-from .slots import USUAL
+from .slots import USUAL, Slots
 
 _NOT_NUMBERS = TypeError, ValueError, OverflowError  # as reading text, None or objects raises
 
@@ -39,6 +38,12 @@ def stacked(column: Any, home: Adapter) -> Any:
         if rows and (array := _stacked_entries(rows, home)) is not None:
             return array
     return entries
+
+
+def own_library(column: Any) -> Adapter:
+    """The home of a column where nothing else gives one: that of its arrays, or else NumPy."""
+    model = column[0] if isinstance(column, ROWS) and column else column
+    return model_of(model if is_library_array(model) else np.ndarray)
 
 
 def _stacked_whole(column: Any, home: Adapter) -> Any:
@@ -87,10 +92,10 @@ def _stacked_arrays(arrays: list[Any], home: Adapter) -> Any:
         return None
     if not _stays(own, home, bool(reading.tracked)):
         reading = reading._replace(result=beside(home, own.own_dtype))
-    return without_padding(reading, batch, (rules.pad_batch, (batch.shape, batch.ragged_axes)))
+    return padded(reading, Slots(batch, batch.shape[1:]), NO_PADDING, AS_THEY_ARE.asked, "C")
 
 
 def _stays(own: Adapter, home: Adapter, has_gradient: bool) -> bool:
     """Moving an array to `home` must not drop a gradient or a scale, nor wait for a device."""
-    is_there = (own.library, own.device) == (home.library, home.device)
+    is_there = is_beside(own, home)
     return is_there or has_gradient or own.device_type != "cpu" or own.quantization is not None

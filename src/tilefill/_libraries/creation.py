@@ -1,11 +1,13 @@
 """Which library, dtype and device a new array gets."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._plan.layout import memory_order
 from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
 from .._values.quantization import Quantization, check_storage
@@ -27,13 +29,25 @@ def adapter_for(
     """Follows `like`, or the library that `dtype` or `device` belongs to, or else NumPy."""
     model: Adapter = _NUMPY
     if like is not None:
-        model, _ = adapt(like)
+        model = model_of(like)
         dtype = model.dtype if inferred and quantization is not None else dtype
     elif library := library_asked_for(dtype, device):
         model, device = load(library.module).default_adapter(device), None
     if quantization is None:
         return model.variant(dtype, device, inferred=inferred)
     return _quantized(stored_adapter(model).quantized(dtype, device, quantization), quantization)
+
+
+def model_of(like: Any) -> Adapter:
+    """The adapter of an array, or for the class of a library's arrays, that of the CPU."""
+    if not isinstance(like, type):
+        return adapt(like)[0]
+    if like is np.ndarray:
+        return _NUMPY
+    for library in LIBRARIES:
+        if library.has_own_dtypes and like is library.find(library.array_class):
+            return load(library.module).default_adapter("cpu")  # type: ignore[no-any-return]
+    raise TypeError(f"like is the class {like.__name__}; pass an array, or the class of tensors")
 
 
 def _quantized(adapter: Adapter, quantization: Quantization) -> Adapter:
@@ -56,12 +70,45 @@ def with_dtype(adapter: Adapter, dtype: Any) -> Adapter:
     return adapter.variant(dtype)
 
 
-def beside(model: Adapter, dtype: Any) -> Adapter:
-    """For plain numbers in the library and on the device of `model`, narrowed if they must be."""
+def is_beside(own: Adapter, model: Adapter) -> bool:
+    return (own.library, own.device) == (model.library, model.device)
+
+
+def beside(model: Adapter, dtype: Any, *, may_narrow: bool = True) -> Adapter:
+    """For plain numbers in the library and on the device of `model`."""
     adapter = stored_adapter(model).variant(bool)
     if isinstance(dtype, np.dtype) and not isinstance(adapter, NumpyAdapter):
         dtype = dtype.newbyteorder("=")  # only NumPy has the other one
-    return adapter.variant(dtype, inferred=True)
+    return adapter.variant(dtype, inferred=may_narrow)
+
+
+def elements_beside(model: Adapter, own: Adapter, *, may_narrow: bool) -> Adapter:
+    """For the elements of `own`, in the library and on the device of `model`."""
+    if own.quantization and is_beside(own, model):
+        return own
+    dtype = own.own_dtype if own.library == model.library else own.element
+    adapter = beside(model, dtype, may_narrow=may_narrow)
+    return _quantized(adapter, own.quantization) if own.quantization else adapter
+
+
+def sent_to(model: Adapter, array: Any) -> Any:
+    """A new result in the library and on the device of `model`: itself, if it is there."""
+    own, array = adapt(array)
+    has_gradient = own.needs_gradient(array)
+    if own.library == model.library and (own.is_opaque or has_gradient):
+        return stored_adapter(model).brought(array)
+    if is_beside(own, model):
+        return array
+    if has_gradient or own.quantization:
+        lost = "their gradient" if has_gradient else "their quantization"
+        raise TypeError(
+            f"these {own.library} items would lose {lost} on the way to {model.library} "
+            f"on {model.device}; leave like away"
+        )
+    home, host = elements_beside(model, own, may_narrow=True), own.to_numpy(array)
+    order = memory_order(host.shape, host.strides) if home.has_strides else None
+    job = copy_job(home.cast(host), home)
+    return execute(job if host.flags.c_contiguous else replace(job, order=order))
 
 
 def moved(host: NDArray[Any], model: Adapter) -> Any:

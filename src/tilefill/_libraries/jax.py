@@ -48,6 +48,9 @@ class JaxAdapter(Adapter):
         # JAX shares a buffer that is aligned to 64 bytes, as ours are.
         return jax.device_put(handle, self._jax_device, may_alias=True)
 
+    def brought(self, array: Any) -> Any:
+        return array if self._jax_device is None else jax.device_put(array, self._jax_device)
+
 
 def _multiply(x: Any, factor: Any) -> Any:
     """Multiplies exactly. The `where` changes no value, but keeps XLA from fusing two steps."""
@@ -147,7 +150,7 @@ class OpaqueJaxAdapter(JaxAdapter, OpaqueAdapter):
         result = self.array(result)
         if self._weak is not None:  # an update keeps the type of what it updates
             result = jnp.full_like(self._weak, 0, shape=result.shape).at[...].set(result)
-        return result if self._jax_device is None else jax.device_put(result, self._jax_device)
+        return self.brought(result)
 
 
 def _is_cpu(device: Any) -> bool:

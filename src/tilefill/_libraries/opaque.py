@@ -26,7 +26,7 @@ class OpaqueAdapter(Adapter):
 
     is_opaque = True
     is_traced = False  # then plain arrays that meet one of these must be traced too
-    functions: Any  # the library's broadcast_to, concatenate and where
+    functions: Any  # the library's broadcast_to, concatenate, moveaxis and where
     steps: tuple[Any, ...] = operator.mul, operator.sub, operator.truediv  # each rounded alone
 
     def variant(
@@ -58,6 +58,9 @@ class OpaqueAdapter(Adapter):
 
     def pad(self, x: Any, widths: Widths, number: float) -> Any:
         raise NotImplementedError
+
+    def transposed(self, x: Any, axes: Shape) -> Any:
+        return self.functions.moveaxis(x, axes, tuple(range(len(axes))))
 
     def concatenate(self, arrays: list[Any], axis: int = 0) -> Any:
         return self.functions.concatenate(arrays, axis)

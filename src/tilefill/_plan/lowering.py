@@ -36,7 +36,7 @@ class Loop(NamedTuple):
     before: int  # byte offsets of the constants for the two sides
     after: int
     factor_stride: int = 0
-    item_axis: int = 0  # under RAGGED and PACKED: the axis of an item that it reads
+    item_axis: int = -1  # whose length, stride and start it takes from each item, if any
 
 
 class Loops(NamedTuple):

@@ -23,8 +23,10 @@ class Map(IntEnum):
     REFLECT = 5
     SYMMETRIC = 6
     WRAP = 7  # position % length: also tile, and broadcast when the length is 1
-    ITEMS = 8  # the first axis of a padded batch: one source for each index
-    RAGGED = 9  # CONSTANT, with each item's own length and start from the item table
+    # The first axis of a padded batch: one source for each index. After it, every map but IDENTITY
+    # takes each item's own length and start from the item table.
+    ITEMS = 8
+    RAGGED = 9  # CONSTANT, in a batch
     PACKED = 10  # `length` items, one after another: each position has the item that lies there
 
 
@@ -128,7 +130,7 @@ class Plan(NamedTuple):
     kernel: str  # the registered name of the function that runs it
     axes: tuple[Axis, ...]
     sided: bool = False  # the constant is an (axes, 2) table; the last padded axis wins a corner
-    flat: bool = False  # the result is handed over as one axis
+    joined: int = 0  # so many more axes are handed over as part of the first
 
     @property
     def shape(self) -> Shape:
@@ -136,7 +138,15 @@ class Plan(NamedTuple):
 
     @property
     def result_shape(self) -> Shape:
-        return (math.prod(self.shape),) if self.flat else self.shape
+        shape, first = self.shape, 1 + self.joined
+        return (math.prod(shape[:first]), *shape[first:]) if self.joined else shape
+
+    def strides_in(self, result: Shape) -> Shape:
+        """For each axis, from the strides of the result."""
+        if not self.joined:
+            return result
+        outer = self.shape[1 : 1 + self.joined]
+        return *[result[0] * math.prod(outer[i:]) for i in range(len(outer))], *result
 
     @property
     def source_shape(self) -> Shape:
@@ -149,6 +159,11 @@ class Plan(NamedTuple):
     @property
     def is_packed(self) -> bool:
         return bool(self.axes) and self.axes[0].map is PACKED
+
+    @property
+    def extends_items(self) -> bool:
+        """Whether it is a batch whose padding is copied from the items."""
+        return self.is_batch and any(EDGE <= axis.map <= WRAP for axis in self.axes)
 
     @property
     def crops(self) -> bool:

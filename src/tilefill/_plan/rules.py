@@ -111,7 +111,7 @@ def repeat(source: Shape, copies: Shape, axes: Shape | None) -> Plan:
     maps = [Axis(IDENTITY, length, length) for length in lengths]
     for axis, count in zip(chosen, copies, strict=True):
         maps[axis] = Axis(REPEAT, lengths[axis] * count, lengths[axis], copies=count)
-    return Plan("Repeat", tuple(maps), flat=axes is None)
+    return Plan("Repeat", tuple(maps), joined=len(maps) - 1 if axes is None else 0)
 
 
 def repeat_by_counts(source: Shape, axis: int, length: int, total: int) -> Plan:
@@ -169,17 +169,18 @@ def slot_shape(longest: Shape, multiples: Shape, fixed: tuple[int | None, ...]) 
     )
 
 
-def pad_batch(longest: Shape, shape: Shape, ragged_axes: int) -> Plan:
+def pad_batch(longest: Shape, shape: Shape, ragged_axes: int, mode: str = "constant") -> Plan:
     """Both shapes include the batch axis. The items differ on their first `ragged_axes` axes."""
     last_ragged = max([ragged_axes] + [i for i, size in enumerate(shape) if size != longest[i]])
-    maps = [ITEMS] + [RAGGED] * last_ragged + [IDENTITY] * (len(shape) - 1 - last_ragged)
-    return Plan("PadBatch", tuple(map(Axis, maps, shape, longest)))
+    kernel, kind = ("PadBatch", RAGGED) if mode == "constant" else ("ExtendBatch", PAD_MODES[mode])
+    maps = [ITEMS] + [kind] * last_ragged + [IDENTITY] * (len(shape) - 1 - last_ragged)
+    return Plan(kernel, tuple(map(Axis, maps, shape, longest)))
 
 
-def pack(longest: Shape, total: int, ragged_axes: int) -> Plan:
+def pack(longest: Shape, total: int, ragged_axes: int, joined: int = 0) -> Plan:
     """A batch whose items share one slot, and so has no batch axis."""
     _, _, *others = pad_batch(longest, longest, ragged_axes).axes
-    return Plan("Pack", (Axis(PACKED, total, longest[0]), *others))
+    return Plan("Pack", (Axis(PACKED, total, longest[0]), *others), joined=joined)
 
 
 def given(source: Shape, plan: Plan) -> Plan:

@@ -8,6 +8,7 @@ from .._plan import Plan
 from .._plan.lowering import Strides
 from .._values.conversion import Conversion
 from . import exiting as exiting
+from . import lending as lending
 from . import registry
 from .calls import BUILT_IN, KERNELS, BuiltinKernel
 

@@ -104,6 +104,10 @@ class Recorder:
         """A tangent comes with forward-mode differentiation, under which every array is opaque."""
         return False
 
+    def brought(self, array: Any) -> Any:
+        """Such an array of this library, moved to this device by the library's own operation."""
+        raise NotImplementedError
+
     def record(self, job: Job, out: Target | None) -> Any:
         """Takes the place of `execute` for arrays that are lazy or opaque, or need a gradient."""
         raise NotImplementedError

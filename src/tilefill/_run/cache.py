@@ -46,21 +46,22 @@ def _prepare(job: Job, out: View | None, device: str, backend: str | None) -> Pr
     if out is None and job.order:
         out_strides = ordered_strides(shape, itemsize, job.order)
     elif out is None:
-        out_strides = contiguous_strides(plan.shape if plan.flat else shape, itemsize)
+        out_strides = contiguous_strides(plan.shape, itemsize)
     else:
         check_out(out, plan)
-        out_strides = contiguous_strides(plan.shape, out.strides[0]) if plan.flat else out.strides
+        out_strides = plan.strides_in(out.strides)
     strides = strides_of(plan, itemsize, out_strides, job.source, job.constant)
     chosen, kernel = registry.find(
         plan.kernel, registry.backend_for(backend, device, dtype), device
     )
     if 0 in shape or itemsize == 0:
         return Prepared(shape, None)
+    places_objects = dtype.kind == "O" and plan.is_batch and not (conversion or plan.extends_items)
     if not isinstance(kernel.func, BuiltinKernel):
         launch = as_launch(kernel.func, plan, strides, chosen.context)
     elif rule is rules.zeros and device == "cpu":
         return Prepared(shape, None, is_zeroed=True)  # untouched pages cost nothing until used
-    elif plan.is_batch and dtype.kind == "O" and not conversion and backend != "numpy":
+    elif places_objects and backend != "numpy":
         launch = cpu.prepare(plan, strides, None)  # NumPy would take too long to start on each item
     else:
         launch = kernel.func.prepare(plan, strides, conversion)

@@ -9,7 +9,7 @@ from .._plan.maps import Plan
 from .._tilefill_native import Counts
 
 VALUE_KERNELS = ("Fill", "ZerosLike", "OnesLike")
-BATCH_KERNELS = ("PadBatch", "Pack")
+BATCH_KERNELS = ("PadBatch", "ExtendBatch", "Pack")
 KERNELS = (*VALUE_KERNELS, "Tile", "BroadcastTo", "Pad", "MirrorPad", "Repeat", *BATCH_KERNELS)
 # These are rules that run on the kernels above, so no function can be registered for them.
 ONNX_RULES = {

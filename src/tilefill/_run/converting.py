@@ -20,19 +20,23 @@ from .calls import built_in_for
 def checking(launch: Launch, plan: Plan) -> Launch:
     """`launch`, after the casting rule has passed every element that it will write."""
     slot, boxes = plan.shape[1:], None if plan.is_batch or not plan.crops else plan.boxes()
+    extends = plan.extends_items
 
     def checked(out: Any, source: Any, constant: Any, counts: Any, conversion: Any) -> None:
         if boxes is not None:
             parts = [_part(source, box) for box in boxes]
         else:
-            parts = [source.cut(slot) if plan.is_batch and not plan.is_packed else source]
-        check = _check_on_host if isinstance(out, np.ndarray) else _check_from_device
+            parts = [source.cut(slot, extends) if plan.is_batch and not plan.is_packed else source]
         for part in parts:
-            if 0 not in part.shape:
-                check(part, conversion)
+            check_elements(part, conversion, on_host=isinstance(out, np.ndarray))
         launch(out, source, constant, counts, conversion)
 
     return checked
+
+
+def check_elements(source: View | Batch, conversion: Conversion, *, on_host: bool) -> None:
+    if 0 not in source.shape:
+        (_check_on_host if on_host else _check_from_device)(source, conversion)
 
 
 def _part(view: View, box: Box) -> View:
@@ -69,11 +73,11 @@ def converted_source(source: Any, plan: Plan, conversion: Conversion) -> View | 
     result = cast(Adapter, conversion.result)
     if plan.is_packed:
         _, view = result.allocate(plan.shape)
-        _write(view, source, plan, conversion, result.device_type)
+        _write(view, source, plan._replace(joined=0), conversion, result.device_type)
         ends = (lengths := source.lengths()[:, 0]).cumsum()
         return Batch.of_views((view,)).slices(ends - lengths, ends).packed()
     if plan.is_batch:
-        source = source.cut(plan.shape[1:])
+        source = source.cut(plan.shape[1:], plan.extends_items)
         _, view = result.allocate(source.shape)
         if 0 not in source.shape:
             _write_whole(view, source, conversion, result.device_type)

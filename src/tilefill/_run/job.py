@@ -36,6 +36,8 @@ class Job:
     # If a batch's items are all rows of one tracked array: where each begins in it, counted along
     # all the axes that come before those of an element.
     origins: NDArray[np.int64] | None = None
+    # If they were flattened to be packed: the items as they were, and the axes that became one.
+    flattened: tuple[Batch, Shape] | None = None
     backend: str | None = None  # None leaves the choice to use_backend, and then to priority
     conversion: Conversion | None = None
     order: Shape | None = None  # of a new result's axes in memory, outermost first; None is C's

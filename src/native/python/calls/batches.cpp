@@ -39,6 +39,21 @@ bool is_usual(const Batch& batch) {
   return batch && batch.items.count && batch.items.rank && !batch.longest.has(0);
 }
 
+bool has_empty_item(const Batch& batch) {
+  for (Size item = 0; item < batch.items.count; ++item)
+    if (Sizes::of(batch.items.lengths(item), batch.items.rank).has(0)) return true;
+  return false;
+}
+
+// Lists have no dtype of their own, and take that of `out`.
+Asked asked_for(const Call& call, Argument items, Given& given) {
+  Asked asked = Asked::from(given);
+  const Elements& in_out = call.out.elements;
+  if (in_out && !in_out.meaning && !asked.dtype.is_given() && are_lists(items))
+    asked.dtype = in_out.dtype;
+  return asked;
+}
+
 // Whether every value that passes the casting rule comes out as it was, but for rounding.
 bool keeps_values(const std::optional<Conversion>& conversion) {
   return !conversion || (conversion->result != Type::Bool &&
@@ -82,7 +97,10 @@ struct Field {
 
 nb::object pad_batch(Call& call, Given given, const Field* field) {
   const auto [items, value, return_mask, mask_dtype, at, order, out] = given.take<7>();
-  const auto [shape, axis, multiple_of, side, truncate] = given.take<5>();
+  const auto [shape, axis, multiple_of, side, truncate, given_mode, like] = given.take<7>();
+  const std::optional<Map> mode = rules::pad_map(given_mode);
+  const bool extends = mode != Map::Constant;
+  if (!mode || (extends && value.object && value.integer() != 0)) return {};
   const bool has_mask = return_mask.object == Py_True;
   const bool is_number =
       !value.object || value.is_python_number() || PyArray_IsScalar(value.object, Number);
@@ -90,9 +108,10 @@ nb::object pad_batch(Call& call, Given given, const Field* field) {
       at.is_given() || !order.is_missing_or("C") || !call.open_out(out)) {
     return {};
   }
-  Batch batch = read_items(call, items, TILEFILL_NAME("PadBatch"));
+  Batch batch =
+      read_items(call, items, extends ? TILEFILL_NAME("ExtendBatch") : TILEFILL_NAME("PadBatch"));
   Placement placement;
-  if (!is_usual(batch) ||
+  if (!is_usual(batch) || (extends && has_empty_item(batch)) ||
       !placement.read({shape, axis, multiple_of, side, truncate}, batch.longest, true))
     return {};
   const Sizes& slot = placement.slot;
@@ -102,11 +121,8 @@ nb::object pad_batch(Call& call, Given given, const Field* field) {
     padded |= AxisSet(slot[i] != batch.longest[i] || batch.is_uneven(i)) << i;
   if ((named || has_mask) && (padded & ~shown)) return {};
 
-  Asked asked = Asked::from(given);
-  const Elements& in_out = call.out.elements;
-  if (in_out && !in_out.meaning && !asked.dtype.is_given() && are_lists(items))
-    asked.dtype = in_out.dtype;  // lists have none of their own
-  if (!call.convert(batch.elements, asked, batch.longest, padded | named) ||
+  const Asked asked = asked_for(call, items, given);
+  if (!call.convert(batch.elements, asked, batch.longest, padded | named) || !call.follow(like) ||
       (field && field->shares_dtype && !keeps_values(call.conversion)) ||
       !call.set_padding(value)) {
     return {};
@@ -116,18 +132,18 @@ nb::object pad_batch(Call& call, Given given, const Field* field) {
   nb::object mask;
   Elements in_mask;
   if (has_mask) {
-    const Elements& home = in_out ? in_out : call.result;
+    const Elements& home = call.out ? call.out.elements : call.result;
     const bool follows_integers =
         field && !mask_dtype.object && !home.meaning && PyDataType_ISINTEGER(home.descr());
     const Argument dtype = mask_dtype.is_given() ? mask_dtype : dtype_numbered(NPY_BOOL);
     in_mask = follows_integers ? home : call.opener.with_dtype(home, dtype);
-    if (field && field->own_masks.object &&
+    if (field && field->own_masks.is_given() &&
         !(mask = padded_masks(field->own_masks, batch, placement, in_mask)))
       return {};
   }
   placement.apply(batch);
   if (has_mask && !mask && !(mask = mask_of(batch, slot, shown, in_mask))) return {};
-  nb::object result = call.write(batch, rules::pad_batch(batch, slot));
+  nb::object result = call.write(batch, rules::pad_batch(batch, slot, *mode));
   return result && mask ? nb::make_tuple(result, mask) : result;
 }
 
@@ -136,63 +152,29 @@ const Reader& pad_batch_reader() {
       "pad_batch",
       2,
       {"items", "value", "return_mask", "mask_dtype", "at", "order", "out", "shape", "axis",
-       "multiple_of", "side", "truncate", TILEFILL_ASKED},
+       "multiple_of", "side", "truncate", "mode", "like", TILEFILL_ASKED},
       [](Call& call, Given given) { return pad_batch(call, given, nullptr); }};
   return reader;
 }
 
-// Numbers that the samples have under one key, as a NumPy array.
-nb::object stacked_numbers(nb::handle column) {
-  if (!PyList_CheckExact(column.ptr())) return {};
-  std::vector<Size> shape;
-  const nb::object vector = read_lists(nb::make_tuple(column), nb::none(), shape);
-  if (!vector || shape.size() != 1 || shape[0] == 0) return {};
-  return PyArray_ISNUMBER(as_array(vector)) ? vector : nb::object();
-}
-
-// Replaces a column by its batch, and adds the mask if there is a key for one. `how` has the
-// field's arguments, and whether it shares its dtype.
-bool pad_field(Call& call, nb::dict& columns, nb::handle key, Argument how, Argument mask_key) {
-  const auto column = [&](nb::handle own) {
-    return nb::borrow(PyDict_GetItem(columns.ptr(), own.ptr()));
-  };
-  const bool has_mask = mask_key.is_given();
-  const nb::object items = column(key), own_masks = has_mask ? column(mask_key) : nb::object();
+// For Collate: the batch of one column, or the pair of that and its mask. None if it is declined.
+nb::object pad_field(nb::handle items, nb::handle arguments, bool shares_dtype, bool has_mask,
+                     nb::handle own_masks) {
   Reader::Values values;
-  if (!pad_batch_reader().match(how[0], values)) return false;
+  if (!pad_batch_reader().match(arguments, values)) return nb::none();
   enum { kItems, kValue, kReturnMask };
   values.given[kItems] = items;
-  if (has_mask) values.given[kReturnMask].object = Py_True;
-  const Field field{how[1].object == Py_True, own_masks};
+  values.given[kReturnMask].object = has_mask ? Py_True : Py_False;
+  Call call;
+  const Field field{shares_dtype, own_masks};
   const nb::object made = attempt([&] { return pad_batch(call, Given(values.given), &field); });
-  if (!made) return false;
-  columns[key] = nb::handle(Argument(made)[0]);
-  if (has_mask) columns[nb::handle(mask_key)] = nb::handle(Argument(made)[1]);
-  return true;
+  return made ? made : nb::none();
 }
 
-// Does what it can of Collate's work, on a dictionary of columns that is ours. Returns the keys
-// that are left, with the fields first.
-nb::list collate(nb::dict columns, const nb::dict& fields, nb::handle mask_key) {
-  nb::list left;
-  bool is_first = true, is_in_numpy = false;
-  for (const auto [key, how] : fields) {
-    Call call;
-    const bool is_done = pad_field(call, columns, key, how, is_first ? mask_key : nb::handle());
-    if (!is_done) left.append(key);
-    if (is_first) is_in_numpy = is_done && !call.result.adapter && !call.result.quantized;
-    is_first = false;
-  }
-  for (const auto [key, entries] : columns) {
-    if (fields.contains(key) || (!mask_key.is_none() && key.equal(mask_key))) continue;
-    const nb::object numbers = is_in_numpy ? stacked_numbers(entries) : nb::object();
-    numbers ? void(columns[key] = numbers) : left.append(key);
-  }
-  return left;
-}
-
-nb::object packed(Call& call, const Batch& batch, Argument dtype, const nb::object& offsets) {
-  if (!call.convert(batch.elements, {dtype, {}, {}, {}}, batch.longest, 0) ||
+nb::object packed(Call& call, const Batch& batch, const Asked& asked, Argument like,
+                  const nb::object& offsets) {
+  constexpr AxisSet kFirstAxis = 1;
+  if (!call.convert(batch.elements, asked, batch.longest, kFirstAxis) || !call.follow(like) ||
       !call.set_number(call.constant, {})) {
     return {};
   }
@@ -202,7 +184,8 @@ nb::object packed(Call& call, const Batch& batch, Argument dtype, const nb::obje
 }
 
 nb::object pack(Call& call, Given given) {
-  const auto [items, dtype] = given.take<2>();
+  const auto [items, given_axis, like, out] = given.take<4>();
+  if ((given_axis.object && given_axis.integer() != 0) || !call.open_out(out)) return {};
   Batch batch = read_items(call, items, TILEFILL_NAME("Pack"));
   if (!is_usual(batch)) return {};
   for (Size axis = 1; axis < batch.items.rank; ++axis)
@@ -212,7 +195,7 @@ nb::object pack(Call& call, Given given) {
   const nb::object offsets = new_array(Sizes(1, count + 1), dtype_numbered(NPY_INT64));
   auto* ends = static_cast<Size*>(PyArray_DATA(as_array(offsets)));
   for (Size i = 0; i <= count; ++i) ends[i] = i ? batch.items.packed_end(i - 1) : 0;
-  return packed(call, batch, dtype, offsets);
+  return packed(call, batch, asked_for(call, items, given), like, offsets);
 }
 
 nb::object unpad(Call& call, Given given) {
@@ -222,18 +205,19 @@ nb::object unpad(Call& call, Given given) {
   const nb::object mask = call.opener.values(given_mask);
   nb::object offsets;
   const Batch runs = mask ? Batch::of_runs(padded, mask, offsets) : Batch();
-  return runs ? packed(call, runs, {}, offsets) : nb::object();
+  return runs ? packed(call, runs, {}, {}, offsets) : nb::object();
 }
 
 }  // namespace
 
 void bind_collate(nb::module_& module) {
-  module.def("collate", collate, nb::arg(), nb::arg(), nb::arg().none());
+  module.def("pad_field", pad_field, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none());
 }
 
 Readers batch_readers() {
   return {pad_batch_reader(),
-          {"pack", 2, {"items", "dtype"}, pack},
+          {"pack", 1, {"items", "axis", "like", "out", TILEFILL_ASKED}, pack},
           {"unpad", 2, {"batch", "mask"}, unpad}};
 }
 

@@ -56,7 +56,11 @@ struct Call : Request {
   // Chooses the result's elements, for a source or items of that shape. A factor may not vary along
   // the `changed` axes.
   bool convert(const Elements& own, const Asked& asked, const Sizes& shape, AxisSet changed);
-  // The same, with no arithmetic.
+  // Puts the result in the library of `like`. Beside `out`, the general route sees that both agree.
+  bool follow(Argument like) {
+    return !like.is_given() || (!out && (result = opener.in_library_of(result, like)));
+  }
+  // As `convert`, with no arithmetic.
   bool convert_to(Elements wanted, const Elements& own);
   // Makes `operand` one element of the result's kind, from a plain number. No value means zero.
   bool set_number(Memory& operand, nb::handle value);
@@ -109,7 +113,7 @@ struct Placement {
 // Reads the calls of one function, or the inputs and attrs of one kernel.
 class Reader {
  public:
-  static constexpr size_t kMostParameters = 16;
+  static constexpr size_t kMostParameters = 18;
   using Read = nb::object (*)(Call& call, Given given);
 
   struct Values {

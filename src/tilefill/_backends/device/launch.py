@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..._plan.layout import extent
 from ..._plan.lowering import Loop, Loops, Strides, lower, straight, strides_of, with_factors
-from ..._plan.maps import IDENTITY, PACKED, RAGGED, Plan
+from ..._plan.maps import IDENTITY, Plan
 from ..._tilefill_native import Batch, check_in_place
 from ..._values.conversion import Conversion
 from ..._values.counts import AnyCounts, ends_on
@@ -145,7 +145,7 @@ class _Operands:
         given, starts = batch.table().T.copy(), batch.starts().T
         addresses, lengths, strides = given[0], given[1 : 1 + rank], given[1 + rank :]
         strides *= lengths > 1
-        ragged = [loop for loop in self.loops.loops if loop.map in (RAGGED, PACKED)]
+        ragged = [loop for loop in self.loops.loops if loop.item_axis >= 0]
         bits = np.bitwise_or.reduce(np.concatenate([addresses, *strides[: len(ragged)]]))
         spans, runs = (lengths - 1) * strides, np.zeros((2, len(addresses)), np.int64)
         self._choose_word(int(bits))

@@ -13,6 +13,7 @@ from ..._plan import Map
 from .variant import Variant
 
 Lines = list[str]
+_PERIODS = {Map.WRAP: "{}", Map.SYMMETRIC: "2 * {}", Map.REFLECT: "max(2 * {} - 2, (Index)1)"}
 
 
 def making(variant: Variant) -> str:
@@ -113,6 +114,9 @@ class _Piece:
         steps = [f"Index at = P(loop{k}_start) + i{k} * P(loop{k}_step);"]
         quotient, divisor = f"DIVIDE(at, loop{k}_divisor)", f"P(loop{k}_divisor)"
         its_source = "source = POINTER(const Source, item[0]) + P(item_offset);"
+        if (axis := self.variant.loops[k].item_axis) >= 0 and kind is not Map.PACKED:
+            steps = [f"Index at = START(item, {axis}) + i{k};"]
+            stride, length = f"STRIDE(item, {axis})", f"LENGTH(item, {axis})"
         if kind is Map.IDENTITY:
             steps = [f"const Index at = i{k};"]
         elif kind is Map.ITEMS:
@@ -126,12 +130,8 @@ class _Piece:
             ]
             stride = "STRIDE(item, 0)"
         elif kind is Map.RAGGED:
-            axis = self.variant.loops[k].item_axis
-            steps = [
-                f"Index at = START(item, {axis}) + i{k};",
-                f"const bool outside = (Unsigned)at >= (Unsigned)LENGTH(item, {axis});",
-            ]
-            stride, side = f"STRIDE(item, {axis})", f"outside ? 0 : {side}"
+            steps.append(f"const bool outside = (Unsigned)at >= (Unsigned){length};")
+            side = f"outside ? 0 : {side}"
         elif kind is Map.CONSTANT:
             steps.append(f"const bool outside = (Unsigned)at >= (Unsigned){length};")
             before, after = self._field(k, "before"), self._field(k, "after")
@@ -143,7 +143,15 @@ class _Piece:
         elif kind is Map.COUNTS:
             steps += [_search("at", length), "at = found.index;"]
         else:
-            steps.append(f"at -= {quotient} * {divisor};")
+            if axis < 0:
+                steps.append(f"at -= {quotient} * {divisor};")
+            else:  # each item has a period of its own, and most positions need no division
+                divisor = "period"
+                steps += [
+                    f"const Index period = {_PERIODS[kind].format(length)};",
+                    "if ((Unsigned)at >= (Unsigned)period) at %= period;",
+                    "if (at < 0) at += period;",
+                ]
             if kind is not Map.WRAP:
                 steps.append(f"at = min(at, {divisor} - at - {int(kind is Map.SYMMETRIC)});")
         # Outside the source the sum may overflow, which only unsigned numbers are allowed to.

@@ -13,7 +13,7 @@ INLINE_FACTORS = 24
 class LoopKind(NamedTuple):
     map: Map
     zeros: frozenset[str] = frozenset()  # those of MAY_BE_ZERO that are, and so cost nothing
-    item_axis: int = 0
+    item_axis: int = -1
 
 
 class Variant(NamedTuple):

@@ -171,7 +171,7 @@ def gathered(job: Job) -> Any:
     plan, (x,), constant = job.plan, job.tracked, None
     conversion, dtype = job.conversion, job.result.dtype
     check_size(plan.result_shape, dtype.itemsize)
-    if plan.flat:
+    if plan.joined:
         x = job.result.flatten(x) if x.ndim > 1 else x
         plan = rules.repeat(x.shape, (plan.axes[-1].copies,), (0,))
     if job.constant is not None:

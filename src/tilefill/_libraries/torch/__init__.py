@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ... import _tilefill_native as native
 from ..._values.memory import Arguments, Result, making_room
 
 COMPILER = "torch._dynamo"  # nothing is compiled until this module is imported
@@ -74,8 +75,11 @@ def in_compiled_code(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def in_loader_worker() -> bool:
-    loader = sys.modules.get("torch.utils.data._utils.worker")
-    return getattr(loader, "_worker_info", None) is not None
+    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return worker_info is not None and worker_info() is not None
+
+
+native.connect(in_loader_worker=in_loader_worker)
 
 
 def making_room_for_tensors(step: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -16,6 +16,7 @@ from ... import _tilefill_native as native
 from ..._plan import Shape
 from ..._run.adapter import Adapter
 from ..._run.job import Job, Target
+from ..._run.lending import lender
 from ..._values.casting import bfloat16_bits, cast
 from ..._values.quantization import Quantization, quantize
 from ..._values.ranges import check_narrow_floats, report_overflow
@@ -135,6 +136,8 @@ class TorchAdapter(Adapter):
         new = torch.zeros if zeroed else torch.empty
         # By name, the size is parsed in half the time.
         tensor = new(size=shape, dtype=self.torch_dtype, device=self.torch_device)
+        if on_host and (own := lender.get()):
+            own.adopt(tensor.untyped_storage())
         try:
             return tensor, native.view_of_tensor(tensor, True) if on_host else self.view(tensor)
         except (RuntimeError, BufferError) as error:
@@ -211,6 +214,9 @@ class TorchAdapter(Adapter):
 
     def needs_gradient(self, array: Any) -> bool:
         return getattr(array, "requires_grad", False) and torch.is_grad_enabled()
+
+    def brought(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.to(self.torch_device)
 
     def record(self, job: Job, out: Target | None) -> Any:
         from . import autograd, operators  # noqa: F401 (loading a saved program needs them defined)

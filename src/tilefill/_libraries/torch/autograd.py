@@ -1,14 +1,15 @@
 """Runs a job so that autograd sees it, and sends gradients back along its plan."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan
+from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan, Shape
 from ..._run import registry
 from ..._run.calls import BuiltinKernel
 from ..._run.checks import check_out
@@ -158,34 +159,64 @@ def _scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
     return gradient.to(dtype)
 
 
+class _Table(NamedTuple):
+    """What the backward pass needs to know of a batch."""
+
+    plan: Plan
+    lengths: NDArray[np.int64]  # with a row for each item, like the next
+    starts: NDArray[np.int64]
+    packed_axes: Shape
+    factors: Factors | None
+
+    @staticmethod
+    def of(job: Any) -> "_Table":
+        items, axes = job.flattened or (job.source, (0,))
+        return _Table(job.plan, items.lengths(), items.starts(), axes, _factors_of(job))
+
+    def unconverted(self, gradient: Tensor) -> Tensor:
+        unjoined = _unconverted(gradient.reshape(self.plan.shape), self.factors)
+        return unjoined.reshape(gradient.shape)
+
+    def item_gradients(self, gradient: Tensor, wanted: Iterable[bool]) -> Iterator[Any]:
+        """For each item, the gradient of its elements, or None unless that is wanted."""
+        if self.plan.is_packed:
+            sizes = self.lengths[:, self.packed_axes].prod(axis=1).tolist()
+            slots, step = gradient.split_with_sizes(sizes), self._unpacked
+        else:
+            slots, step = gradient.unbind(), self._unpadded
+        for item, (slot, is_wanted) in enumerate(zip(slots, wanted, strict=True)):
+            yield step(slot, item) if is_wanted else None
+
+    def _unpacked(self, slot: Tensor, item: int) -> Tensor:
+        axes = self.packed_axes
+        if axes == (0,):
+            return slot
+        lengths = self.lengths[item].tolist()
+        order = [*axes, *[axis for axis in range(len(lengths)) if axis not in axes]]
+        return slot.reshape([lengths[axis] for axis in order]).movedim([*range(len(order))], order)
+
+    def _unpadded(self, slot: Tensor, item: int) -> Tensor:
+        lengths, starts = self.lengths[item].tolist(), self.starts[item].tolist()
+        kind = self.plan.axes[1].map if self.plan.extends_items and slot.numel() else CONSTANT
+        axes = tuple(map(Axis, [kind] * slot.ndim, slot.shape, lengths, starts))
+        return _scatter(slot, Plan("Pad", axes), None)
+
+
 class _Items(_Job):
     """A batch of separate tensors."""
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, *items = inputs
-        table = job.source
-        ctx.factors, ctx.is_packed = _factors_of(job), job.plan.is_packed
-        starts = np.zeros_like(table.starts()) if ctx.is_packed else table.starts()
-        ctx.lengths, ctx.starts = table.lengths().tolist(), starts.tolist()
-        ctx.items = [None if x is None else (x.shape, x.device, x.is_complex()) for x in items]
+        ctx.table = _Table.of(job)
+        ctx.items = [None if x is None else (x.shape, x.is_complex(), x.device) for x in items]
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        gradient = _unconverted(gradients[0], ctx.factors)
-        sizes = [lengths[0] for lengths in ctx.lengths] if ctx.is_packed else None
-        slots = gradient.split_with_sizes(sizes) if sizes else gradient.unbind()
-        rows = zip(slots, ctx.lengths, ctx.starts, ctx.items, strict=True)
-        return None, *[_item_gradient(*row) for row in rows]
-
-
-def _item_gradient(slot: Tensor, lengths: list[int], starts: list[int], item: Any) -> Tensor | None:
-    if item is None:
-        return None
-    for i, (length, start) in enumerate(zip(lengths, starts, strict=True)):
-        slot = _uncropped(slot, i, Axis(CONSTANT, slot.shape[i], length, start))
-    shape, device, is_complex = item
-    return _own(slot, shape, is_complex).to(device)
+        table: _Table = ctx.table
+        parts = table.item_gradients(table.unconverted(gradients[0]), map(bool, ctx.items))
+        pairs = zip(parts, ctx.items, strict=True)
+        return None, *[item and _own(part, *item[:2]).to(item[2]) for part, item in pairs]
 
 
 class _Rows(_Job):
@@ -194,20 +225,21 @@ class _Rows(_Job):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         job, x = inputs
-        table = job.source
-        ctx.lengths, ctx.starts, ctx.origins = table.lengths(), table.starts(), job.origins
-        ctx.factors, ctx.is_packed = _factors_of(job), job.plan.is_packed
+        ctx.table, ctx.origins = _Table.of(job), job.origins
         ctx.shape, ctx.is_complex = x.shape, x.is_complex()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
-        gradient = _unconverted(gradients[0], ctx.factors)
-        lengths, starts = ctx.lengths, ctx.starts
+        table: _Table = ctx.table
+        gradient = table.unconverted(gradients[0])
+        lengths, starts = table.lengths, table.starts
         gradient = gradient if ctx.is_complex else gradient.real
         if not gradient.numel() or not ctx.shape.numel():
             return None, gradient.new_zeros(ctx.shape)
         origins, counts = ctx.origins, lengths[:, 0]
-        if not ctx.is_packed:
+        if table.plan.extends_items or table.packed_axes != (0,):
+            gradient = torch.cat(list(table.item_gradients(gradient, [True] * len(lengths))))
+        elif not table.plan.is_packed:
             for axis in range(1, lengths.shape[1]):
                 gradient = _unmoved(gradient, axis + 1, starts[:, axis], lengths[0, axis])
             size = gradient.shape[1]

@@ -23,6 +23,8 @@ _VALUES = "fill_value", "value", "constant_values", "scale", "mean", "std", "at"
 
 def in_graph(name: str, given: dict[str, Any]) -> Any:
     """None unless the result is a tensor, and a graph can hold every argument."""
+    if given.get("like") is Tensor:  # a graph can hold no class
+        given = {**given, "like": torch.empty(0, device="cpu")}
     if not _gives_tensor(given):
         return None
     options = {key: _for_graph(value, key in _VALUES) for key, value in given.items()}
@@ -32,8 +34,9 @@ def in_graph(name: str, given: dict[str, Any]) -> Any:
 
 def _gives_tensor(given: dict[str, Any]) -> bool:
     out, items = given.get("out"), given.get("items")
-    if out is not None and not isinstance(out, Tensor):
-        return False
+    for home in (out, given.get("like")):
+        if home is not None and not isinstance(home, Tensor):
+            return False
     if isinstance(items, (list, tuple)):
         return len(items) > 0 and isinstance(items[0], Tensor)
     for key in ("x", "items", "like", "out"):

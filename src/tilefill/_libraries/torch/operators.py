@@ -38,7 +38,8 @@ def _gather(
     flat: bool,
 ) -> Any:
     rows = [axes[i : i + _FIELDS] for i in range(0, len(axes), _FIELDS)]
-    plan = Plan(kernel, tuple(Axis(Map(int(kind)), *rest) for kind, *rest in rows), sided, flat)
+    maps = tuple(Axis(Map(int(kind)), *rest) for kind, *rest in rows)
+    plan = Plan(kernel, maps, sided, joined=len(maps) - 1 if flat else 0)
     adapter, x = adapt(x)
     value = None if constant is None else operand(constant, adapter)
     table = None if counts is None else Counts(counts.contiguous().numpy())
