@@ -94,7 +94,13 @@ def ragged_rows_are_items(floats: Floats) -> None:
     assert_type(ragged[[0]], tilefill.Ragged)
     assert_type(tilefill.pack(ragged[:1]), tilefill.Ragged)
     assert_type(tilefill.unpad(*tilefill.pad_batch(ragged, return_mask=True)), tilefill.Ragged)
-    assert_type(tilefill.Collate({"ids": 0}, side="left")([{"ids": [1]}]), dict[Any, Any])
+    assert_type(tilefill.Collate({"ids": 0}, side="left")([{"ids": [1]}]), Any)
+
+
+def like_gives_the_type(floats: Floats, tensor: Tensor) -> None:
+    assert_type(tilefill.pad_batch([floats], mode="edge", like=Tensor), Tensor)
+    assert_type(tilefill.pad_batch([[1]], like=tensor, return_mask=True), tuple[Tensor, Tensor])
+    assert_type(tilefill.torch.shared(lambda _: tensor)([]), Tensor)
 
 
 def wrappers_take_ordinary_calls(tensor: Tensor) -> None:

@@ -1,7 +1,8 @@
 """Collate, against transformers' and PyTorch's own collators."""
 
+import dataclasses
 import pickle
-from collections import UserDict
+from collections import UserDict, namedtuple
 from decimal import Decimal
 
 import jax
@@ -181,6 +182,7 @@ def test_no_samples():
         ([{"ids": [1]}, {"ids": [1], "n": 1}], ValueError, "sample 0 has no key 'n'"),
         ([{"ids": [1]}, [1]], TypeError, "sample 1 is a list"),
         ([{"ids": [1]}, {"ids": ["a"]}], TypeError, "key 'ids': item 1"),
+        ([1, 2], TypeError, "sample 0 is a int, which has no fields"),
         ({"text": ["a"]}, ValueError, "there is no column 'ids'"),
         ({"ids": [[1]], "n": [1, 2]}, ValueError, "the columns differ in length"),
         ({"ids": [1], "text": "a"}, TypeError, "key 'text' holds a str, which is no column"),
@@ -199,6 +201,11 @@ def test_wrong_samples(samples, error, message):
         ({"ids": 0}, {"mask": "ids"}, ValueError, "mask='ids' must name a key to add"),
         ({"ids": 0}, {"mask": True}, ValueError, "mask=True"),
         ({"ids": 0}, {"return_mask": True}, TypeError, "'return_mask' is not an option"),
+        ({"ids": {"mask": "b"}, "b": 0}, {}, ValueError, "mask='b' must name a key to add"),
+        ({(1, "a"): 0, (1, "b"): 0}, {"mask": "b"}, ValueError, "mask='b' must name a key to add"),
+        ({"ids": {"mask": "a"}}, {"mask": "b"}, ValueError, "mask='b' needs a first padded field"),
+        ({"ids": list}, {"mask": "b"}, ValueError, "mask='b' needs a first padded field"),
+        ({"ids": -100}, {"mode": "edge"}, ValueError, "mode 'edge' takes no value"),
         ({"ids": {"padding": 1}}, {}, TypeError, "'padding' is not an option"),
     ],
 )
@@ -282,3 +289,160 @@ def test_a_dtype_for_all_fields_refuses_one_that_it_would_change(form, dtype, su
 def test_big_endian_numbers_are_stacked_beside_tensors(column):
     other = COLLATE({"ids": [torch.ones(1)] * 2, "other": column})["other"]
     assert (other.dtype, other.tolist()) == (torch.int32, [[1], [2]])
+
+
+Pair = namedtuple("Pair", "x target")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Record:
+    x: object
+    target: object = dataclasses.field(kw_only=True)
+
+    def __post_init__(self):
+        assert np.ndim(self.x) == 1
+
+
+KINDS = {
+    "dictionary": (lambda x, target: {"x": x, "target": target}, "x", "target"),
+    "tuple": (lambda *entries: entries, 0, 1),
+    "list": (lambda *entries: list(entries), -2, -1),
+    "named tuple": (Pair, "x", "target"),
+    "named tuple, by index": (Pair, 0, -1),
+    "dataclass": (lambda x, target: Record(x, target=target), "x", "target"),
+}
+
+
+def entry(holder, name):
+    return holder[name] if isinstance(holder, dict) or type(name) is int else getattr(holder, name)
+
+
+@pytest.mark.parametrize("inner", KINDS.values(), ids=KINDS)
+@pytest.mark.parametrize("outer", KINDS.values(), ids=KINDS)
+def test_the_batch_is_of_the_samples_kind(outer, inner):
+    (make, first, second), (make_inner, boxes, label) = outer, inner
+    samples = [make([1, 2], make_inner([5], 7)), make([3], make_inner([6, 6], 8))]
+    collate = pickle.loads(pickle.dumps(Collate({first: 9, (second, boxes): -1})))
+    batch = collate(samples)
+    target = entry(batch, second)
+    assert (type(batch), type(target)) == (type(samples[0]), type(entry(samples[0], second)))
+    assert_same(entry(batch, first), [[1, 2], [3, 9]])
+    assert_same(entry(target, boxes), [[5, -1], [6, 6]])
+    assert_same(entry(target, label), [7, 8])
+    assert entry(entry(samples[0], second), boxes) == [5]
+
+
+@pytest.mark.parametrize("make", [KINDS[name][0] for name in ("dictionary", "list", "named tuple")])
+def test_with_nothing_to_pad_it_gives_what_default_collate_gives(make):
+    def sample(i):
+        target = {"class": i, "weight": i / 2, "flag": i > 0, "id": np.int16(i), "name": str(i)}
+        return make(np.full((3, 2), i, "f4"), target | {"boxes": torch.full((2, 4), i)})
+
+    samples = list(map(sample, range(3)))
+    first, second = ("x", "target") if isinstance(samples[0], dict) else (0, 1)
+    for fields in ({first: 0, (second, "boxes"): -1}, {(second, "class"): 0}):
+        ours, theirs = Collate(fields, like=torch.Tensor)(samples), default_collate(samples)
+        assert type(ours) is type(theirs) and ours[second].pop("name") == theirs[second].pop("name")
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    pairs = [(np.ones(2, "u1") * i, i) for i in range(3)]
+    ours = Collate({}, like=torch.Tensor)(pairs)
+    torch.testing.assert_close(ours, tuple(default_collate(pairs)), rtol=0, atol=0)
+
+
+def test_only_what_a_path_enters_is_collated_through():
+    samples = [
+        {"a": {"b": {"c": [i] * i, "n": i}, "other": {"n": i}}, "t": (i, "s")} for i in (1, 2)
+    ]
+    batch = Collate({("a", "b", "c"): 0})(samples)
+    assert_same(batch["a"]["b"]["c"], [[1, 0], [2, 2]])
+    assert_same(batch["a"]["b"]["n"], [1, 2])
+    assert (batch["a"]["other"], batch["t"]) == ([{"n": 1}, {"n": 2}], [(1, "s"), (2, "s")])
+    assert_same(
+        Collate({("a", "b", "c"): 0})(pa.table({"a": [s["a"] for s in samples]}))["a"]["b"]["n"],
+        [1, 2],
+    )
+    assert Collate({("a", "b", "c"): 0})([])["a"]["b"]["c"].shape == (0, 0)
+
+
+def test_a_tuple_that_is_a_key_names_that_key():
+    batch = Collate({("a", "b"): 0})([{("a", "b"): [1]}, {("a", "b"): []}])
+    assert_same(batch["a", "b"], [[1], [0]])
+
+
+def test_a_list_field_is_always_a_list():
+    boxes = [torch.ones(2, 4), torch.zeros(2, 4)]
+    batch = Collate({"boxes": list})([{"boxes": x, "same": x, "n": 1} for x in boxes])
+    assert type(batch["boxes"]) is list and list(map(id, batch["boxes"])) == list(map(id, boxes))
+    assert torch.equal(batch["same"], torch.stack(boxes))
+    assert_same(batch["n"], [1, 1])
+    batch = Collate({"boxes": list, "ids": 0}, mask="m")({"boxes": np.eye(2), "ids": [[1], []]})
+    assert type(batch["boxes"]) is list and batch["m"].tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize("options", [{}, {"at": [0, 0], "shape": 2}], ids=["native", "general"])
+def test_a_mask_for_each_field(options):
+    fields = {0: {"return_mask": True}, (1, "a"): {"mask": "m"}, (1, "b"): {"mask": "own"}}
+    samples = [
+        ([1, 2], {"a": [1], "b": [1, 1], "own": [0, 1]}),
+        ([3], {"a": [2, 2], "b": [1], "own": [1]}),
+    ]
+    (rows, mask), target = Collate(fields, **options)(samples)
+    assert_same(rows, [[1, 2], [3, 0]])
+    assert_same(mask, [[True, True], [True, False]])
+    assert_same(target["m"], [[1, 0], [1, 1]])
+    assert_same(target["own"], [[0, 1], [1, 0]])
+    batch = Collate({"x": {"mask": "target"}}, **options)([Pair([1], None), Pair([2, 3], None)])
+    assert_same(batch.target, [[1, 0], [1, 1]])
+
+
+@pytest.mark.parametrize(
+    "like", [torch.Tensor, torch.ones(1, device="meta"), jnp.ones(1), np.ones(1)]
+)
+def test_like_holds_for_fields_masks_and_stacked_keys(like):
+    samples = [
+        {
+            "ids": [1] * n,
+            "x": torch.ones(n, dtype=torch.int16),
+            "same": np.ones(2, "u1"),
+            "n": n,
+            "s": "a",
+        }
+        for n in (1, 2)
+    ]
+    batch = Collate({"ids": 0, "x": 0}, mask="mask", like=like)(samples)
+    model = torch.ones(1) if like is torch.Tensor else like
+    assert batch.pop("s") == ["a", "a"]
+    assert {(type(x), str(x.device)) for x in batch.values()} == {(type(model), str(model.device))}
+    assert [str(batch[key].dtype)[-5:] for key in ("x", "same")] == ["int16", "uint8"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "samples", "error", "message"),
+    [
+        ({0: 0}, [([1], 1), ([1],)], ValueError, "sample 1 has 1 entries but sample 0 has 2"),
+        ({2: 0}, [([1], 1)], ValueError, r"sample 0 has no key 2, only \[0, 1\]"),
+        (
+            {0: 0},
+            [Pair([1], 1), ([1], 1)],
+            TypeError,
+            "sample 1 is a tuple, but sample 0 is a Pair",
+        ),
+        ({"y": 0}, [Record([1], target=1)], ValueError, "sample 0 has no key 'y'"),
+        ({(1, "a"): 0}, [(1, {"a": []}), (1, {})], ValueError, "key 1: sample 1 has no key 'a'"),
+        ({(1, "a"): 0}, [(1, {"b": []})], ValueError, r"sample 0 has no key \(1, 'a'\)"),
+        ({(1, "a"): 0}, [(1, {"a": []}), (1, None)], TypeError, "key 1: sample 1 is a NoneType"),
+        ({(0, 0): 0}, [([[1]],), ([["a"]],)], TypeError, r"key \(0, 0\): item 1"),
+        ({0: {"mask": "m"}}, [([1],)], TypeError, "key 0: a tuple cannot take the mask 'm'"),
+        ({0: 0, -1: 0}, [([1],)], ValueError, "key 0 is named twice"),
+        ({0: list, (0, 0): 0}, [([[1]],)], ValueError, "key 0 is named twice"),
+        (
+            {"a": {"mask": "m"}, "b": {"mask": "m"}},
+            [{"a": [1], "b": [1]}],
+            ValueError,
+            "key 'b': key 'm' is named twice",
+        ),
+    ],
+)
+def test_errors_name_the_field_and_the_sample(fields, samples, error, message):
+    with pytest.raises(error, match=f"^Collate: {message}"):
+        Collate(fields)(samples)

@@ -123,5 +123,5 @@ def test_bad_input_writes_nothing(options, error, message):
 
 def test_a_factor_cannot_vary_along_a_packed_axis():
     for axis in (0, (1, 0)):
-        with pytest.raises(ValueError, match="mean .* varies along axis 0"):
+        with pytest.raises(ValueError, match=r"mean .* varies along axis 0"):
             pack([np.ones((2, 2))] * 2, axis=axis, mean=[[1], [2]])

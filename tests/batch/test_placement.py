@@ -130,7 +130,8 @@ def test_batches_in_other_modes_equal_numpys_padding(engine):
             values = None if is_plain else fitting(seed, shape, source, options["dtype"])
             items.append(draw(arrays(engine, shape, source, values=values)))
         converted = [x.expected if is_plain else formula(x.expected, **options) for x in items]
-        slot = [draw(st.integers(1, n + 40)) if i in axes else n for i, n in enumerate(longest)]
+        room = 40 if converted[0].itemsize <= 16 and rank < 3 else 3  # for many periods of an item
+        slot = [draw(st.integers(1, n + room)) if i in axes else n for i, n in enumerate(longest)]
         mode, at = draw(st.sampled_from(calls.MODES[1:])), np.zeros((count, rank), int)
         options |= {"axis": axes, "shape": [slot[i] for i in axes], "mode": mode}
         if draw(one_in(3)):

@@ -12,7 +12,8 @@ import torch
 from hypothesis import strategies as st
 from support.properties import for_all
 
-from tilefill import Ragged, pack, pad_batch, unpad
+import tilefill
+from tilefill import Ragged, pack, pad_batch, pad_to, unpad
 
 OFFSETS = [1, 4, 4, 5, 9]
 
@@ -54,6 +55,81 @@ def test_gradients_of_rows_equal_those_of_slices():
         same_with_gradients(pad_batch(ragged, **options), pad_batch(rows, **options), x)
 
     for_all(100, check)
+
+
+def test_gradients_of_packed_axes_equal_those_of_pytorchs_own_steps():
+    def check(draw):
+        x, index = values(10, 2, 3), draw(st.lists(st.integers(0, 3), min_size=1, max_size=4))
+        axes = draw(st.permutations([0, *draw(st.sets(st.integers(1, 2)))]), label="axes")
+        rows = [x[OFFSETS[i] : OFFSETS[i + 1]] for i in index]
+        std = torch.tensor([1.0, 2, 4]) if 2 not in axes else 2
+        moved = [(row / std).movedim(axes, [*range(len(axes))]) for row in rows]
+        expected = torch.cat([row.flatten(0, len(axes) - 1) for row in moved])
+        items = draw(st.sampled_from([rows, Ragged(x, OFFSETS)[index]]))
+        out = draw(st.sampled_from([None, torch.empty(expected.shape)]))
+        same_with_gradients(pack(items, axis=axes, std=std, out=out).values, expected, x)
+
+    for_all(150, check)
+
+
+def test_gradients_of_a_mode_equal_those_of_each_item_alone():
+    def check(draw):
+        x, index = values(10, 3), draw(st.lists(st.sampled_from([0, 2, 3]), min_size=1, max_size=4))
+        rows, sides = [x[OFFSETS[i] : OFFSETS[i + 1]] for i in index], ["left", "center", "right"]
+        options = {
+            "mode": draw(st.sampled_from(["edge", "reflect", "symmetric", "wrap"])),
+            "shape": draw(st.tuples(*[st.integers(1, 9)] * 2)),
+            "side": draw(st.sampled_from(sides)),
+            "truncate": draw(st.sampled_from(sides)),
+            "std": draw(st.sampled_from([None, 2])),
+        }
+        items = draw(st.sampled_from([rows, Ragged(x, OFFSETS)[index]]))
+        expected = torch.stack([pad_to(row, **options) for row in rows])
+        same_with_gradients(pad_batch(items, **options), expected, x)
+
+    for_all(150, check)
+    x = values(10, 2).double()
+    for step in (lambda r: pad_batch(r, mode="reflect"), lambda r: pack(r, axis=(1, 0)).values):
+        assert torch.autograd.gradgradcheck(lambda x, step=step: step([x[:2], x[1:6]]) ** 2, x)
+
+
+@pytest.mark.parametrize("batch", [pad_batch, lambda *a, **k: pack(*a, **k).values])
+def test_like_gives_the_library_and_casts_nothing(batch):
+    rows = [np.arange(n, dtype="i2") for n in (2, 3)]
+    expected = batch(rows)
+    for items in (rows, list(map(torch.tensor, rows)), list(map(jnp.array, rows))):
+        for model in (torch.ones(1), jnp.ones(1), np.ones(1), dask.array.ones(1)):
+            result = batch(items, like=model)
+            assert type(result) is type(model) and np.asarray(result).dtype == np.int16
+            assert np.array_equal(result, expected)
+    same(batch([[0.5]], like=torch.Tensor).flatten(), torch.tensor([0.5], dtype=torch.float64))
+    with torch.device("meta"):
+        assert batch(rows, like=torch.Tensor).is_cpu and batch(rows, like=torch.ones(1)).is_meta
+    assert batch([[1]], like=jnp.ones(1)).dtype == np.int32
+    with pytest.raises(TypeError, match="JAX would narrow float64"):
+        batch([np.ones(1)], like=jnp.ones(1))
+    with pytest.raises(ValueError, match="like asks for PyTorch on cpu, but out is NumPy's"):
+        batch(rows, like=torch.Tensor, out=expected)
+
+
+@pytest.mark.parametrize("batch", [pad_batch, lambda *a, **k: pack(*a, **k).values])
+def test_like_keeps_a_gradient_or_refuses(batch):
+    x = values(4)
+    same_with_gradients(batch([x], like=torch.Tensor).flatten(), x * 1, x)
+    assert batch([x], like=torch.ones(1, device="meta")).requires_grad
+    with pytest.raises(TypeError, match="would lose their gradient"):
+        batch([x], like=np.ones(1))
+
+
+def test_the_class_of_tensors_as_like():
+    same(tilefill.full(2, 7, "i2", like=torch.Tensor), torch.tensor([7, 7], dtype=torch.int16))
+    same(tilefill.zeros(1, like=torch.Tensor), torch.zeros(1, dtype=torch.float64))
+
+    def step(x):
+        return pad_batch([x, x[:1]], like=torch.Tensor) + tilefill.ones(3, "f4", like=torch.Tensor)
+
+    x = torch.arange(3.0)
+    same(torch.compile(step, backend="eager", fullgraph=True)(x), step(x))
 
 
 def test_gradients_through_unpad_and_a_second_time():

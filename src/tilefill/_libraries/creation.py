@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._plan.layout import memory_order
 from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
+from .._run.job import source_of
 from .._values.quantization import Quantization, check_storage
 from .lookup import LIBRARIES, adapt, library_asked_for, load, registered
 from .numpy import NumpyAdapter
@@ -105,10 +106,11 @@ def sent_to(model: Adapter, array: Any) -> Any:
             f"these {own.library} items would lose {lost} on the way to {model.library} "
             f"on {model.device}; leave like away"
         )
-    home, host = elements_beside(model, own, may_narrow=True), own.to_numpy(array)
-    order = memory_order(host.shape, host.strides) if home.has_strides else None
-    job = copy_job(home.cast(host), home)
-    return execute(job if host.flags.c_contiguous else replace(job, order=order))
+    home, (source, _) = elements_beside(model, own, may_narrow=True), source_of(own, array)
+    job = copy_job(home.cast(own.to_numpy(array)), home)
+    if own.has_strides and home.has_strides:
+        job = replace(job, order=memory_order(source.shape, source.strides))
+    return execute(job)
 
 
 def moved(host: NDArray[Any], model: Adapter) -> Any:
