@@ -125,3 +125,13 @@ def test_a_factor_cannot_vary_along_a_packed_axis():
     for axis in (0, (1, 0)):
         with pytest.raises(ValueError, match=r"mean .* varies along axis 0"):
             pack([np.ones((2, 2))] * 2, axis=axis, mean=[[1], [2]])
+
+
+@pytest.mark.parametrize("lengths", [(2**45, 2**45 + 1), (2**61, 2**61, 2**61)])
+def test_a_vast_result_is_refused_at_once(lengths):
+    items = [
+        np.broadcast_to(np.ones(n, bool), (rows, n))
+        for rows, n in zip(lengths, (2, 3, 3), strict=False)
+    ]
+    with pytest.raises((MemoryError, OverflowError), match=r"^pack: "):
+        pack(items, axis=(0, 1))

@@ -43,6 +43,7 @@ CALLS = {
     "a mask": lambda: tilefill.pad_batch([X, X[:, 1:]], axis=1, return_mask=True)[1],
     "pack": lambda: tilefill.pack([X, X[1:]], dtype="f2").values,
     "pack into out": lambda: tilefill.pack([X, X], std=2, out=np.empty((4, 3), "f4")).values,
+    "pack two axes": lambda: tilefill.pack([X, X[1:, 1:]], axis=(1, 0)).values,
     "a batch in a mode": lambda: tilefill.pad_batch([X, X[1:]], mode="edge", like=X),
     "unpad": lambda: tilefill.unpad(X, X % 2).values,
     "Collate": lambda: tilefill.Collate({"a": 0}, mask="m")([{"a": [1]}, {"a": [2, 3]}])["m"],
@@ -299,10 +300,12 @@ FUNCTIONS = {
     "pad_batch with a mask": a_call(Drawn.items, mask_dtype=DTYPES, dtype=DTYPES, **PLACING),
     "pad_batch in a mode": a_call(Drawn.items, mode=MODE, value=VALUES, like=LIKE, **PLACING),
     "pack": a_call(Drawn.items, axis=AXES, like=LIKE, **CONVERTING),
+    "pack two axes": a_call(Drawn.items, axis=one_of((1, 0), (0, 2), (2, 0, 1)), **CONVERTING),
     "unpad": a_mask,
     "Collate": a_collator,
 }
 SPECIAL = {
+    "pack two axes": functools.partial(tilefill.pack, axis=(0, 1)),
     "pad_batch in a mode": functools.partial(tilefill.pad_batch, mode="reflect", return_mask=True),
     "pad_batch with a mask": functools.partial(tilefill.pad_batch, return_mask=True),
     "Collate": tilefill.Collate.__call__,

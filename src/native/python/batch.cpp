@@ -4,7 +4,8 @@
 namespace tilefill {
 namespace {
 
-constexpr Size kFurthest = Size(1) << 62;  // for a start, so that adding an index cannot overflow
+constexpr Size kFurthest = Size(1) << 62;   // for a start, so that adding an index cannot overflow
+constexpr Size kMostParts = Size(1) << 40;  // of one item, so that a table's size cannot either
 
 const Size* data_of(nb::handle array) { return static_cast<Size*>(PyArray_DATA(as_array(array))); }
 
@@ -135,6 +136,7 @@ Batch Batch::flattened(const Sizes& order, Size count) const {
       length *= lengths[outer - 1];
     }
     const Size parts = length ? Sizes::of(lengths.begin(), outer).product() : 0;
+    if (parts > kMostParts) throw std::bad_alloc();
     rows.items.table.resize((rows.items.count + parts) * rows.items.width());
     rows.origins_.resize(rows.items.count + parts, item);
     for (Size part = 0; part < parts; ++part) {

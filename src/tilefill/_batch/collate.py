@@ -12,7 +12,7 @@ from .._values.columns import entries_of
 from .fields import Field
 from .padding import pad_batch
 from .samples import Columns
-from .stacking import own_library, stacked
+from .stacking import stacked
 
 # A shared `out` would be overwritten by the next field, and by the next batch.
 _OPTIONS = [
@@ -88,32 +88,36 @@ class Collate:
 
     @public
     def __call__(self, samples: Any) -> Any:
-        root, first = Columns(samples, self._fields), None
+        root, model = Columns(samples, self._fields), self._like
         for key, field in self._fields.items():
-            holder, name = root.find(key)
+            # A tuple is a path only if it is no key.
+            holder, name = (root, key) if key in root.left else root.find(key)
             try:
-                batch = _replace(holder, name, field)
+                column = holder.left.pop(name)
+                if field is None:
+                    holder.entries[name] = entries_of(column)
+                else:
+                    batch = field.put(column, holder, name)
+                    model = batch if model is None else model
             except ERRORS as error:
                 add_name(error, holder.describe(name))
                 raise
-            first = batch if first is None else first
-        for holder in root.all_inside():
-            if holder.left:
-                self._stack(holder, first)
-        return root.assembled()
+        return self._finished(root, model)
 
-    def _stack(self, holder: Columns, first: Any) -> None:
-        """Replaces the columns that are no fields. `first` is the first padded batch, if any."""
-        model = first if self._like is None else self._like
-        common = None if model is None else model_of(model)
+    def _finished(self, holder: Columns, model: Any) -> Any:
+        """Stacks the columns that are no fields, beside `model` if there is one."""
+        for name, inner in holder.inner.items():
+            holder.entries[name] = self._finished(inner, model)
         for name, column in holder.left.items():
             try:
-                batch = stacked(column, home := common or own_library(column))
-                is_done = self._like is None or type(batch) is list
-                holder.entries[name] = batch if is_done else sent_to(home, batch)
+                batch = stacked(column, model)
+                if self._like is not None and type(batch) is not list:
+                    batch = sent_to(model_of(model), batch)
             except ERRORS as error:
                 add_name(error, holder.describe(name))
                 raise
+            holder.entries[name] = batch
+        return holder.assembled()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Collate, mask=self._mask, **self._options), (self._given,)
@@ -121,20 +125,6 @@ class Collate:
     def __repr__(self) -> str:
         options = "".join([f", {name}={value!r}" for name, value in self._options.items()])
         return f"Collate({self._given!r}, mask={self._mask!r}{options})"
-
-
-def _replace(holder: Columns, name: Any, field: Field | None) -> Any:
-    """Puts a field's batch in the place of its column, and returns it unless it is a list."""
-    column = holder.left.pop(name)
-    if field is None:
-        holder.entries[name] = entries_of(column)
-        return None
-    own_masks = None if field.mask_key is None else holder.take_own_masks(field.mask_key)
-    batch, mask = field.padded(column, own_masks)
-    holder.entries[name] = (batch, mask) if field.returns_mask else batch
-    if field.mask_key is not None:
-        holder.entries[field.mask_key] = mask
-    return batch
 
 
 def _arguments(given: Any) -> Any:

@@ -29,6 +29,7 @@ from .padding import (
     padded,
 )
 from .readings import AS_THEY_ARE, Reading
+from .samples import Columns
 from .slots import USUAL, placing_from
 
 # Up to how many bits each holds every whole number.
@@ -39,10 +40,10 @@ class Field:
     def __init__(self, own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
         """Takes the field's own arguments, and those of all the fields."""
         given = self._arguments = {**shared, **own}  # for `pad_batch`, once the next two have gone
-        self.mask_key = given.pop("mask", None)
-        self.returns_mask = flag(given.pop("return_mask", False), "return_mask")
-        self._has_mask = self.returns_mask or self.mask_key is not None
-        if self.mask_key is None:
+        self._mask_key = given.pop("mask", None)
+        self._returns_mask = flag(given.pop("return_mask", False), "return_mask")
+        self._has_mask = self._returns_mask or self._mask_key is not None
+        if self._mask_key is None:
             given.setdefault("mask_dtype", bool)  # as in `pad_batch`
         self._value, self._order = given.get("value", 0), given.get("order", "C")
         self._asked = Asked(*map(given.get, ("dtype", "scale", "mean", "std")))
@@ -52,22 +53,31 @@ class Field:
         is_cast = self._asked.dtype is not None and not self._asked.computes
         self._shares_dtype = is_cast and "dtype" not in own
 
-    def padded(self, column: Any, own_masks: Any) -> tuple[Any, Any]:
-        """The batch, and its mask or None. `own_masks` are those of the samples, or None."""
+    def put(self, column: Any, holder: Columns, name: Any) -> Any:
+        """Puts the batch of a column, and its mask, into `holder`. Returns the batch."""
+        key = self._mask_key
+        own_masks = None if key is None else holder.take_own_masks(key)
         made = pad_field(column, self._arguments, self._shares_dtype, self._has_mask, own_masks)
-        if made is not None:
-            return made if self._has_mask else (made, None)
+        made = self._padded(column, own_masks) if made is None else made
+        batch, mask = made if self._has_mask else (made, None)
+        holder.entries[name] = made if self._returns_mask else batch
+        if key is not None:
+            holder.entries[key] = mask
+        return batch
+
+    def _padded(self, column: Any, own_masks: Any) -> Any:
+        """The general route of `pad_field`. `own_masks` are those of the samples, or None."""
         like = None if self._like is None else model_of(self._like)
         reading, layout = laid_out(column, self._asked, self._placing, like)
         if self._shares_dtype:
             _check_dtype_suits(reading)
         mask, home = None, reading.result
         if own_masks is not None:
-            mask = named(f"key {self.mask_key!r}", self._own_mask, own_masks, layout, home)
+            mask = named(f"key {self._mask_key!r}", self._own_mask, own_masks, layout, home)
         elif self._has_mask:
             mask = mask_of(layout, self._mask_dtype, home)
-        batch = padded(reading, layout, self._value, self._asked, self._order)
-        return delivered(batch, like), mask if mask is None else delivered(mask, like)
+        batch = delivered(padded(reading, layout, self._value, self._asked, self._order), like)
+        return (batch, delivered(mask, like)) if self._has_mask else batch
 
     def _own_mask(self, column: Any, layout: Layout, home: Adapter) -> Any:
         """The samples' own masks, each placed where its item is."""

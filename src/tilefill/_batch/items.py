@@ -178,6 +178,8 @@ def _read_lists(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
 
 def _read_matching_arrays(items: tuple[Any, ...], wanted: Wanted) -> Reading | None:
     first, model = at_item(0, adapt, items[0])
+    if plain := first.as_plain(items):
+        return _read_each(plain, wanted)
     adapter = _result_if_direct(first, len(model.shape), wanted)
     if adapter is None:
         return None

@@ -1,6 +1,5 @@
 """Writes items one after another, with no padding."""
 
-import math
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +10,7 @@ from .._arguments.placement import named_axes
 from .._arguments.sizes import integers
 from .._libraries.opaque import OpaqueAdapter
 from .._plan import Shape, rules
-from .._plan.layout import MAX_AXES, check_size
+from .._plan.layout import MAX_AXES
 from .._run.checks import check_out_shape, check_target
 from .._run.converting import check_elements
 from .._run.job import Job, Target
@@ -74,7 +73,6 @@ def packed(
         # axis may take a row of the table for each index of those before it.
         count = 1 + max([i for i, axis in enumerate(axes) if items.is_uneven(axis)], default=0)
         order = (*axes, *[axis for axis in range(len(longest)) if axis not in axes])
-        check_size((_total(reading, axes), *[longest[i] for i in order[len(axes) :]]), 1)
         rows, agreeing = items.flattened(order, count), len(axes) - count
         rows_conversion = conversion and _for_flattened(conversion, order, count)
     rows = rows.packed()
@@ -96,10 +94,6 @@ def packed(
         if job.flattened and conversion and conversion.may_fail:  # to name the item, and not a row
             check_elements(items, conversion, on_host=items.on_host)
         raise
-
-
-def _total(reading: Reading, axes: Shape) -> int:
-    return sum(map(math.prod, reading.batch.lengths()[:, axes].tolist()))
 
 
 def _for_flattened(conversion: Conversion, order: Shape, count: int) -> Conversion:

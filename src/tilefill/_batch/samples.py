@@ -17,13 +17,13 @@ Path = tuple[Any, ...]
 class Columns:
     """One container from each sample, as a column for each of its entries."""
 
-    __slots__ = ("_inner", "_is_of_samples", "_kind", "_path", "entries", "left")
+    __slots__ = ("_is_of_samples", "_kind", "_path", "entries", "inner", "left")
 
     def __init__(self, samples: Any, needed: Iterable[Any] = (), path: Path = ()) -> None:
         """If the samples differ in their keys, the error is about one of `needed` if it can be."""
         self._path, self._is_of_samples = path, True
         self._kind: Any = dict
-        self._inner: dict[Any, Columns] = {}
+        self.inner: dict[Any, Columns] = {}  # those that a path has entered
         self.entries: dict[Any, Any] = columns_of_dictionaries(samples) or self._read(
             samples, needed
         )
@@ -45,9 +45,7 @@ class Columns:
         return {name: list(map(operator.attrgetter(name), samples)) for name in names}
 
     def find(self, key: Any) -> tuple["Columns", Any]:
-        """The container that holds a field, and the field's name there."""
-        if key in self.left:  # even if it is a tuple
-            return self, key
+        """The container that holds the field of an index or a path, and the field's name there."""
         *steps, last = key if type(key) is tuple and key else (key,)
         holder = self
         for step in steps:
@@ -56,10 +54,10 @@ class Columns:
 
     def _entered(self, step: Any) -> "Columns":
         name = self._name_of(step)
-        if name not in self._inner:
+        if name not in self.inner:
             column, path = entries_of(self.left.pop(self._unused(name))), (*self._path, name)
-            self._inner[name] = named(self.describe(name), Columns, column, (), path)
-        return self._inner[name]
+            self.inner[name] = named(self.describe(name), Columns, column, (), path)
+        return self.inner[name]
 
     def _name_of(self, step: Any) -> Any:
         if self._kind is _NO_SAMPLES and step not in self.entries:
@@ -99,14 +97,9 @@ class Columns:
     def describe(self, name: Any) -> str:
         return f"key {(*self._path, name) if self._path else name!r}"
 
-    def all_inside(self) -> list["Columns"]:
-        """This container, and those in it that a path has entered."""
-        return [self, *[each for inner in self._inner.values() for each in inner.all_inside()]]
-
     def assembled(self) -> Any:
+        """The entries, in a container of the samples' kind."""
         entries, kind = self.entries, self._kind
-        for name, inner in self._inner.items():
-            entries[name] = inner.assembled()
         if kind is dict or kind is _NO_SAMPLES:
             return entries
         if issubclass(kind, (tuple, list)):

@@ -22,13 +22,18 @@ from .slots import USUAL, Slots
 _NOT_NUMBERS = TypeError, ValueError, OverflowError  # as reading text, None or objects raises
 
 
-def stacked(column: Any, home: Adapter) -> Any:
-    """An array in the library of `home`, or else a list."""
+def stacked(column: Any, model: Any) -> Any:
+    """An array in the library of `model`, or with None in that of the column; or else a list."""
     is_list = isinstance(column, ROWS)
+    if model is None:
+        first = column[0] if is_list and column else column
+        model = first if is_library_array(first) else np.ndarray
     if is_list and (lists := read_lists((column,))):
         numbers, shapes = lists
         if numbers.size and numbers.dtype.kind in "biufc":
-            return moved(numbers if shapes.size == 1 else numbers.reshape(shapes[0]), home)
+            numbers = numbers if shapes.size == 1 else numbers.reshape(shapes[0])
+            return numbers if type(model) is np.ndarray else moved(numbers, model_of(model))
+    home = model_of(model)
     with contextlib.suppress(*_NOT_NUMBERS):
         if not is_list and (array := _stacked_whole(column, home)) is not None:
             return array
@@ -38,12 +43,6 @@ def stacked(column: Any, home: Adapter) -> Any:
         if rows and (array := _stacked_entries(rows, home)) is not None:
             return array
     return entries
-
-
-def own_library(column: Any) -> Adapter:
-    """The home of a column where nothing else gives one: that of its arrays, or else NumPy."""
-    model = column[0] if isinstance(column, ROWS) and column else column
-    return model_of(model if is_library_array(model) else np.ndarray)
 
 
 def _stacked_whole(column: Any, home: Adapter) -> Any:

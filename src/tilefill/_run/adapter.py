@@ -104,6 +104,10 @@ class Recorder:
         """A tangent comes with forward-mode differentiation, under which every array is opaque."""
         return False
 
+    def as_plain(self, items: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """For opaque items of one class: views that are not opaque, if a batch could not tell."""
+        return None
+
     def brought(self, array: Any) -> Any:
         """Such an array of this library, moved to this device by the library's own operation."""
         raise NotImplementedError

@@ -171,31 +171,65 @@ nb::object pad_field(nb::handle items, nb::handle arguments, bool shares_dtype, 
   return made ? made : nb::none();
 }
 
-nb::object packed(Call& call, const Batch& batch, const Asked& asked, Argument like,
-                  const nb::object& offsets) {
-  constexpr AxisSet kFirstAxis = 1;
-  if (!call.convert(batch.elements, asked, batch.longest, kFirstAxis) || !call.follow(like) ||
-      !call.set_number(call.constant, {})) {
-    return {};
-  }
-  const nb::object values = call.write(batch, rules::pack(batch));
+nb::object ragged_of(Call& call, const Batch& packed, Size joined, const nb::object& offsets) {
+  if (!call.set_number(call.constant, {})) return {};
+  const nb::object values = call.write(packed, rules::pack(packed, joined));
   const nb::handle make_ragged = shared()->hooks.make_ragged;
   return values ? tilefill::call(make_ragged, nb::none(), nb::make_tuple(values, offsets)) : values;
 }
 
-nb::object pack(Call& call, Given given) {
-  const auto [items, given_axis, like, out] = given.take<4>();
-  if ((given_axis.object && given_axis.integer() != 0) || !call.open_out(out)) return {};
-  Batch batch = read_items(call, items, TILEFILL_NAME("Pack"));
-  if (!is_usual(batch)) return {};
-  for (Size axis = 1; axis < batch.items.rank; ++axis)
+// The `named` axes and then the others. Empty if one is wrong, or the items differ on another.
+Sizes packing_order(const Batch& batch, const Sizes& named) {
+  const Size rank = batch.items.rank;
+  Sizes order(rank, 0);
+  AxisSet seen = 0;
+  Size count = 0;
+  for (Size given : named) {
+    const Size axis = rules::axis_among(given, rank);
+    if (axis < 0 || seen >> axis & 1) return {};
+    seen |= AxisSet(1) << axis, order[count++] = axis;
+  }
+  for (Size axis = 0; axis < rank; ++axis) {
+    if (seen >> axis & 1) continue;
     if (batch.is_uneven(axis)) return {};
-  batch.pack();
+    order[count++] = axis;
+  }
+  return order;
+}
+
+nb::object offsets_of(const Batch& batch, const Sizes& order, Size named) {
   const Size count = batch.items.count;
   const nb::object offsets = new_array(Sizes(1, count + 1), dtype_numbered(NPY_INT64));
   auto* ends = static_cast<Size*>(PyArray_DATA(as_array(offsets)));
-  for (Size i = 0; i <= count; ++i) ends[i] = i ? batch.items.packed_end(i - 1) : 0;
-  return packed(call, batch, asked_for(call, items, given), like, offsets);
+  ends[0] = 0;
+  for (Size item = 0; item < count; ++item) {
+    Size length = 1;
+    for (Size i = 0; i < named; ++i) length *= batch.items.lengths(item)[order[i]];
+    if (__builtin_add_overflow(ends[item], length, &ends[item + 1])) return {};
+  }
+  return offsets;
+}
+
+// The twin of `packed` in tilefill/_batch/packing.py.
+nb::object pack(Call& call, Given given) {
+  const auto [items, axis, like, out] = given.take<4>();
+  if (!call.open_out(out)) return {};
+  Batch batch = read_items(call, items, TILEFILL_NAME("Pack"));
+  const Sizes named = axis.object ? axis.integers() : Sizes(1, 0);
+  const Sizes order = is_usual(batch) && named.count() ? packing_order(batch, named) : Sizes();
+  const nb::object offsets = order.count() ? offsets_of(batch, order, named.count()) : nb::object();
+  if (!offsets) return {};
+  Size joined = 0;
+  while (joined + 1 < named.count() && !batch.is_uneven(order[named.count() - 1 - joined]))
+    ++joined;
+  // A factor broadcasts against an item as it was given, so it may vary only on axes that stay put.
+  const bool is_in_order = std::is_sorted(order.begin(), order.end());
+  const AxisSet changed = is_in_order ? (AxisSet(2) << joined) - 1 : ~AxisSet(0);
+  if (!is_in_order || named.count() > 1) batch = batch.flattened(order, named.count() - joined);
+  batch.pack();
+  const Asked asked = asked_for(call, items, given);
+  if (!call.convert(batch.elements, asked, batch.longest, changed) || !call.follow(like)) return {};
+  return ragged_of(call, batch, joined, offsets);
 }
 
 nb::object unpad(Call& call, Given given) {
@@ -205,7 +239,8 @@ nb::object unpad(Call& call, Given given) {
   const nb::object mask = call.opener.values(given_mask);
   nb::object offsets;
   const Batch runs = mask ? Batch::of_runs(padded, mask, offsets) : Batch();
-  return runs ? packed(call, runs, {}, {}, offsets) : nb::object();
+  call.result = padded.elements;
+  return runs ? ragged_of(call, runs, 0, offsets) : nb::object();
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 """Runs a job so that autograd sees it, and sends gradients back along its plan."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -76,7 +76,8 @@ class _Gather(_Job):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor]:
-        gradient = _scatter(_unconverted(gradients[0], ctx.factors), ctx.plan, ctx.counts)
+        gradient = _unconverted(gradients[0], ctx.factors).reshape(ctx.plan.shape)
+        gradient = _scatter(gradient, ctx.plan.axes, ctx.counts)
         return None, _own(gradient, ctx.shape, ctx.is_complex)
 
 
@@ -132,11 +133,10 @@ def _counts_of(job: Job, device: torch.device) -> Tensor | None:
     return None if job.counts is None else _sent(job.counts.values.copy(), device)
 
 
-def _scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
+def _scatter(gradient: Tensor, axes: Iterable[Axis], counts: Any) -> Tensor:
     """Each source element gets the sum over its copies, by operations that differentiate again."""
     dtype = gradient.dtype
-    gradient = gradient.reshape(plan.shape)
-    for i, axis in enumerate(plan.axes):
+    for i, axis in enumerate(axes):
         is_whole = axis.size == axis.length and (axis.start == 0 or axis.size == 0)
         if axis.map is IDENTITY or (axis.map is not COUNTS and is_whole):
             continue
@@ -156,7 +156,7 @@ def _scatter(gradient: Tensor, plan: Plan, counts: Any) -> Tensor:
                 indices = axis.source_index(torch.arange(axis.size, device=gradient.device))
             shape = (*gradient.shape[:i], axis.length, *gradient.shape[i + 1 :])
             gradient = gradient.new_zeros(shape).index_add(i, indices, gradient)
-    return gradient.to(dtype)
+    return gradient if gradient.dtype is dtype else gradient.to(dtype)
 
 
 class _Table(NamedTuple):
@@ -174,32 +174,27 @@ class _Table(NamedTuple):
         return _Table(job.plan, items.lengths(), items.starts(), axes, _factors_of(job))
 
     def unconverted(self, gradient: Tensor) -> Tensor:
+        if self.factors is None:
+            return gradient
         unjoined = _unconverted(gradient.reshape(self.plan.shape), self.factors)
         return unjoined.reshape(gradient.shape)
 
-    def item_gradients(self, gradient: Tensor, wanted: Iterable[bool]) -> Iterator[Any]:
-        """For each item, the gradient of its elements, or None unless that is wanted."""
-        if self.plan.is_packed:
-            sizes = self.lengths[:, self.packed_axes].prod(axis=1).tolist()
-            slots, step = gradient.split_with_sizes(sizes), self._unpacked
-        else:
-            slots, step = gradient.unbind(), self._unpadded
-        for item, (slot, is_wanted) in enumerate(zip(slots, wanted, strict=True)):
-            yield step(slot, item) if is_wanted else None
-
-    def _unpacked(self, slot: Tensor, item: int) -> Tensor:
-        axes = self.packed_axes
+    def item_gradients(self, gradient: Tensor) -> list[Tensor]:
+        """For each item, the gradient of its elements."""
+        lengths, axes = self.lengths.tolist(), self.packed_axes
+        if not self.plan.is_packed:
+            extends = self.plan.extends_items and gradient.numel()
+            maps = [self.plan.axes[1].map if extends else CONSTANT] * (gradient.ndim - 1)
+            rows = zip(gradient.unbind(), lengths, self.starts.tolist(), strict=True)
+            return [_scatter(x, map(Axis, maps, x.shape, *row), None) for x, *row in rows]
+        parts = gradient.split_with_sizes(self.lengths[:, axes].prod(axis=1).tolist())
         if axes == (0,):
-            return slot
-        lengths = self.lengths[item].tolist()
-        order = [*axes, *[axis for axis in range(len(lengths)) if axis not in axes]]
-        return slot.reshape([lengths[axis] for axis in order]).movedim([*range(len(order))], order)
-
-    def _unpadded(self, slot: Tensor, item: int) -> Tensor:
-        lengths, starts = self.lengths[item].tolist(), self.starts[item].tolist()
-        kind = self.plan.axes[1].map if self.plan.extends_items and slot.numel() else CONSTANT
-        axes = tuple(map(Axis, [kind] * slot.ndim, slot.shape, lengths, starts))
-        return _scatter(slot, Plan("Pad", axes), None)
+            return list(parts)
+        order = [*axes, *[axis for axis in range(self.lengths.shape[1]) if axis not in axes]]
+        return [
+            part.reshape([shape[axis] for axis in order]).movedim([*range(len(order))], order)
+            for part, shape in zip(parts, lengths, strict=True)
+        ]
 
 
 class _Items(_Job):
@@ -214,7 +209,7 @@ class _Items(_Job):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         table: _Table = ctx.table
-        parts = table.item_gradients(table.unconverted(gradients[0]), map(bool, ctx.items))
+        parts = table.item_gradients(table.unconverted(gradients[0]))
         pairs = zip(parts, ctx.items, strict=True)
         return None, *[item and _own(part, *item[:2]).to(item[2]) for part, item in pairs]
 
@@ -238,7 +233,7 @@ class _Rows(_Job):
             return None, gradient.new_zeros(ctx.shape)
         origins, counts = ctx.origins, lengths[:, 0]
         if table.plan.extends_items or table.packed_axes != (0,):
-            gradient = torch.cat(list(table.item_gradients(gradient, [True] * len(lengths))))
+            gradient = torch.cat(table.item_gradients(gradient))
         elif not table.plan.is_packed:
             for axis in range(1, lengths.shape[1]):
                 gradient = _unmoved(gradient, axis + 1, starts[:, axis], lengths[0, axis])

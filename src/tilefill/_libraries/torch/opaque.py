@@ -30,6 +30,7 @@ from .adapter import (
     PLAIN_TYPES,
     TorchAdapter,
     is_traced,
+    is_watched,
     plain_adapter,
     torch_dtype,
 )
@@ -86,6 +87,12 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
 
     def read_items(self, items: tuple[Any, ...]) -> None:
         return None
+
+    def as_plain(self, items: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """Some subclasses, as torchvision's, give plain tensors from the first step of a batch."""
+        if type(items[0]) in PLAIN_TYPES or is_watched() or type(items[0][None]) is not Tensor:
+            return None
+        return tuple([item[None][0] for item in items])
 
     def to_numpy(self, tensor: Tensor) -> NDArray[Any]:
         self.check_readable(tensor)
