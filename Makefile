@@ -16,6 +16,7 @@ endif
 demo: .venv/installed-demo
 	$(BIN)/python -m tilefill
 	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/data_loader.py
 
 # A file's tests stay in one process, so that they share what they import and compile.
 PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -28,11 +29,11 @@ QUICK := api/test_properties batch/test_batches batch/test_lists batch/test_pack
 quick: .venv/tools-quick .venv/built
 	TILEFILL_TEST_EFFORT=0.15 $(BIN)/python $(PYTEST) --quiet -m 'not (cuda or sycl or simulated)' $(QUICK:%=tests/%.py)
 
-test: .venv/installed-test
+test: .venv/installed-test .venv/torchvision
 	$(BIN)/python $(PYTEST)
 
 # Every case of the large grids, and every draw of each property.
-test-all: .venv/installed-test
+test-all: .venv/installed-test .venv/torchvision
 	TILEFILL_TEST_EFFORT=1 $(BIN)/python $(PYTEST)
 
 # `make bench SUITES="steady small"` runs only those; see `python -m benchmarks --help`.
@@ -60,6 +61,12 @@ test-install: .venv/tools-package
 # One of the dependency groups in pyproject.toml.
 .venv/tools-%: pyproject.toml .venv/created
 	$(INSTALL) --group $*
+	touch $@
+
+# Apart from the rest, since it does not import beside every build of PyTorch, and transformers
+# would try. One test looks for it here.
+.venv/torchvision: pyproject.toml .venv/created
+	$(INSTALL) --no-deps --upgrade --target $@ --group vision
 	touch $@
 
 # The build folder is kept, so that only changed C++ is compiled again. Python files are used where

@@ -1,85 +1,75 @@
-"""Collates real text and photographs in a DataLoader, with PyTorch alone and with pad_batch.
+"""Photographs through a DataLoader with two workers: the usual PyTorch code, and tilefill's.
 
-The text is Python's own reference manual; the photographs ship with scikit-image.
+Each batch of the two is checked to be the same, byte for byte, and then both are timed. The
+photographs ship with scikit-image. They are held decoded, so the time is that of the rest.
 """
 
 import argparse
 import statistics
 import time
-from collections.abc import Iterable
-from pydoc_data.topics import topics
 
 import numpy as np
 import torch
 from skimage import data
-from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 import tilefill
+from tilefill.torch import shared
+
+SIDE, BATCH_SIZE = 224, 64
+MEAN = torch.tensor([0.485, 0.456, 0.406]).reshape(3, 1, 1)
+STD = torch.tensor([0.229, 0.224, 0.225]).reshape(3, 1, 1)
 
 
-def paragraphs() -> list[list[int]]:
-    """As a byte-level tokenizer gives them: lists of ints."""
-    texts = [text for topic in topics.values() for text in topic.split("\n\n")]
-    return [list(text.encode())[:1024] for text in texts if len(text) > 40] * 8
+class Crops(Dataset):
+    """Random crops as uint8 views with the channels first, each with its photograph's number."""
+
+    def __init__(self, batches: int) -> None:
+        self.photographs = [data.astronaut(), data.coffee(), data.chelsea(), data.rocket()]
+        self.corners = np.random.default_rng(0).random((batches * BATCH_SIZE, 2)).tolist()
+
+    def __len__(self) -> int:
+        return len(self.corners)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
+        label = index % len(self.photographs)
+        image, (down, across) = self.photographs[label], self.corners[index]
+        top, left = int(down * (image.shape[0] - SIDE)), int(across * (image.shape[1] - SIDE))
+        return image[top : top + SIDE, left : left + SIDE].transpose(2, 0, 1), label
 
 
-def crops() -> list[torch.Tensor]:
-    rng = np.random.default_rng(0)
-    photographs = [data.astronaut(), data.coffee(), data.chelsea()]
-    tensors = [torch.from_numpy(image).permute(2, 0, 1).contiguous() / 255 for image in photographs]
-    return [tensors[i % 3][:, rng.integers(150) :, rng.integers(150) :] for i in range(512)]
+class NormalisedCrops(Crops):
+    """As usual, each is converted and normalised by itself."""
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        image, label = super().__getitem__(index)
+        planes = torch.from_numpy(image).contiguous().float()
+        return planes.mul_(1 / 255).sub_(MEAN).div_(STD), label
 
 
-def text_with_torch(rows: list[list[int]]) -> torch.Tensor:
-    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
-
-
-def text_with_tilefill(rows: list[list[int]]) -> torch.Tensor:
-    return tilefill.pad_batch(rows, dtype=torch.int64)
-
-
-def images_with_torch(images: list[torch.Tensor]) -> torch.Tensor:
-    height, width = (-(-max(image.shape[axis] for image in images) // 32) * 32 for axis in (1, 2))
-    batch = torch.zeros(len(images), 3, height, width)
-    for slot, image in zip(batch, images, strict=True):
-        slot[:, : image.shape[1], : image.shape[2]] = image
-    return batch
-
-
-def images_with_tilefill(images: list[torch.Tensor]) -> torch.Tensor:
-    return tilefill.pad_batch(images, multiple_of=(1, 32, 32))
-
-
-def epoch_seconds(loader: Iterable[torch.Tensor]) -> float:
+def batches_each_second(loader: DataLoader) -> float:
     start = time.perf_counter()
-    for _ in loader:
-        pass
-    return time.perf_counter() - start
+    for images, _ in loader:
+        images.numpy().reshape(-1)[::1024].max()  # reads every page, as a model would
+    return len(loader) / (time.perf_counter() - start)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=int, default=5)
-    epochs = parser.parse_args().epochs
-    for name, dataset, size, collates in [
-        ("text", paragraphs(), 256, (text_with_torch, text_with_tilefill)),
-        ("images", crops(), 16, (images_with_torch, images_with_tilefill)),
-    ]:
-        torch.testing.assert_close(
-            *[collate(dataset[:size]) for collate in collates], rtol=0, atol=0
-        )
-        for workers in (0, 2):
-            options = {"num_workers": workers, "persistent_workers": workers > 0}
-            loaders = [
-                DataLoader(dataset, size, collate_fn=collate, **options) for collate in collates
-            ]
-            rounds = [[epoch_seconds(loader) for loader in loaders] for _ in range(epochs)]
-            theirs, ours = (statistics.median(times) * 1e3 for times in zip(*rounds, strict=True))
-            print(
-                f"{name}, {workers} workers: {theirs:.0f} ms an epoch with PyTorch, {ours:.0f} ms "
-                f"with tilefill: {theirs / ours:.1f}x"
-            )
+    parser.add_argument("--batches", type=int, default=40, help="in an epoch")
+    batches = parser.parse_args().batches
+
+    options = {"batch_size": BATCH_SIZE, "num_workers": 2, "persistent_workers": True}
+    usual = DataLoader(NormalisedCrops(batches), **options)
+    collate = tilefill.Collate({0: {"scale": 1 / 255, "mean": MEAN, "std": STD}}, like=torch.Tensor)
+    ours = DataLoader(Crops(batches), collate_fn=shared(collate), **options)
+
+    for expected, batch in zip(usual, ours, strict=True):
+        torch.testing.assert_close(list(batch), expected, rtol=0, atol=0)
+    print(f"All {batches} batches of {tuple(batch[0].shape)} are the same from both loaders")
+    rounds = [[batches_each_second(loader) for loader in (usual, ours)] for _ in range(3)]
+    slow, quick = map(statistics.median, zip(*rounds, strict=True))
+    print(f"Batches each second: usual {slow:.0f}, tilefill {quick:.0f}: {quick / slow:.1f}x")
 
 
 if __name__ == "__main__":

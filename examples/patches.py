@@ -19,14 +19,13 @@ QWEN, SIGLIP = Qwen2VLImageProcessorPil(), Siglip2ImageProcessorPil()
 def qwen_patches(images: list[np.ndarray]) -> np.ndarray:
     """Patches of 14 x 14 in blocks of 2 x 2. A still image counts as two frames."""
     mean, std = (np.reshape(values, (3, 1, 1, 1)) for values in (QWEN.image_mean, QWEN.image_std))
-    ends = np.cumsum([image.size // (3 * 14 * 14) for image in images])
-    pixel_values = np.empty((ends[-1], 3 * 2 * 14 * 14), np.float32)
-    for image, rows in zip(images, np.split(pixel_values, ends[:-1]), strict=True):
+    views = []
+    for image in images:
         high, wide = image.shape[0] // 28, image.shape[1] // 28
         view = image.reshape(high, 2, 14, wide, 2, 14, 3, 1).transpose(0, 3, 1, 4, 6, 7, 2, 5)
-        frames = np.broadcast_to(view, (high, wide, 2, 2, 3, 2, 14, 14))
-        tilefill.copy(frames, scale=1 / 255, mean=mean, std=std, out=rows.reshape(frames.shape))
-    return pixel_values
+        views.append(np.broadcast_to(view, (high, wide, 2, 2, 3, 2, 14, 14)))
+    patches = tilefill.pack(views, axis=(0, 1, 2, 3), scale=1 / 255, mean=mean, std=std)
+    return patches.values.reshape(-1, 3 * 2 * 14 * 14)
 
 
 def siglip_patches(images: list[np.ndarray]) -> np.ndarray:

@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader
 from transformers import AutoTokenizer, DataCollatorForSeq2Seq, DataCollatorWithFlattening
 
 import tilefill
+from tilefill.torch import shared
 
 BATCH_SIZE, PASSAGE, IGNORED = 64, 12, -100
 Batch = dict[str, Any]
@@ -38,18 +39,17 @@ def tokenized(tokenizer: Any) -> datasets.Dataset:
 class Batches:
     """Each method is a `collate_fn` for a loader that hands over only the indices of rows."""
 
-    def __init__(self, dataset: datasets.Dataset, pad_id: int, dtype: Any) -> None:
+    def __init__(self, dataset: datasets.Dataset, pad_id: int) -> None:
         arrow, fields = dataset.with_format("arrow"), {"input_ids": pad_id, "labels": IGNORED}
         self.columns = {key: tilefill.Ragged.from_arrow(arrow[key]) for key in fields}
-        self.collate = tilefill.Collate(fields, mask="attention_mask", dtype=dtype)
-        self.dtype = dtype
+        self.collate = tilefill.Collate(fields, mask="attention_mask", dtype=torch.int64)
 
     def padded(self, indices: list[int]) -> Batch:
         return self.collate({key: rows[indices] for key, rows in self.columns.items()})
 
     def packed(self, indices: list[int]) -> Batch:
         ids, labels = (
-            tilefill.pack(rows[indices], dtype=self.dtype) for rows in self.columns.values()
+            tilefill.pack(rows[indices], dtype=torch.int64) for rows in self.columns.values()
         )
         offsets, longest = ids.offsets, int(ids.lengths.max())
         labels.values[offsets[:-1]] = IGNORED  # no row predicts the first token of the next
@@ -59,6 +59,7 @@ class Batches:
             "position_ids": ids.positions()[None],
             **dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], offsets.int()),
             **dict.fromkeys(["max_length_q", "max_length_k"], longest),
+            "use_cache": False,  # with a cache, transformers lets tokens attend across rows
         }
 
 
@@ -82,9 +83,8 @@ def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
     tokenizer.pad_token = tokenizer.eos_token
     dataset = tokenized(tokenizer)
-    tensors = Batches(dataset, tokenizer.pad_token_id, torch.int64)
-    arrays = Batches(dataset, tokenizer.pad_token_id, np.int64)
-    print(f"{len(dataset)} rows, {tensors.columns['input_ids'].lengths.sum()} tokens")
+    batches = Batches(dataset, tokenizer.pad_token_id)
+    print(f"{len(dataset)} rows, {batches.columns['input_ids'].lengths.sum()} tokens")
 
     indices, order = range(len(dataset)), np.random.default_rng(0).permutation(len(dataset))
 
@@ -93,11 +93,12 @@ def main() -> None:
         return DataLoader(rows, BATCH_SIZE, sampler=order.tolist(), collate_fn=collate, **options)
 
     for name, theirs, ours in [
-        ("padded", DataCollatorForSeq2Seq(tokenizer), tensors.padded),
-        ("packed", DataCollatorWithFlattening(return_flash_attn_kwargs=True), tensors.packed),
+        ("padded", DataCollatorForSeq2Seq(tokenizer), batches.padded),
+        ("packed", DataCollatorWithFlattening(return_flash_attn_kwargs=True), batches.packed),
     ]:
         loaders = [loader(dataset, theirs), loader(indices, ours)]
         for expected, batch in zip(*loaders, strict=True):
+            batch.pop("use_cache", None)
             torch.testing.assert_close(batch, dict(expected), rtol=0, atol=0)
         slow, quick = epoch_milliseconds(loaders, epochs)
         print(
@@ -105,10 +106,12 @@ def main() -> None:
             f"transformers and {quick:.1f} ms with tilefill: {slow / quick:.0f}x"
         )
 
-    loaders = [loader(indices, batches.padded, workers=2) for batches in (tensors, arrays)]
+    loaders = [
+        loader(indices, each, workers=2) for each in (batches.padded, shared(batches.padded))
+    ]
     epoch_milliseconds(loaders, 1)  # starts the workers
-    sent_tensors, sent_arrays = epoch_milliseconds(loaders, epochs)
-    print(f"padded in 2 workers: {sent_tensors:.0f} ms as tensors, {sent_arrays:.0f} ms as arrays")
+    plain, in_blocks = epoch_milliseconds(loaders, epochs)
+    print(f"padded in 2 workers: {plain:.0f} ms, and {in_blocks:.0f} ms with shared")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def test_examples_that_download(command, model, file, words):
         ("patches.py", [], "match their processors"),
         ("runtime.py", [], "match NumPy"),
         ("onnx_reference.py", [], "match the reference"),
-        ("data_loader.py", ["--epochs", "1"], "images, 2 workers"),
+        ("data_loader.py", ["--batches", "4"], "Batches each second"),
     ],
 )
 def test_examples(script, arguments, last_words, tmp_path):
