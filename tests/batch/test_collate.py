@@ -18,7 +18,7 @@ from tokenizers import Tokenizer, models
 from torch.utils.data import DataLoader, default_collate
 from transformers import DataCollatorForSeq2Seq, PreTrainedTokenizerFast
 
-from tilefill import Collate, Ragged
+from tilefill import Collate, Quantization, QuantizedArray, Ragged
 
 COLLATE = Collate({"ids": 0}, mask="mask")
 
@@ -205,7 +205,8 @@ def test_wrong_samples(samples, error, message):
         ({(1, "a"): 0, (1, "b"): 0}, {"mask": "b"}, ValueError, "mask='b' must name a key to add"),
         ({"ids": {"mask": "a"}}, {"mask": "b"}, ValueError, "mask='b' needs a first padded field"),
         ({"ids": list}, {"mask": "b"}, ValueError, "mask='b' needs a first padded field"),
-        ({"ids": -100}, {"mode": "edge"}, ValueError, "mode 'edge' takes no value"),
+        ({"ids": -100}, {"mode": "edge"}, ValueError, "key 'ids': mode 'edge' takes no value"),
+        ({"ids": 0}, {"like": "pt"}, TypeError, "like is 'pt'"),
         ({"ids": {"padding": 1}}, {}, TypeError, "'padding' is not an option"),
     ],
 )
@@ -374,7 +375,7 @@ def test_a_list_field_is_always_a_list():
     batch = Collate({"boxes": list})([{"boxes": x, "same": x, "n": 1} for x in boxes])
     assert type(batch["boxes"]) is list and list(map(id, batch["boxes"])) == list(map(id, boxes))
     assert torch.equal(batch["same"], torch.stack(boxes))
-    assert_same(batch["n"], [1, 1])
+    assert torch.equal(batch["n"], torch.tensor([1, 1]))
     batch = Collate({"boxes": list, "ids": 0}, mask="m")({"boxes": np.eye(2), "ids": [[1], []]})
     assert type(batch["boxes"]) is list and batch["m"].tolist() == [[1], [0]]
 
@@ -446,3 +447,19 @@ def test_like_holds_for_fields_masks_and_stacked_keys(like):
 def test_errors_name_the_field_and_the_sample(fields, samples, error, message):
     with pytest.raises(error, match=f"^Collate: {message}"):
         Collate(fields)(samples)
+
+
+def test_like_keeps_the_quantization_of_a_stacked_key():
+    x = QuantizedArray(np.array([2**30 + 1], "i4"), Quantization(0.1, 3))
+    for batch in Collate({0: 0}, like=torch.Tensor)([(x, x)]):
+        assert batch.quantization == x.quantization
+        assert torch.equal(batch.data, torch.tensor([[2**30 + 1]], dtype=torch.int32))
+
+
+def test_a_field_of_a_dataclass_may_be_unset():
+    lazy = dataclasses.make_dataclass("Lazy", ["x", ("y", int, dataclasses.field(init=False))])
+    samples = [lazy([1]), lazy([])]
+    assert vars(Collate({"x": 0})(samples)).keys() == {"x"}
+    samples[0].y = 1
+    with pytest.raises(ValueError, match="sample 1 has no key 'y'"):
+        Collate({"x": 0})(samples)

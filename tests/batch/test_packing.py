@@ -111,7 +111,10 @@ ITEMS = [np.ones((2, 3, 4), "i2"), np.full((3, 2, 4), 300, "i2")]
         ({"dtype": "f4"}, TypeError, "out holds uint8"),
         ({"axis": (1, 0)}, OverflowError, "item 1: "),
         ({"dtype": None, "std": 2}, TypeError, "give floats"),
-        ({"like": dict}, TypeError, "like is the class dict"),
+        *[
+            ({"like": x}, TypeError, "like is .*; pass an array")
+            for x in (dict, "pt", np, np.dtype("f4"))
+        ],
     ],
 )
 def test_bad_input_writes_nothing(options, error, message):

@@ -121,6 +121,11 @@ def test_like_keeps_a_gradient_or_refuses(batch):
         batch([x], like=np.ones(1))
 
 
+def test_like_decides_for_the_mask_too():
+    _, mask = pad_batch([[1], [2, 3]], like=np.ones(1), return_mask=True, mask_dtype=torch.int8)
+    assert (type(mask), mask.dtype) == (np.ndarray, np.int8)
+
+
 def test_the_class_of_tensors_as_like():
     same(tilefill.full(2, 7, "i2", like=torch.Tensor), torch.tensor([7, 7], dtype=torch.int16))
     same(tilefill.zeros(1, like=torch.Tensor), torch.zeros(1, dtype=torch.float64))

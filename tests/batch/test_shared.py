@@ -1,5 +1,6 @@
 """tilefill.torch.shared, with real workers. Above all, a batch that is still held never changes."""
 
+import asyncio
 import dataclasses
 import gc
 import multiprocessing
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from operator import setitem
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +151,9 @@ KEEPERS = {
     "a slice": lambda batch: {key: entry[1::2] for key, entry in batch.items()},
     "NumPy's view": lambda batch: {key: np.asarray(entry)[::-1] for key, entry in batch.items()},
     "DLPack": lambda batch: {key: torch.from_dlpack(entry) for key, entry in batch.items()},
+    "a view of a tensor that is sent on": lambda batch: {
+        "tensor": (batch["tensor"].numpy(), batch["tensor"].share_memory_())[0]
+    },
     "a buffer": lambda batch: {"array": memoryview(batch["array"])},
     "a storage": lambda batch: {
         "tensor": torch.empty(0, dtype=torch.int32).set_(batch["tensor"].untyped_storage())
@@ -204,6 +209,31 @@ def test_a_child_that_the_worker_forks_keeps_its_batch():
     assert all(is_whole(batch, number) for number, batch in enumerate(batches))
     os.write(done, b"!")
     assert os.read(answer, 1) == b"\1"
+
+
+@pytest.mark.parametrize("elsewhere", ["a thread", "a forked child"])
+def test_only_the_thread_that_makes_the_batch_gets_blocks(elsewhere):
+    def is_in_a_block():
+        return tilefill.full(LARGE, -1, np.int32).base is not None
+
+    def asking(indices):
+        if elsewhere == "a thread":
+            answer = asyncio.run(asyncio.to_thread(is_in_a_block))  # which copies the context
+        elif pid := os.fork():
+            answer = os.waitpid(pid, 0)[1] != 0
+        else:
+            os._exit(is_in_a_block())
+        return is_in_a_block(), answer
+
+    assert list(loader(asking, 3, 1)) == [(True, False)] * 3
+
+
+def test_a_small_batch_that_is_kept_does_not_keep_a_large_block():
+    def alternating(indices):
+        return tilefill.ones(LARGE if indices[0] % 2 else 3 * LARGE, "i4")
+
+    addresses = [batch.ctypes.data for batch in loader(alternating, 40, 1)]
+    assert not set(addresses[::2]) & set(addresses[1::2])
 
 
 @pytest.mark.parametrize("like", [np.ndarray, torch.Tensor])
@@ -385,10 +415,16 @@ def test_a_slow_loop_with_many_batches_on_their_way():
     assert all(is_whole(batch, number) for number, (batch, _) in enumerate(batches))
 
 
-def test_a_sealed_batch_says_why_it_cannot_be_used():
-    inner = shared(numbered)
-    batches = iter(DataLoader(range(1), num_workers=1, collate_fn=lambda i: inner(i)["tensor"]))
-    with pytest.raises(TypeError, match=r"put shared\(\) around the whole collate_fn"):
+@pytest.mark.parametrize("collate", [numbered, lambda _: {}])
+@pytest.mark.parametrize(
+    "use", [lambda b: b["a"], lambda b: setitem(b, "a", 1), lambda b: b.items()]
+)
+def test_a_sealed_batch_says_why_it_cannot_be_used(collate, use):
+    inner = shared(collate)
+    batches = iter(DataLoader(range(1), num_workers=1, collate_fn=lambda i: use(inner(i))))
+    with pytest.raises(
+        (TypeError, AttributeError), match=r"put shared\(\) around the whole collate_fn"
+    ):
         next(batches)
     assert not list(batches)
 

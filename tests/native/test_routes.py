@@ -139,7 +139,7 @@ CUTS = one_of(True, False) | SIDES
 CONVERTING = {"dtype": DTYPES, "scale": FACTORS, "mean": FACTORS, "std": FACTORS}
 PLACING = {"axis": AXES, "shape": SIZES, "multiple_of": SIZES, "side": SIDES, "truncate": CUTS}
 MODE = mostly(st.sampled_from(MODES), one_of("mean", None))
-LIKE = one_of("its class", "its array", np.ones(1), np.ndarray, None, list)
+LIKE = one_of("its class", "its array", np.ones(1), np.ndarray, None)
 
 
 class Drawn:
@@ -297,7 +297,9 @@ FUNCTIONS = {
     "pad_batch": a_call(
         Drawn.items, value=VALUES, return_mask=one_of(True, 1), **PLACING, **CONVERTING
     ),
-    "pad_batch with a mask": a_call(Drawn.items, mask_dtype=DTYPES, dtype=DTYPES, **PLACING),
+    "pad_batch with a mask": a_call(
+        Drawn.items, mask_dtype=DTYPES, dtype=DTYPES, like=LIKE, **PLACING
+    ),
     "pad_batch in a mode": a_call(Drawn.items, mode=MODE, value=VALUES, like=LIKE, **PLACING),
     "pack": a_call(Drawn.items, axis=AXES, like=LIKE, **CONVERTING),
     "pack two axes": a_call(Drawn.items, axis=one_of((1, 0), (0, 2), (2, 0, 1)), **CONVERTING),

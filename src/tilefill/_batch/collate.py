@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._arguments.public import public
-from .._errors import ERRORS, add_name
+from .._errors import ERRORS, add_name, named
 from .._libraries.creation import model_of, sent_to
 from .._values.columns import entries_of
 from .fields import Field
@@ -70,10 +70,12 @@ class Collate:
             )
         self._given = {key: _arguments(given) for key, given in fields.items()}
         _check_names(options, _OPTIONS)
+        if self._like is not None:
+            model_of(self._like)  # refuses what is no array
         padded = {key: own for key, own in self._given.items() if own is not list}
         if mask is not None:
             first = next(iter(padded), None)
-            if not padded or "mask" in padded[first]:
+            if not padded or padded[first].get("mask") is not None:
                 raise ValueError(
                     f"mask={mask!r} needs a first padded field with no mask of its own; "
                     "give the field {'mask': ...} instead"
@@ -83,7 +85,8 @@ class Collate:
             _check_names(own, _ARGUMENTS)
             _check_mask_key(own.get("mask"), key, fields)
         self._fields = {
-            key: Field(padded[key], options) if key in padded else None for key in fields
+            key: named(f"key {key!r}", Field, padded[key], options) if key in padded else None
+            for key in fields
         }
 
     @public
@@ -102,10 +105,10 @@ class Collate:
             except ERRORS as error:
                 add_name(error, holder.describe(name))
                 raise
-        return self._finished(root, model)
+        return self._finished(root, root.first_array() if model is None else model)
 
     def _finished(self, holder: Columns, model: Any) -> Any:
-        """Stacks the columns that are no fields, beside `model` if there is one."""
+        """Stacks the columns that are no fields, in the library of `model`."""
         for name, inner in holder.inner.items():
             holder.entries[name] = self._finished(inner, model)
         for name, column in holder.left.items():

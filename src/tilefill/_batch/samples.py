@@ -2,11 +2,13 @@
 
 import dataclasses
 import itertools
-import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .._errors import named
+from .._libraries.lookup import is_library_array
 from .._tilefill_native import columns_of_dictionaries, types_of
 from .._values.columns import columns_of, entries_of, is_table
 from .._values.reading import listed
@@ -42,7 +44,8 @@ class Columns:
         if issubclass(kind, (tuple, list)):
             return _of_sequences(samples, getattr(kind, "_fields", range(len(samples[0]))))
         names = [field.name for field in dataclasses.fields(kind)]
-        return {name: list(map(operator.attrgetter(name), samples)) for name in names}
+        as_mappings = [{n: getattr(each, n) for n in names if hasattr(each, n)} for each in samples]
+        return _of_mappings(tuple(as_mappings), needed)  # a field may be unset
 
     def find(self, key: Any) -> tuple["Columns", Any]:
         """The container that holds the field of an index or a path, and the field's name there."""
@@ -96,6 +99,12 @@ class Columns:
 
     def describe(self, name: Any) -> str:
         return f"key {(*self._path, name) if self._path else name!r}"
+
+    def first_array(self) -> Any:
+        """An array of the first sample that is yet to be stacked, or else NumPy's class."""
+        own = [each[0] if type(each) is list and each else each for each in self.left.values()]
+        inner = [holder.first_array() for holder in self.inner.values()]
+        return next(filter(is_library_array, own + inner), np.ndarray)
 
     def assembled(self) -> Any:
         """The entries, in a container of the samples' kind."""

@@ -23,11 +23,8 @@ _NOT_NUMBERS = TypeError, ValueError, OverflowError  # as reading text, None or 
 
 
 def stacked(column: Any, model: Any) -> Any:
-    """An array in the library of `model`, or with None in that of the column; or else a list."""
+    """An array in the library of `model`, which is as a `like`, or else a list."""
     is_list = isinstance(column, ROWS)
-    if model is None:
-        first = column[0] if is_list and column else column
-        model = first if is_library_array(first) else np.ndarray
     if is_list and (lists := read_lists((column,))):
         numbers, shapes = lists
         if numbers.size and numbers.dtype.kind in "biufc":

@@ -1,7 +1,9 @@
 """Which library, dtype and device a new array gets."""
 
+import reprlib
 import sys
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
 from .._run.job import source_of
 from .._values.quantization import Quantization, check_storage
-from .lookup import LIBRARIES, adapt, library_asked_for, load, registered
+from .._values.reading import is_array
+from .lookup import LIBRARIES, adapt, is_library_array, library_asked_for, load, registered
 from .numpy import NumpyAdapter
 from .quantized import QuantizedAdapter, stored_adapter
 
@@ -41,14 +44,15 @@ def adapter_for(
 
 def model_of(like: Any) -> Adapter:
     """The adapter of an array, or for the class of a library's arrays, that of the CPU."""
-    if not isinstance(like, type):
+    is_data = is_library_array(like) or is_array(like) or isinstance(like, (list, tuple, Number))
+    if is_data and not isinstance(like, type):
         return adapt(like)[0]
     if like is np.ndarray:
         return _NUMPY
     for library in LIBRARIES:
         if library.has_own_dtypes and like is library.find(library.array_class):
             return load(library.module).default_adapter("cpu")  # type: ignore[no-any-return]
-    raise TypeError(f"like is the class {like.__name__}; pass an array, or the class of tensors")
+    raise TypeError(f"like is {reprlib.repr(like)}; pass an array, or the class of tensors")
 
 
 def _quantized(adapter: Adapter, quantization: Quantization) -> Adapter:
@@ -100,14 +104,14 @@ def sent_to(model: Adapter, array: Any) -> Any:
         return stored_adapter(model).brought(array)
     if is_beside(own, model):
         return array
-    if has_gradient or own.quantization:
+    if has_gradient or (own.quantization and own.device_type != "cpu"):
         lost = "their gradient" if has_gradient else "their quantization"
         raise TypeError(
             f"these {own.library} items would lose {lost} on the way to {model.library} "
             f"on {model.device}; leave like away"
         )
     home, (source, _) = elements_beside(model, own, may_narrow=True), source_of(own, array)
-    job = copy_job(home.cast(own.to_numpy(array)), home)
+    job = copy_job(own.view(array) if own.quantization else home.cast(own.to_numpy(array)), home)
     if own.has_strides and home.has_strides:
         job = replace(job, order=memory_order(source.shape, source.strides))
     return execute(job)

@@ -137,6 +137,7 @@ nb::object pad_batch(Call& call, Given given, const Field* field) {
         field && !mask_dtype.object && !home.meaning && PyDataType_ISINTEGER(home.descr());
     const Argument dtype = mask_dtype.is_given() ? mask_dtype : dtype_numbered(NPY_BOOL);
     in_mask = follows_integers ? home : call.opener.with_dtype(home, dtype);
+    in_mask = call.opener.in_library_of(in_mask, like);
     if (field && field->own_masks.is_given() &&
         !(mask = padded_masks(field->own_masks, batch, placement, in_mask)))
       return {};

@@ -2,11 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from torch.utils.data import get_worker_info
 
-from ...._run.lending import lender
 from .envelope import sealed
 from .pool import own_pool
 
@@ -34,10 +33,11 @@ class shared(Generic[Batch]):
         self._collate_fn = collate_fn
 
     def __call__(self, samples: Any) -> Batch:
-        is_outermost = get_worker_info() is not None and lender.get() is None
-        if not is_outermost or (pool := own_pool()) is None:
-            return self._collate_fn(samples)
-        return sealed(functools.partial(self._collate_fn, samples), pool)  # type: ignore[no-any-return]
+        make_batch = functools.partial(self._collate_fn, samples)
+        if get_worker_info() is None or (pool := own_pool()) is None:
+            return make_batch()
+        with pool.lending() as is_outermost:
+            return cast(Batch, sealed(make_batch, pool)) if is_outermost else make_batch()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._collate_fn,)

@@ -1,6 +1,7 @@
 """The worker's side of a message: a pickle of the batch, without the memory of our results."""
 
 import io
+import operator
 import os
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
@@ -10,12 +11,15 @@ import numpy as np
 import torch
 
 from .... import _tilefill_native as native
-from ...._run.lending import lender
 from .blocks import FREE
 from .opening import Bytes, Parcel, array_in, opened, storage_in
 from .pool import Block, Pool
 
 Part = Block | torch.UntypedStorage  # the memory of one result
+_SEALED = (
+    "shared: in a worker, this batch is sealed for the loader; "
+    "put shared() around the whole collate_fn, and not around a step of it"
+)
 
 
 class _Pickler(ForkingPickler):
@@ -47,8 +51,29 @@ class _Pickler(ForkingPickler):
         return self.parts.setdefault(part, len(self.parts))
 
 
-class Envelope:
-    """Stands for a batch until the loader sends it. Unpickling it gives the batch."""
+class Sealed:
+    """Stands for a batch until the loader sends it. Unpickling it gives the batch.
+
+    Even one with none of our results is sealed, so that a misuse does not wait for a large batch.
+    """
+
+    def __init__(self, batch: Any) -> None:
+        self._batch = batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ([self._batch], 0)
+
+    def __getattr__(self, _: str) -> NoReturn:
+        raise AttributeError(_SEALED)
+
+    def __getitem__(self, *_: Any) -> NoReturn:
+        raise TypeError(_SEALED)
+
+    __setitem__ = __getitem__
+
+
+class Envelope(Sealed):
+    """A batch that is pickled already, with a parcel for each of our results."""
 
     def __init__(self, pickled: bytes, parts: list[Part], pool: Pool) -> None:
         self._pickled, self._ticket = pickled, next(pool.tickets)
@@ -84,25 +109,13 @@ class Envelope:
             if block.address.pid == os.getpid():  # and not a child's copy of a waiting message
                 block.mapping.state = FREE
 
-    def __getitem__(self, _: Any) -> NoReturn:
-        raise TypeError(
-            "shared: in a worker, this batch is sealed for the loader; "
-            "put shared() around the whole collate_fn, and not around a step of it"
-        )
 
-
-def sealed(make_batch: Callable[[], Any], pool: Pool) -> Any:
-    """An envelope with the batch, or the batch itself if it can hold none of our results."""
-    pool.begin_batch()
-    token = lender.set(pool)
-    try:
-        batch = make_batch()
-        if not pool.adopted and not any(block.is_lent for block in pool.blocks):
-            return batch
-        pickler = _Pickler(file := io.BytesIO(), pool)
-        pickler.dump(batch)
-    finally:
-        lender.reset(token)
+def sealed(make_batch: Callable[[], Any], pool: Pool) -> Sealed:
+    batch = make_batch()
+    if not pool.adopted and not any(block.is_lent for block in pool.blocks):
+        return Sealed(batch)
+    pickler = _Pickler(file := io.BytesIO(), pool)
+    pickler.dump(batch)
     parts = list(pickler.parts)
     del batch, pickler  # any lease that is left is then the worker's own
     return Envelope(file.getvalue(), parts, pool)

@@ -103,4 +103,7 @@ def array_in(
 
 
 def storage_in(number: int, offset: int, size: int, *, parts: list[Bytes]) -> torch.UntypedStorage:
-    return torch.from_numpy(parts[number][offset : offset + size]).untyped_storage()
+    storage = torch.from_numpy(parts[number][offset : offset + size]).untyped_storage()
+    # To send the tensor on, PyTorch moves it to other memory. NumPy's views of it stay behind.
+    vars(storage)["_tilefill_lease"] = parts[number]
+    return storage

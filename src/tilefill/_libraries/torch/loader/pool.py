@@ -1,12 +1,15 @@
 """A worker's shared blocks, which it lends to new results."""
 
+import contextlib
 import functools
 import itertools
 import math
 import multiprocessing
 import os
 import sys
+import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from numpy.typing import NDArray
 from .... import _tilefill_native as native
 from ...._plan import Shape
 from ...._run import system
+from ...._run.lending import lender
 from .blocks import FREE, HEADER_BYTES, RETIRED, Address, Lease, Mapping, has_room_for_mappings
 
 _MOST_BLOCKS = 256
@@ -31,6 +35,7 @@ class Block:
         self.mapping = Mapping(descriptor)
         self.address = Address(os.getpid(), descriptor, os.fstat(descriptor).st_ino)
         self.size = 0  # of what it holds now
+        self.touched = 0  # the largest size yet, and so the memory that it takes
         self.last_needed = 0  # the number of a batch
         self._leases: set[weakref.ref[Lease]] = set()
 
@@ -45,6 +50,10 @@ class Block:
     def is_lent(self) -> bool:
         """Whether an array in the worker, or in a child of it, may lie in the block."""
         return bool(self._leases)
+
+    def suits(self, size: int) -> bool:
+        """Whoever keeps a result keeps its whole block, so that may not be far larger."""
+        return size <= self.mapping.capacity and self.touched <= 2 * size
 
     @property
     def is_free(self) -> bool:
@@ -64,8 +73,29 @@ class Pool:
         self.adopted: weakref.WeakSet[Any] = weakref.WeakSet()
         self.tickets = itertools.count(RETIRED + 1)
         self._most_blocks, self._most_bytes, self._batch = most_blocks, system.memory_limit(), 0
+        self._lock = threading.Lock()
+        self._borrower: tuple[int, int] | None = None
+
+    @contextlib.contextmanager
+    def lending(self) -> Iterator[bool]:
+        """For the making of one batch. False if another is being made."""
+        if not self._lock.acquire(blocking=False):
+            yield False
+            return
+        self._borrower, token = _this_thread(), lender.set(self)
+        try:
+            self._batch += 1
+            self.blocks = [block for block in self.blocks if self._is_worth_keeping(block)]
+            yield True
+        finally:
+            self._borrower = None
+            lender.reset(token)
+            self._lock.release()
 
     def lend(self, shape: Shape, dtype: np.dtype[Any], zeroed: bool) -> NDArray[Any] | None:
+        # Other threads and forked children may have inherited the context, and the lender with it.
+        if self._borrower != _this_thread():
+            return None
         if (block := self.free_block(math.prod(shape) * dtype.itemsize)) is None:
             return None
         memory = block.lease().bytes()
@@ -74,7 +104,8 @@ class Pool:
         return np.ndarray(shape, dtype, memory)
 
     def adopt(self, storage: Any) -> None:
-        self.adopted.add(storage)
+        if self._borrower == _this_thread():
+            self.adopted.add(storage)
 
     def block_at(self, address: int) -> Block | None:
         """The block in which a part of this batch lies, if any."""
@@ -86,19 +117,19 @@ class Pool:
 
     def free_block(self, size: int) -> Block | None:
         """Pages cost nothing until they are written, so a block has room for sizes to vary."""
-        capacity = 1 << (size - 1).bit_length()
         for block in reversed(self.blocks):
-            if capacity <= block.mapping.capacity <= 4 * capacity and block.is_free:
+            if block.suits(size) and block.is_free:
                 self.blocks.remove(block)
                 break
         else:
             if size > self._most_bytes or not self._make_room():
                 return None
             try:
-                block = Block(capacity)
+                block = Block(capacity=2 * size)
             except OSError:  # as at a limit on descriptors or on address space
                 return None
-        block.size, block.last_needed = size, self._batch
+        block.size, block.touched = size, max(size, block.touched)
+        block.last_needed = self._batch
         self.blocks.append(block)
         return block
 
@@ -113,16 +144,16 @@ class Pool:
         is_new = block.is_lent and block.last_needed == self._batch
         return is_new or block.mapping.state > RETIRED
 
-    def begin_batch(self) -> None:
-        self._batch += 1
-        self.blocks = [block for block in self.blocks if self._is_worth_keeping(block)]
-
     def _is_worth_keeping(self, block: Block) -> bool:
         state, age = block.mapping.state, self._batch - block.last_needed
         if state > RETIRED:
             block.last_needed = self._batch
             return True
         return state != RETIRED and age <= (_LONGEST_IDLE if block.is_free else _LONGEST_HELD)
+
+
+def _this_thread() -> tuple[int, int]:
+    return os.getpid(), threading.get_ident()
 
 
 @functools.cache
