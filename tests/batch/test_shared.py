@@ -25,7 +25,7 @@ from tilefill._libraries.torch.loader import blocks
 from tilefill.torch import shared
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="shared blocks need Linux")
-LARGE, MEDIUM = 100_000, 10_000  # int32 elements: written into a block, and copied into one
+LARGE, MEDIUM = 100_000, 10_000  # int32 elements, for blocks of two sizes
 EARLIER = set()  # the children that other tests have left
 
 

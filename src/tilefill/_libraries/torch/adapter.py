@@ -128,16 +128,17 @@ class TorchAdapter(Adapter):
         increment_version((tensor,))
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
-        on_host = self.device_type == "cpu"
-        is_large = on_host and math.prod(shape) * self.dtype.itemsize >= CACHED_BYTES
+        on_host, own_lender = self.device_type == "cpu", lender.get()
+        least = native.LEAST_LENT if own_lender else CACHED_BYTES
+        is_large = on_host and math.prod(shape) * self.dtype.itemsize >= least
         if is_large and not must_be_resizable.get():
             array = (native.zeros if zeroed else native.empty)(shape, self.dtype)
             return self.from_numpy(array), array
         new = torch.zeros if zeroed else torch.empty
         # By name, the size is parsed in half the time.
         tensor = new(size=shape, dtype=self.torch_dtype, device=self.torch_device)
-        if on_host and (own := lender.get()):
-            own.adopt(tensor.untyped_storage())
+        if on_host and own_lender:
+            own_lender.adopt(tensor.untyped_storage())
         try:
             return tensor, native.view_of_tensor(tensor, True) if on_host else self.view(tensor)
         except (RuntimeError, BufferError) as error:
