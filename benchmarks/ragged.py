@@ -137,6 +137,15 @@ def collators() -> Iterator[Case]:
         yield Case(f"collate 64 dictionaries of up to {longest}", samples, ours, theirs)
 
 
+def _patches_by_hand(views: list[np.ndarray]) -> np.ndarray:
+    ends = np.cumsum([view.shape[0] * view.shape[1] for view in views])
+    patches = np.empty((ends[-1], *views[0].shape[2:]), np.float32)
+    for view, rows in zip(views, np.split(patches, ends[:-1]), strict=True):
+        rows.reshape(view.shape)[...] = view
+    patches /= 255
+    return patches
+
+
 def packing() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     column = token_column(20_000, 512).combine_chunks()
@@ -148,6 +157,27 @@ def packing() -> Iterator[Case]:
         lambda indices: tilefill.pack(ragged[indices], dtype=np.int64).values,
         lambda indices: np.concatenate(
             [values[offsets[i] : offsets[i + 1]] for i in indices.tolist()], dtype=np.int64
+        ),
+    )
+    images = [
+        rng.integers(0, 256, (*size, 3), np.uint8) for size in 16 * rng.integers(10, 50, (32, 2))
+    ]
+    views = [im.reshape(len(im) // 16, 16, -1, 16, 3).transpose(0, 2, 4, 1, 3) for im in images]
+    yield Case(
+        "pack the patches of 8 images",
+        [views[i : i + 8] for i in range(0, 32, 8)],
+        lambda views: tilefill.pack(views, axis=(0, 1), std=255).values,
+        _patches_by_hand,
+    )
+    clips = [
+        [rng.random((80, n), np.float32) for n in rng.integers(500, 1500, 16)] for _ in range(8)
+    ]
+    yield Case(
+        "reflect 16 spectrograms to 1500",
+        clips,
+        lambda clips: tilefill.pad_batch(clips, mode="reflect", axis=1, shape=1500),
+        lambda clips: np.stack(
+            [np.pad(x, ((0, 0), (0, 1500 - x.shape[1])), "reflect") for x in clips]
         ),
     )
     for name, shape in [("ids", (64, 512)), ("hidden states", (16, 512, 768))]:
@@ -194,5 +224,5 @@ def run() -> None:
     tracemalloc.stop()
     print(f"\nfrom_arrow of {column.nbytes / 1e6:.0f} MB allocates {peak / 1e6:.1f} MB.")
     report("To ids, labels and mask", "transformers", collators())
-    report("Packing", "NumPy", packing())
+    report("Packing, and a mode", "NumPy", packing())
     report("64 rows of 4 to 40 elements", "row loop", lists())
