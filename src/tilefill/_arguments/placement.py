@@ -52,6 +52,11 @@ def named_axes(axis: Any, rank: int) -> Shape:
     return rules.distinct_axes(integers(axis, "axes"), rank)
 
 
+def least_rank(axes: Shape) -> int:
+    """Of an item that has all these axes, which may count from its end."""
+    return max([max(axis + 1, -axis) for axis in axes], default=1)
+
+
 def on_axes(
     axes: Shape, rank: int, shape: Any, multiple_of: Any, side: Any, truncate: Any
 ) -> Placement:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arguments.converting import Asked
-from .._arguments.placement import named_axes
+from .._arguments.placement import least_rank, named_axes
 from .._arguments.sizes import integers
 from .._libraries.opaque import OpaqueAdapter
 from .._plan import Shape, rules
@@ -48,7 +48,7 @@ def pack_items(
 def _shape_of_nothing(named: Shape, out: Target | None) -> Shape:
     """With no items, or only `[]`, just the other arguments can tell an item's shape."""
     others = list(out[1].shape[1:]) if out else []
-    rank = min(max(len(named) + len(others), *[max(n + 1, -n) for n in named]), MAX_AXES)
+    rank = min(max(len(named) + len(others), least_rank(named)), MAX_AXES)
     axes = named_axes(named, rank)
     return tuple([others.pop(0) if others and axis not in axes else 0 for axis in range(rank)])
 

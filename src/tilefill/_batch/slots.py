@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arguments.placement import Placement, named_axes, on_axes, read_cut, read_side, read_size
+from .._arguments.placement import (
+    Placement,
+    least_rank,
+    named_axes,
+    on_axes,
+    read_cut,
+    read_side,
+    read_size,
+)
 from .._arguments.sizes import check_pad_mode, host_values, integer, integers, unwrapped
 from .._plan import Axis, Shape
 from .._plan.layout import MAX_AXES, MAX_SIZE, check_size
@@ -157,7 +165,7 @@ class Placing(NamedTuple):
         elif out_shape:
             rank = len(out_shape) - 1
         else:
-            rank = max([max(each + 1, -each) for each in integers(self.axis, "axes")], default=1)
+            rank = least_rank(integers(self.axis, "axes"))
         return batch.emptied(min(rank, MAX_AXES))
 
 
