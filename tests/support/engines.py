@@ -61,7 +61,8 @@ DEVICE_ENGINES = [
 ]
 # So that a device treats small arrays as it does large ones.
 _EAGER = fitting.GPU_PACE._replace(enough_threads=1, hop=3)
-_FORCED = {"wide": {"NARROW_LIMIT": 0}, "turns": {"GPU_PACE": _EAGER, "CPU_PACE": _EAGER}}
+_TURNS = {"GPU_PACE": _EAGER, "CPU_PACE": _EAGER, "BAND": 3, "BAND_BYTES": 16, "MOST_THREADS": 400}
+_FORCED = {"wide": {"NARROW_LIMIT": 0}, "turns": _TURNS}
 
 
 @contextlib.contextmanager

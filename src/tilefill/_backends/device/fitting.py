@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..._plan.layout import contiguous_strides, extent
 from ..._plan.lowering import Loop, Loops, straight
-from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, ITEMS, PACKED, RAGGED, REPEAT, Axis
+from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, ITEMS, PACKED, RAGGED, REPEAT, Axis, Shape
 from ..._values.conversion import Conversion
 from .numbers import Numbers
 from .variant import (
@@ -23,9 +23,11 @@ from .variant import (
 NARROW_LIMIT = 2**31 - 64
 IN_BYTES = ("out_stride", "constant_stride", "before", "after")  # of a Loop, in the result's words
 
-MOST_THREADS = 2**29
+MOST_THREADS = 2**28  # roughly, which leaves room for the idle ones
 LONGEST_HOP = 2**24  # in pieces
+BAND, BAND_BYTES = 64, 64  # the stretches that threads go down, and what they write of each
 _PIECES_PER_LINE = 8
+_SECTOR_BYTES = 32  # the least that a GPU reads from its shared cache
 RUNS_IN_TABLE = 0, 0  # in place of `safe_runs`, since each item of a batch has its own
 
 
@@ -96,6 +98,7 @@ def fit(loops: Loops, placed: Placed, conversion: Conversion | None, is_cpu: boo
     furthest = max(total, factor_count, _furthest_index(nest))
     if has_runs:
         furthest = max(furthest, (abs(lead.start) + lead.length) * steps[row] + 2 * row_size)
+    stretch = _stretch(nest, steps, source_word, least=2 * BAND_BYTES // word)
     variant = Variant(
         loops=tuple(map(_kind, nest)),
         word=word,
@@ -107,16 +110,21 @@ def fit(loops: Loops, placed: Placed, conversion: Conversion | None, is_cpu: boo
         numbers=numbers,
         inline_factors=0 < factor_count <= INLINE_FACTORS,
         item_rank=placed.item_rank,
+        has_bands=stretch > 0,
     )
 
     head = placed.out_skew // word % per_piece
     pieces = -(-(head + total) // per_piece)
-    period = math.lcm(steps[0], per_piece) // per_piece if variant.may_recur else 0
-    pace = CPU_PACE if is_cpu else GPU_PACE
-    threads, schedule = _schedule(pace, pieces, period, variant.has(COUNTS, PACKED))
+    if stretch:
+        threads, schedule = _in_bands(variant, pieces, total // stretch, stretch)
+    else:
+        period = math.lcm(steps[0], per_piece) // per_piece if variant.may_recur else 0
+        pace = CPU_PACE if is_cpu else GPU_PACE
+        threads, schedule = _in_order(pace, pieces, period, variant.has(COUNTS, PACKED))
     pattern = math.lcm(loops.constant_size, per_piece * word) if has_pattern else per_piece * word
     run_from, run_count = placed.safe_runs or (0, 0)
     values = {
+        **{"recurs": 0, "stretch": stretch, "stretches": 1, "band": 1, "groups": 1},
         **schedule,
         "total": total,
         "whole": max(total - per_piece + 1, 0),  # no whole piece starts here or later
@@ -182,17 +190,50 @@ def _has_runs(nest: list[Loop], row: int, placed: Placed) -> bool:
     return 2 * (end - first) >= lead.size
 
 
-def _schedule(pace: Pace, pieces: int, period: int, searches: bool) -> tuple[int, dict[str, int]]:
+def _stretch(nest: list[Loop], steps: Shape, source_word: int, least: int) -> int:
+    """The output's words from one element of the source to its neighbour, if they are at least
+    `least` and a thread reads so far apart that most of each sector would go to waste. Else 0."""
+    strides = [abs(loop.source_stride * loop.step) * source_word for loop in nest]
+    for loop, stride in zip(reversed(nest), reversed(strides), strict=True):
+        if loop.size * stride >= _SECTOR_BYTES:
+            near = [
+                (own, step)
+                for own, step in zip(strides, steps, strict=True)
+                if 0 < own < _SECTOR_BYTES <= stride and step >= least
+            ]
+            return min(near)[1] if near else 0
+    return 0
+
+
+def _shared_out(hops: int, turns: int, pieces: int) -> tuple[int, int]:
+    """The number of groups of threads, and the turns of each: about `turns`, and evenly."""
+    groups = -(-hops // max(turns, 1, pieces // MOST_THREADS))
+    return groups, -(-hops // groups)
+
+
+def _in_bands(
+    variant: Variant, pieces: int, stretches: int, stretch: int
+) -> tuple[int, dict[str, int]]:
+    """The number of threads, and their turns. More than one turn measures slower."""
+    per_piece = variant.words_per_piece
+    hop = BAND_BYTES // (per_piece * variant.word)
+    longest = max(-(-stretch // per_piece), pieces - (stretches - 1) * stretch // per_piece)
+    groups, turns = _shared_out(-(-longest // hop), 1, pieces)
+    bands = -(-stretches // BAND)
+    band = -(-stretches // bands)
+    fields = {"hop": hop, "turns": turns, "stretches": stretches, "band": band, "groups": groups}
+    return bands * groups * band * hop, fields
+
+
+def _in_order(pace: Pace, pieces: int, period: int, searches: bool) -> tuple[int, dict[str, int]]:
     """The number of threads, and their turns. The output recurs after `period` pieces, if not 0."""
     hop = math.lcm(period, _PIECES_PER_LINE)
     hop = period if 2 * hop > pieces else hop
     recurs = 0 < hop <= LONGEST_HOP
     hop = min(-(-pace.hop // hop) * hop if recurs else pace.hop, pieces)
     most = pace.turns_with_reuse if recurs or searches else pace.turns
-    turns = max(min(most, pieces // pace.enough_threads), 1, pieces // MOST_THREADS)
-    hops = -(-pieces // hop)
-    groups = -(-hops // turns)
-    return groups * hop, {"hop": hop, "turns": -(-hops // groups), "recurs": recurs}
+    groups, turns = _shared_out(-(-pieces // hop), min(most, pieces // pace.enough_threads), pieces)
+    return groups * hop, {"hop": hop, "turns": turns, "recurs": recurs}
 
 
 def _furthest_index(nest: list[Loop]) -> int:

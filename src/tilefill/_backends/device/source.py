@@ -6,6 +6,9 @@ one struct, passed by value.
 A thread stores one piece of the output in each of its turns, which lie `hop` pieces apart. A piece
 is 16 aligned bytes of a gapless output, and otherwise one word. Where the output `recurs` after a
 hop, the piece is made only once.
+
+Where the source is transposed, what one `stretch` of the output reads lies beside what the next
+reads. Threads then go down a `band` of stretches, a hop's worth to each, before they go along them.
 """
 
 from textwrap import indent
@@ -140,6 +143,16 @@ FUNCTION void read_run(unsigned* part, u64 address) {
 }
 """
 
+_IN_ORDER = "const Unsigned thread = (Unsigned)THREAD, start = 0, stop = (Unsigned)p.pieces;"
+_IN_BANDS = """\
+const Index team = DIVIDE((Index)THREAD, hop), block = DIVIDE(team, band);
+const Index band = DIVIDE(block, groups), group = block - band * P(groups);
+const Index stretch = team + (band - block) * P(band);
+if (stretch >= P(stretches)) return;
+const Unsigned thread = (Unsigned)THREAD + (Unsigned)(group - team) * hop;
+const Unsigned start = stretch * P(stretch) / WORDS;
+const Unsigned stop = stretch + 1 < P(stretches) ? (stretch + 1) * P(stretch) / WORDS : P(pieces);"""
+
 _STORING = """\
 if ((Unsigned)place < (Unsigned)p.whole) {
   uint4 made;
@@ -185,9 +198,10 @@ KERNEL void {KERNEL_NAME}(BY_VALUE Parameters p) {{
   GLOBAL Word* const out = POINTER(Word, p.out);
   GLOBAL const i64* const table = POINTER(const i64, p.table);
   {"Found found = {-1, 0, 0};" if searches else ""}
-  const Unsigned thread = (Unsigned)THREAD, hop = (Unsigned)p.hop;
-  Unsigned piece = thread + (Unsigned)DIVIDE((Index)thread, hop) * hop * (Unsigned)(p.turns - 1);
-  const Unsigned end = min(piece + hop * (Unsigned)p.turns, (Unsigned)p.pieces);
+  const Unsigned hop = (Unsigned)p.hop, turns = (Unsigned)p.turns;
+{indent(_IN_BANDS if variant.has_bands else _IN_ORDER, "  ")}
+  Unsigned piece = start + thread + (Unsigned)DIVIDE((Index)thread, hop) * hop * (turns - 1);
+  const Unsigned end = min(piece + hop * turns, stop);
   #pragma unroll 1
   while (piece < end) {{
     const Index first = (Index)piece * WORDS - P(head);

@@ -29,6 +29,7 @@ class Variant(NamedTuple):
     numbers: Numbers | None = None  # with a conversion; a word is then one number of the result
     inline_factors: bool = False
     item_rank: int = 0  # in a batch
+    has_bands: bool = False  # neighbouring threads take neighbouring stretches of the output
 
     @property
     def words_per_piece(self) -> int:
@@ -64,6 +65,7 @@ def _divisor(name: str) -> tuple[str, ...]:
 PLAN_FIELDS = (
     *("total", "whole", "head", "pieces", "turns", "recurs", *_divisor("hop")),
     *(*_divisor("row_size"), *_divisor("pattern")),
+    *("stretch", "stretches", *_divisor("band"), *_divisor("groups")),
     *("run_start", "run_from", "run_count", "item_offset", "factor_plane"),
 )
 _POSITION = ("start", "step", "length", "source_stride")
