@@ -31,8 +31,9 @@ shared.__module__ = __name__  # so that pickles name no private module
 # Taken now, since a program may put our functions in their place.
 _torch_pad, _torch_pad_sequence = torch.nn.functional.pad, torch.nn.utils.rnn.pad_sequence
 _REFUSALS = TypeError, ValueError, OverflowError, RuntimeError, MemoryError
-_FEW = 1 << 16  # elements. PyTorch has padded fewer before we have read the arguments.
-_FEW_ITEMS = 8
+# PyTorch has padded fewer elements or items than these before we have read the arguments.
+_FEW, _FEW_ON_GPU = 1 << 16, 1 << 24
+_FEW_ITEMS, _FEW_ITEMS_ON_GPU = 8, 24
 _WIDE = 128  # bytes of one step of a sequence
 _MODES = {theirs: ours for ours, theirs in OWN_MODES.items()}
 # The dtypes that PyTorch pads in every mode.
@@ -46,7 +47,7 @@ def pad(
 ) -> Tensor:
     """As `torch.nn.functional.pad`."""
     # With a gradient, PyTorch's own backward pass is the quicker.
-    is_ours = _is_plain(input) and input.numel() >= _FEW and not input.requires_grad
+    is_ours = _is_plain(input) and _is_large(input) and not input.requires_grad
     result = _tried(_padded, input, pad, mode, value) if is_ours else None
     return _torch_pad(input, pad, mode, value) if result is None else result
 
@@ -79,6 +80,10 @@ def _is_plain(x: Any) -> bool:
         return False
     is_backed = x.is_cpu or x.device.type in BACKED_DEVICES
     return is_backed and not x.is_quantized and not torch.overrides.has_torch_function((x,))
+
+
+def _is_large(x: Tensor) -> bool:
+    return x.numel() >= (_FEW if x.is_cpu else _FEW_ON_GPU)
 
 
 def _padded(x: Tensor, flat: Any, mode: Any, value: Any) -> Tensor | None:
@@ -118,7 +123,9 @@ def _batched(items: Any, batch_first: bool, value: Any, side: Any) -> Tensor | N
     if type(batch_first) is not bool or side not in ("left", "right"):
         return None
     first = items[0]
-    is_few = len(items) < _FEW_ITEMS and first.numel() < _FEW
+    is_few = len(items) < (_FEW_ITEMS if first.is_cpu else _FEW_ITEMS_ON_GPU) and not _is_large(
+        first
+    )
     # To put time first costs us a second pass, which only short steps make up for.
     is_wide = not batch_first and math.prod(first.shape[1:]) * first.itemsize >= _WIDE
     if is_few or is_wide or not first.ndim or not types_of(tuple(items)).issubset(PLAIN_TYPES):
