@@ -95,6 +95,12 @@ def _beside_pytorch() -> Iterator[tuple[str, int, Contender, Contender]]:
         lambda: tilefill.repeat(x, counts),
         lambda: x.repeat_interleave(counts),
     )
+    wide = on_gpu(rng.integers(0, 2**31, 2**25))
+    yield "checked cast", wide.nbytes, lambda: tilefill.copy(wide, np.int32), wide.int
+    matrix = on_gpu(noise((8191, 7001), np.float32)).T
+    yield "transpose", matrix.nbytes, lambda: tilefill.copy(matrix), matrix.contiguous
+    maps = on_gpu(noise((64, 112, 112, 64), np.float16)).permute(0, 3, 1, 2)
+    yield "NHWC to NCHW", maps.nbytes, lambda: tilefill.copy(maps), maps.contiguous
     sequences = [on_gpu(noise((n, 256), np.float16)) for n in rng.integers(16, 512, 512)]
     yield (
         "pad_batch",
@@ -116,6 +122,13 @@ def _beside_pytorch() -> Iterator[tuple[str, int, Contender, Contender]]:
         sum(image.nbytes for image in images),
         lambda: tilefill.pad_batch(images, axis=(1, 2), **options),
         letterbox,
+    )
+    decoded = [noise((3, 480, 640), np.uint8) for _ in range(32)]
+    yield (
+        "32 images from the host",
+        sum(image.nbytes for image in decoded),
+        lambda: tilefill.pad_batch(decoded, std=256, like=mean),
+        lambda: on_gpu(np.stack(decoded)) / 256,
     )
 
 

@@ -101,6 +101,45 @@ def test_rows_of_every_length_and_alignment(device, dtype, channels):
             )
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "i8"])
+def test_transposed_sources_are_written_in_bands(device, dtype, monkeypatch):
+    schedules, in_bands = [], fitting._in_bands
+    monkeypatch.setattr(fitting, "_in_bands", lambda *a: schedules.append(a) or in_bands(*a))
+    registry._changed()
+    shapes = [(2, 128, 64), (1, 131, 33), (3, 150, 67), (2, 333, 35)]
+    for offset, shape in enumerate(shapes):
+        x = random_values(offset, shape, np.dtype(dtype))
+        turned, expected = device.put(x).swapaxes(1, 2), x.swapaxes(1, 2)
+        out, memory = at_an_offset(device, np.zeros(expected.shape, dtype), 3 * offset)
+        tilefill.copy(turned, out=out)
+        guarded = np.pad(expected.ravel(), (3 * offset, 19), constant_values=77)
+        assert_same(device.get(memory), guarded)
+        assert_same(device.get(tilefill.pad(turned, 1, "wrap")), np.pad(expected, 1, "wrap"))
+        gapped = device.put(np.zeros((*expected.shape, 2), dtype))
+        tilefill.copy(turned, out=gapped[..., 1])
+        assert_same(device.get(gapped), np.stack([np.zeros_like(expected), expected], -1))
+    assert len(schedules) == 3 * len(shapes)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "unfit"),
+    [
+        *[("i8", -129), ("i2", 128), ("u1", 128), ("u2", 2**15), ("u4", 128), ("u8", 2**64 - 1)],
+        *[("f2", np.nan), ("f4", np.nan), ("f4", -np.inf), ("f8", 128.0)],
+    ],
+)
+def test_a_cast_is_checked_without_fetching_the_source(device, dtype, unfit, monkeypatch):
+    x = (np.arange(3000) % 128).astype(dtype).reshape(3, -1)
+    adapter = type(adapt(device.put(x))[0])
+    fetched, fetch = [], adapter.to_numpy
+    monkeypatch.setattr(adapter, "to_numpy", lambda *a: fetched.append(fetch(*a)) or fetched[-1])
+    assert_same(device.get(tilefill.copy(device.put(x), np.int8)), x.astype(np.int8))
+    assert sum(values.size for values in fetched) <= 2
+    x[1, 777] = unfit
+    with pytest.raises(ValueError if np.isnan(unfit) else OverflowError, match="item 1"):
+        tilefill.pad_batch(device.put(x), dtype=np.int8)
+
+
 def test_from_a_new_thread(device):
     x = device.put(X)
     with ThreadPoolExecutor(1) as pool:

@@ -39,8 +39,9 @@ class ndarray:
         self.data = types.SimpleNamespace(ptr=host.ctypes.data)
 
     __getitem__, transpose, reshape = map(_method, ("__getitem__", "transpose", "reshape"))
-    __or__, astype, cumsum, min = (
-        _method(name, True) for name in ("__or__", "astype", "cumsum", "min")
+    swapaxes = _method("swapaxes")
+    __or__, astype, cumsum, min, max = (
+        _method(name, True) for name in ("__or__", "astype", "cumsum", "min", "max")
     )
 
     def __int__(self):

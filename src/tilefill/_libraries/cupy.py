@@ -43,6 +43,10 @@ class CupyAdapter(DeviceAdapter):
         with self.as_current():
             return np.asarray(array.get())
 
+    def extremes(self, array: Any) -> NDArray[Any]:
+        with self.as_current():
+            return np.array([array.min().get(), array.max().get()])
+
     def flatten(self, array: Any) -> Any:
         with self.as_current():
             return array.reshape(-1)

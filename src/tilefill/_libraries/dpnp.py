@@ -39,6 +39,9 @@ class DpnpAdapter(DeviceAdapter):
     def to_numpy(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.asnumpy())
 
+    def extremes(self, array: Any) -> NDArray[Any]:
+        return np.array([array.min().asnumpy(), array.max().asnumpy()])
+
     def queue(self) -> Any:
         return self.device
 

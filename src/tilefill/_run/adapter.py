@@ -49,6 +49,10 @@ class Memory(Elements):
         """The real values on the host. This waits for a device, and computes a lazy array."""
         return np.asarray(self.view(array))
 
+    def extremes(self, array: Any) -> NDArray[Any]:
+        """Like `to_numpy`, but it may leave out all except the least, the greatest and a NaN."""
+        return self.to_numpy(array)
+
     def astype(self, array: Any, dtype: str) -> Any:
         return array.astype(dtype)
 

@@ -59,11 +59,13 @@ def _check_from_device(source: Any, conversion: Conversion) -> None:
     own = cast(Adapter, conversion.source)
     handle, view = own.allocate(source.shape)
     _write_whole(view, source, None, own.device_type)
-    values = own.to_numpy(own.finish(handle))
+    array = own.finish(handle)
+    # Between plain numbers, whatever lies between two that fit does so too.
+    fetch = own.extremes if conversion.native_types else own.to_numpy
     try:
-        conversion.result.cast(values)
+        conversion.result.cast(fetch(array))
     except ERRORS:
-        for i, item in enumerate(values if isinstance(source, Batch) else ()):
+        for i, item in enumerate(own.to_numpy(array) if isinstance(source, Batch) else ()):
             at_item(i, conversion.result.cast, item)
         raise
 

@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 from ... import _tilefill_native as native
 from ..._plan import Shape
 from ..._run.adapter import Adapter
+from ..._run.execute import copy_job, write
 from ..._run.job import Job, Target
 from ..._run.lending import lender
 from ..._values.casting import bfloat16_bits, cast
@@ -203,6 +204,16 @@ class TorchAdapter(Adapter):
             tensor = tensor.to(torch.complex64 if self.torch_dtype.is_complex else torch.float32)
         return native.view_of_tensor(tensor)
 
+    def extremes(self, tensor: torch.Tensor) -> NDArray[Any]:
+        if self.dtype.kind != "u" or not self._is_in_numpy:
+            return self.to_numpy(torch.stack(tensor.aminmax()))
+        # PyTorch cannot compare wide unsigned integers. As signed ones, those in the upper half
+        # are negative, which one flipped bit mends.
+        signed = np.dtype(f"i{self.dtype.itemsize}")
+        top = int(np.iinfo(signed).min)
+        ends = torch.stack((tensor.view(_named(signed)) ^ top).aminmax()) ^ top
+        return self.to_numpy(ends.view(self.torch_dtype))
+
     def astype(self, tensor: torch.Tensor, dtype: str) -> torch.Tensor:
         self.check_readable(tensor)
         return tensor.to(torch_dtype(dtype))
@@ -243,7 +254,7 @@ class TorchAdapter(Adapter):
             # torch's pinned allocator does not reuse the staging block until the copy is over.
             staging = torch.empty(host.shape, dtype=_named(host.dtype), device=CPU, pin_memory=True)
             staged = native.view_of_tensor(staging)
-            staged[...] = host
+            write(copy_job(host, Adapter(host.dtype), "cpu"), staged)
             tensor = staging.to(self.torch_device, non_blocking=True)
         return DeviceArray(tensor.data_ptr(), host.shape, staged.strides, host.dtype, self, tensor)
 
