@@ -151,7 +151,7 @@ const Index stretch = team + (band - block) * P(band);
 if (stretch >= P(stretches)) return;
 const Unsigned thread = (Unsigned)THREAD + (Unsigned)(group - team) * hop;
 const Unsigned start = stretch * P(stretch) / WORDS;
-const Unsigned stop = stretch + 1 < P(stretches) ? (stretch + 1) * P(stretch) / WORDS : P(pieces);"""
+const Unsigned stop = stretch + 1 < P(stretches) ? (stretch + 1) * P(stretch) / WORDS : p.pieces;"""
 
 _STORING = """\
 if ((Unsigned)place < (Unsigned)p.whole) {
