@@ -76,7 +76,7 @@ Batch Batch::slices(nb::handle given_starts, nb::handle given_ends) const {
       address += (start + items.starts(chunk)[0]) * items.strides(chunk)[0];
     rows.set(i, address, items.lengths(chunk), items.strides(chunk));
     rows.row(i)[1] = end - start;
-    if (on_host) __builtin_prefetch(reinterpret_cast<const void*>(address));
+    if (on_host) prefetch_line(reinterpret_cast<const void*>(address));
   }
   rows.survey();
   return rows;

@@ -53,8 +53,8 @@ Batch Batch::of_each(const nb::tuple& arrays, Open open) {
   // An array's shape lies apart from it. Asking for all at once lets those loads overlap.
   for (nb::handle array : arrays) {
     if (!PyArray_CheckExact(array.ptr())) break;
-    __builtin_prefetch(PyArray_DIMS(as_array(array)));
-    __builtin_prefetch(&reinterpret_cast<PyArrayObject_fields*>(array.ptr())->flags);
+    prefetch_line(PyArray_DIMS(as_array(array)));
+    prefetch_line(&reinterpret_cast<PyArrayObject_fields*>(array.ptr())->flags);
   }
   Memory item;
   bool is_good = count && open(PyTuple_GET_ITEM(arrays.ptr(), 0), item);
@@ -139,7 +139,7 @@ Batch Batch::of_blocks(nb::handle given, const Size* shape, Size count, Size ran
     Size bytes = batch.items.itemsize;
     for (Size axis = rank; axis-- > 0;) {
       steps[axis] = bytes;
-      if (shape[axis] < 0 || __builtin_mul_overflow(bytes, shape[axis], &bytes)) bytes = INT64_MAX;
+      if (shape[axis] < 0 || product_overflows(bytes, shape[axis], bytes)) bytes = INT64_MAX;
     }
     if (bytes > available - used) throw nb::value_error("a block is out of range");
     batch.set(item, first + used, shape, steps.begin());

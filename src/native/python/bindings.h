@@ -15,6 +15,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "core/compiler.h"
 #include "core/program.h"
 #include "python/sizes.h"
 
@@ -23,10 +24,10 @@ namespace tilefill {
 namespace nb = nanobind;
 
 // Out of line, so that the functions which call these stay small enough to be inlined.
-[[noreturn, gnu::noinline]] inline void refuse_type(const char* problem) {
+[[noreturn]] TILEFILL_NOINLINE inline void refuse_type(const char* problem) {
   throw nb::type_error(problem);
 }
-[[noreturn, gnu::noinline]] inline void pass_error_on() { throw nb::python_error(); }
+[[noreturn]] TILEFILL_NOINLINE inline void pass_error_on() { throw nb::python_error(); }
 
 inline PyArrayObject* as_array(nb::handle object) {
   if (!PyArray_Check(object.ptr())) refuse_type("expected a NumPy array");

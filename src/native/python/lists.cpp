@@ -277,9 +277,9 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size
     if (!first_leaf(item, own, own_rank) || own_rank != rank) return {};
     Size leaves = 1;
     for (int axis = 0; axis < rank; ++axis) {
-      if (__builtin_mul_overflow(leaves, shape[axis] = own[axis], &leaves)) return {};
+      if (product_overflows(leaves, shape[axis] = own[axis], leaves)) return {};
     }
-    if (__builtin_add_overflow(lists.total, leaves, &lists.total)) return {};
+    if (sum_overflows(lists.total, leaves, lists.total)) return {};
   }
   if (lists.total > kMostUnstored) refuse_vast(items);
   return lists.total ? read_leaves(lists, first.ptr(), dtype) : lists.vector_of(NPY_DOUBLE);

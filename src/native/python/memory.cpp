@@ -83,7 +83,7 @@ std::optional<Type> Elements::number_type() const {
   const PyArray_Descr* own = descr();
   if (!PyArray_ISNBO(own->byteorder)) return {};
   if (PyDataType_ISINTEGER(own))
-    return Type(int(Type::I8) + 2 * __builtin_ctzll(itemsize()) + PyDataType_ISUNSIGNED(own));
+    return Type(int(Type::I8) + 2 * trailing_zeros(itemsize()) + PyDataType_ISUNSIGNED(own));
   switch (own->type_num) {
     case NPY_BOOL: return Type::Bool;
     case NPY_HALF: return Type::F16;

@@ -18,7 +18,7 @@ Size measure(const Plan& plan, Size itemsize, Sizes& shape) {
   Size elements = 1, reach = itemsize;
   for (Size i = 0; i < rank; ++i) {
     const Size size = plan.axes[i].size;
-    if (size < 0 || (size && __builtin_mul_overflow(reach, size, &reach))) return -1;
+    if (size < 0 || (size && product_overflows(reach, size, reach))) return -1;
     elements *= size;
     if (i >= plan.joined) shape[i - plan.joined] = i == plan.joined ? elements : size;
   }

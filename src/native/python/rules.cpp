@@ -4,7 +4,7 @@ namespace tilefill::rules {
 namespace {
 
 // Negative if either is, or on overflow.
-Size times(Size a, Size b) { return a < 0 || b < 0 || __builtin_mul_overflow(a, b, &a) ? -1 : a; }
+Size times(Size a, Size b) { return a < 0 || b < 0 || product_overflows(a, b, a) ? -1 : a; }
 
 // Once `sizes` has gained leading ones, so as to have `rank` axes.
 Size at(const Sizes& sizes, Size axis, Size rank) {
@@ -104,8 +104,8 @@ MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map) 
   const bool mirrors = map == Map::Reflect || map == Map::Symmetric;
   return plan_of(mirrors ? TILEFILL_NAME("MirrorPad") : TILEFILL_NAME("Pad"), rank, [&](Size i) {
     Size size;
-    const bool is_bad = __builtin_add_overflow(widths[2 * i], widths[2 * i + 1], &size) ||
-                        __builtin_add_overflow(size, source[i], &size) ||
+    const bool is_bad = sum_overflows(widths[2 * i], widths[2 * i + 1], size) ||
+                        sum_overflows(size, source[i], size) ||
                         (source[i] == 0 && size && map != Map::Constant);
     return Loop(*map, is_bad ? -1 : size, source[i], -widths[2 * i]);
   });

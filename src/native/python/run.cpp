@@ -73,7 +73,7 @@ bool elements_fit(const Request& request, const Kernels& kernels) {
   return request.batch ? fit(*request.batch) : fit(Batch::of_one(request.source));
 }
 
-[[gnu::cold]] void describe(const Program& program, const Schedule& schedule, Report& report) {
+TILEFILL_COLD void describe(const Program& program, const Schedule& schedule, Report& report) {
   report.add([&] {
     return text("back end: cpu, with ", schedule.kernels->name, ", on ",
                 schedule.threads_for(program.bytes), " thread(s); ", program.bytes, " B",

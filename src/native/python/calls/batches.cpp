@@ -65,7 +65,7 @@ nb::object mask_of(const Batch& batch, const Sizes& slot, AxisSet shown, const E
   Call call;
   call.result = elements;
   if (!elements || !call.set_number(call.source, nb::int_(1))) return {};
-  Sizes axes(__builtin_popcountll(shown), 0), own_slot = axes;
+  Sizes axes(count_ones(shown), 0), own_slot = axes;
   for (Size axis = 0, i = 0; axis < slot.count(); ++axis)
     if (shown >> axis & 1) axes[i] = axis, own_slot[i++] = slot[axis];
   const Batch marks = batch.marks(call.source, axes);
@@ -206,7 +206,7 @@ nb::object offsets_of(const Batch& batch, const Sizes& order, Size named) {
   for (Size item = 0; item < count; ++item) {
     Size length = 1;
     for (Size i = 0; i < named; ++i) length *= batch.items.lengths(item)[order[i]];
-    if (__builtin_add_overflow(ends[item], length, &ends[item + 1])) return {};
+    if (sum_overflows(ends[item], length, ends[item + 1])) return {};
   }
   return offsets;
 }

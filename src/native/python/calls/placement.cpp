@@ -56,7 +56,7 @@ bool Placement::read(const Placing& given, const Sizes& longest, bool is_batch) 
     const Size lacking = multiple == 1 ? 0 : (multiple - longest[own] % multiple) % multiple;
     if (size != kLongest) {
       slot[own] = size;
-    } else if (__builtin_add_overflow(longest[own], lacking, &slot[own])) {
+    } else if (sum_overflows(longest[own], lacking, slot[own])) {
       return false;
     }
     if (slot[own] < longest[own] && cut == kNeverCut) return false;
