@@ -83,7 +83,7 @@ struct Avx2Floats {
     const Reals is_unusual = D == Type::F16 ? _mm256_cmp_ps(first, second, _CMP_UNORD_Q)
                                             : _mm256_castsi256_ps(_mm256_cmpeq_epi32(
                                                   _mm256_max_epu32(larger, all(unusual)), larger));
-    if (__builtin_expect(_mm256_movemask_ps(is_unusual), 0)) {
+    if (TILEFILL_UNLIKELY(_mm256_movemask_ps(is_unusual))) {
       store<D, Stream>(out, first), store<D, Stream>(out + 16, second);
     } else if constexpr (D == Type::F16) {
       put<Stream>(out, _mm256_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT));

@@ -34,7 +34,7 @@ struct Avx512Floats {
   static void store(Byte* out, Reals first, Reals second) {
     const __mmask16 unusual = D == Type::F16 ? _mm512_cmp_ps_mask(first, second, _CMP_UNORD_Q)
                                              : beyond_bfloats(first) | beyond_bfloats(second);
-    if (__builtin_expect(unusual, 0))
+    if (TILEFILL_UNLIKELY(unusual))
       return store<D, Stream>(out, first), store<D, Stream>(out + 32, second);
     __m512i line;
     if constexpr (D == Type::F16) {
@@ -74,7 +74,7 @@ struct Avx512Floats {
   // Both round and treat a NaN as those of the same name in avx2.cpp do.
   static __m256i to_halves(Reals reals) {
     const __m256i halves = round_to_halves(reals);
-    if (__builtin_expect(!nans(reals), 1)) return halves;
+    if (TILEFILL_LIKELY(!nans(reals))) return halves;
     const __m512i kept = _mm512_srli_epi32(_mm512_castps_si512(reals), 13);
     const __m512i payload = _mm512_max_epu32(_mm512_and_si512(kept, all(0x3ff)), all(1));
     const __m256i upper = _mm256_and_si256(halves, _mm256_set1_epi16(short(0xfc00)));
@@ -84,7 +84,7 @@ struct Avx512Floats {
 
   static __m256i to_bfloats(Reals reals) {
     __m512i rounded = round_to_bfloats(reals);
-    if (const __mmask16 unusual = beyond_bfloats(reals); __builtin_expect(unusual, 0)) {
+    if (const __mmask16 unusual = beyond_bfloats(reals); TILEFILL_UNLIKELY(unusual)) {
       if (_mm512_mask_cmp_ps_mask(unusual, _mm512_abs_ps(reals), _mm512_set1_ps(FLT_MAX),
                                   _CMP_LE_OQ))
         _mm_setcsr(_mm_getcsr() | _MM_EXCEPT_OVERFLOW);

@@ -39,11 +39,7 @@ inline To same_bits(From from) {
 
 // NumPy converts float16 with Arm's instructions, which quieten a signalling NaN, and elsewhere in
 // software, which does not.
-#if defined(__aarch64__)
-constexpr unsigned kHalfQuietBit = 0x200;
-#else
-constexpr unsigned kHalfQuietBit = 0;
-#endif
+constexpr unsigned kHalfQuietBit = kIsArm64 ? 0x200 : 0;
 
 template <class Real>
 struct Format {

@@ -200,7 +200,7 @@ class VectorRows {
     }
   }
 
-  [[gnu::flatten, gnu::noinline]] static void write_short(const Strip& strip) {
+  TILEFILL_FLATTEN TILEFILL_NOINLINE static void write_short(const Strip& strip) {
     VectorRows rows(strip);
     const Size last = strip.count - kLanes;
     rows.for_each_row(strip, [&] {
@@ -210,7 +210,7 @@ class VectorRows {
     });
   }
 
-  [[gnu::flatten, gnu::noinline]] static void write_unaligned(const Strip& strip) {
+  TILEFILL_FLATTEN TILEFILL_NOINLINE static void write_unaligned(const Strip& strip) {
     VectorRows rows(strip);
     const Size count = strip.count;
     rows.for_each_row(strip, [&] {
@@ -225,7 +225,7 @@ class VectorRows {
   }
 
   // Whole lines of the output, and then the parts of lines at the row's two ends.
-  [[gnu::flatten, gnu::noinline]] static void write_long(const Strip& strip) {
+  TILEFILL_FLATTEN TILEFILL_NOINLINE static void write_long(const Strip& strip) {
     VectorRows rows(strip);
     const Size count = strip.count;
     const bool streams = strip.stream;
@@ -233,13 +233,14 @@ class VectorRows {
       Byte* const out = rows.out_;
       const Size head = -reinterpret_cast<uintptr_t>(out) % kCacheLine / kOut;
       const Size tail = head + (count - head) / kLine * kLine;
-      streams ? rows.store_lines<true>(head, tail) : rows.store_lines<false>(head, tail);
+      streams ? rows.template store_lines<true>(head, tail)
+              : rows.template store_lines<false>(head, tail);
       const Size ends[][3] = {{0, head, 0}, {tail, count, count - kLine}};
-#pragma GCC unroll 1
+      TILEFILL_NO_UNROLL
       for (const auto& [first, end, start] : ends) {
         if (first == end) continue;
         Byte line[kCacheLine];  // a streamed line must get no plain store
-        rows.store_line<false>(streams ? line : out + start * kOut, start);
+        rows.template store_line<false>(streams ? line : out + start * kOut, start);
         if (streams)
           std::memcpy(out + first * kOut, line + (first - start) * kOut, (end - first) * kOut);
       }

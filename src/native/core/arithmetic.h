@@ -7,17 +7,17 @@
 
 namespace tilefill {
 
-[[noreturn, gnu::noinline]] inline void overflow() {
+[[noreturn]] TILEFILL_NOINLINE inline void overflow() {
   throw std::overflow_error("a size or stride does not fit in 64 bits");
 }
 
 inline Size sum(Size a, Size b) {
-  if (__builtin_add_overflow(a, b, &a)) overflow();
+  if (sum_overflows(a, b, a)) overflow();
   return a;
 }
 
 inline Size product(Size a, Size b) {
-  if (__builtin_mul_overflow(a, b, &a) || a == INT64_MIN) overflow();
+  if (product_overflows(a, b, a) || a == INT64_MIN) overflow();
   return a;
 }
 

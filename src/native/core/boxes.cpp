@@ -37,7 +37,7 @@ struct Windows {
 };
 
 // Not inlined, so that its arrays have left the stack by the time of the writing.
-[[gnu::noinline]] void cut(Windows& windows, Size bytes, Size item) {
+TILEFILL_NOINLINE void cut(Windows& windows, Size bytes, Size item) {
   const Program& program = windows.program;
   const int rank = int(program.loops.size());
   Loop loops[kMaxLoops];

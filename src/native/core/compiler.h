@@ -1,8 +1,33 @@
-// Everything that differs between compilers. GCC, clang and clang-cl share one form, and MSVC has
-// the other.
+// Everything that differs between compilers. GCC, clang and clang-cl share one form. The other is
+// for MSVC, on x86-64.
 #pragma once
 
 #include <cstdint>
+
+namespace tilefill {
+
+#if defined(__aarch64__)
+constexpr bool kIsArm64 = true;
+#else
+constexpr bool kIsArm64 = false;
+#endif
+
+struct CpuidLeaf {
+  uint32_t eax, ebx, ecx, edx;
+};
+
+}  // namespace tilefill
+
+// Around code that leaves a variable unset on purpose. Only GCC warns inside a system's headers.
+#if defined(__GNUC__) && !defined(__clang__)
+#define TILEFILL_BEGIN_UNINITIALIZED                                                   \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wuninitialized\"") \
+      _Pragma("GCC diagnostic ignored \"-Wmaybe-uninitialized\"")
+#define TILEFILL_END_UNINITIALIZED _Pragma("GCC diagnostic pop")
+#else
+#define TILEFILL_BEGIN_UNINITIALIZED
+#define TILEFILL_END_UNINITIALIZED
+#endif
 
 #if defined(__GNUC__) || defined(__clang__)
 
@@ -34,11 +59,32 @@ TILEFILL_INLINE int trailing_zeros(uint64_t bits) { return __builtin_ctzll(bits)
 // Asks for the cache line that holds `place`. This never faults.
 TILEFILL_INLINE void prefetch_line(const void* place) { __builtin_prefetch(place); }
 
+#if defined(__x86_64__)
+inline CpuidLeaf cpuid(uint32_t leaf) {
+  CpuidLeaf r;
+  __asm__ volatile("cpuid"
+                   : "=a"(r.eax), "=b"(r.ebx), "=c"(r.ecx), "=d"(r.edx)
+                   : "a"(leaf), "c"(0));
+  return r;
+}
+// The kinds of register that the system saves for each thread. This faults without OSXSAVE.
+inline uint32_t saved_registers() {
+  uint32_t low, high;
+  __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+}
+#elif defined(__aarch64__)
+inline void yield_hint() { __asm__ volatile("yield"); }
+#endif
+
 }  // namespace tilefill
 
 #else
 
 #include <intrin.h>
+
+// A conversion rounds after every step. The other compilers have an option for that.
+#pragma fp_contract(off)
 
 #define TILEFILL_INLINE __forceinline
 #define TILEFILL_NOINLINE __declspec(noinline)
@@ -79,6 +125,13 @@ TILEFILL_INLINE int trailing_zeros(uint64_t bits) {
 TILEFILL_INLINE void prefetch_line(const void* place) {
   _mm_prefetch(static_cast<const char*>(place), _MM_HINT_T0);
 }
+
+inline CpuidLeaf cpuid(uint32_t leaf) {
+  int r[4];
+  __cpuidex(r, int(leaf), 0);
+  return {uint32_t(r[0]), uint32_t(r[1]), uint32_t(r[2]), uint32_t(r[3])};
+}
+inline uint32_t saved_registers() { return uint32_t(_xgetbv(0)); }
 
 }  // namespace tilefill
 

@@ -177,7 +177,7 @@ inline Run run_at(const Loop& loop, Size i, Size end, const Counts* counts, Coun
     case Map::Repeat:
       return {steps(loop.copies - position % loop.copies), position / loop.copies, 0, false, 0};
     case Map::Counts:
-      if (!counts) __builtin_unreachable();
+      if (!counts) TILEFILL_UNREACHABLE();
       counts->seek(cursor, position);
       return {steps(cursor.end - position), cursor.index, 0, false, 0};
     case Map::Constant:

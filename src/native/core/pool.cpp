@@ -11,19 +11,23 @@
 
 #include "core/platform.h"
 #include "core/scratch.h"
+#include "isa/processor.h"
 
 namespace tilefill {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// What different threads write lies this far apart: a cache line of Apple's processors.
+constexpr size_t kApart = 128;
+
 // Each thread starts on its own contiguous share, which its cache may still hold, then helps.
-struct alignas(kCacheLine) Share {
+struct alignas(kApart) Share {
   std::atomic<Size> next{0};
   Size end = 0;
 };
 
-struct alignas(kCacheLine) Worker {
+struct alignas(kApart) Worker {
   std::atomic<bool> called{false};
   std::atomic<bool> asleep{false};
   std::mutex mutex;
@@ -32,7 +36,7 @@ struct alignas(kCacheLine) Worker {
 
   void wait_for_call() {
     const auto deadline = Clock::now() + kSpin;
-    while (!called.load(std::memory_order_relaxed) && Clock::now() < deadline) platform::relax();
+    while (!called.load(std::memory_order_relaxed) && Clock::now() < deadline) processor::relax();
     if (!called) {
       std::unique_lock lock(mutex);
       asleep = true;
@@ -117,7 +121,7 @@ class Pool {
     // either sees null or is waited for. One that never got a core is not waited for.
     work_ = nullptr;
     for (int spins = 0; inside_ != 0; ++spins)
-      spins < 2000 ? platform::relax() : std::this_thread::yield();
+      spins < 2000 ? processor::relax() : std::this_thread::yield();
     const Clock::time_point end = Clock::now();
     savings_.add(pace.for_tasks(work.tasks) - (end - start), end);
     busy_ = false;

@@ -10,7 +10,7 @@ namespace {
 // Wider items are cut up again, so that threads can share one.
 constexpr Size kWidestItem = 4096;
 
-[[noreturn, gnu::noinline]] void refuse(const char* problem) {
+[[noreturn]] TILEFILL_NOINLINE void refuse(const char* problem) {
   throw std::invalid_argument(std::string("tilefill made an invalid plan: ") + problem);
 }
 

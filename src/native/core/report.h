@@ -35,7 +35,7 @@ class Report {
  public:
   // Adds the line that `describe` returns, unless it is there already. Any thread may call this.
   template <class Describe>
-  [[gnu::cold, gnu::noinline]] void add(Describe describe) noexcept {
+  TILEFILL_COLD TILEFILL_NOINLINE void add(Describe describe) noexcept {
     const std::lock_guard lock(mutex_);
     try {
       if (lines_.size() > kMostLines) return;

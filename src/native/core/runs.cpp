@@ -62,7 +62,7 @@ struct Tasks {
 };
 
 // Not inlined, so that a small stack need not hold this Writer and a task's at once.
-[[gnu::noinline]] void write_whole(const Program& program, const Operands& operands,
+TILEFILL_NOINLINE void write_whole(const Program& program, const Operands& operands,
                                    const Kernels& kernels, const Writer::Table* table) {
   Writer writer(program, operands, kernels, table, false);
   writer.write(0, 0, program.loops[0].size, writer.locate(0, 0));

@@ -14,14 +14,14 @@ constexpr Size kShortSlot = 2048;
 
 // Items chosen at random are not in the cache, and the processor cannot guess where they lie.
 // Unless this is inlined early, GCC sees a function with no effect and drops it.
-[[gnu::always_inline]] inline void prefetch_after(const Items& items, Size item) {
+TILEFILL_INLINE void prefetch_after(const Items& items, Size item) {
   constexpr Size kItemsAhead = 3, kMostBytes = 1024;
   if ((item += kItemsAhead) >= items.count) return;
   const auto* first = reinterpret_cast<const Byte*>(items.address(item));
   const Size length = std::min(items.lengths(item)[0], kMostBytes);
   const Size bytes = length * std::clamp<Size>(items.strides(item)[0], 0, kMostBytes);
   for (Size at = 0; at < std::min(bytes, kMostBytes) + kCacheLine; at += kCacheLine)
-    __builtin_prefetch(first + at);
+    prefetch_line(first + at);
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ inline Engine& Writer::engine() {
   return *engine_;
 }
 
-[[gnu::always_inline]] inline Run Writer::next_run(const Loop& loop, Size i, Size end) {
+TILEFILL_INLINE Run Writer::next_run(const Loop& loop, Size i, Size end) {
   return loop.map == Map::Packed ? packed_run(i, end)
                                  : run_at(loop, i, end, operands_.counts, counts_cursor_);
 }

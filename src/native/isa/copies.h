@@ -58,7 +58,7 @@ void copy_vectors(Byte* out, const Byte* source) {
 
 // Stores miss the cache one after another, where prefetches miss it together.
 template <class V>
-[[gnu::always_inline]] inline void prepare_to_write(const Byte* out, Size bytes) {
+TILEFILL_INLINE void prepare_to_write(const Byte* out, Size bytes) {
   for (Size line = 0; line < bytes; line += kCacheLine) V::prefetch(out + line);
 }
 

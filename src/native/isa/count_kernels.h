@@ -25,7 +25,7 @@ struct CountKernels {
   // once: each byte of a vector finds its own by a binary search among the positions where they
   // end. `Stores` vectors are written whatever the counts, and the next eight overwrite the excess.
   template <Size Unit, Size Stores>
-  [[gnu::flatten]] static void search_counts(Byte* out, const Byte* source, const Size* counts,
+  TILEFILL_FLATTEN static void search_counts(Byte* out, const Byte* source, const Size* counts,
                                              Size length, CountCursor& cursor, Size end) {
     constexpr Size kEach = kVector / Unit, kMostPositions = 127;
     constexpr uint64_t kOnes = 0x0101010101010101;
@@ -57,7 +57,7 @@ struct CountKernels {
         positions = V::add(positions, all(kEach));
       };
       for (Size at = 0; at < Stores * kEach; at += kEach) write(at);
-      for (Size at = Stores * kEach; __builtin_expect(at < total, 0); at += kEach) write(at);
+      for (Size at = Stores * kEach; TILEFILL_UNLIKELY(at < total); at += kEach) write(at);
       out += total * Unit, position += total, written = eight;
     }
     if (index > cursor.index + 1) cursor = {index - 1, position - Size(written >> 56), position};

@@ -1,23 +1,20 @@
 // The intrinsics of x86-64.
 #pragma once
 
-// GCC 12 warns of the undefined vectors in its own header.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
+#include "core/compiler.h"
+#include "isa/processor.h"
 
-#include "core/platform.h"
+// GCC 12 warns of the undefined vectors in its own header.
+TILEFILL_BEGIN_UNINITIALIZED
+#include <immintrin.h>
+TILEFILL_END_UNINITIALIZED
 
 namespace tilefill {
 namespace {
 
 // Fetches the line that a loop will come to kPrefetchBytes after `place`. This never faults.
-[[gnu::always_inline]] inline void prefetch_ahead(const void* place) {
-  if (const std::ptrdiff_t ahead = platform::kPrefetchBytes)
+TILEFILL_INLINE void prefetch_ahead(const void* place) {
+  if (const std::ptrdiff_t ahead = processor::kPrefetchBytes)
     _mm_prefetch(static_cast<const char*>(place) + ahead, _MM_HINT_T0);
 }
 

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "core/compiler.h"
+
 namespace tilefill {
 
 using Size = int64_t;

@@ -5,9 +5,9 @@
 // for a processor without AVX2.
 #pragma once
 
-#include "core/platform.h"
 #include "isa/copies.h"
 #include "isa/count_kernels.h"
+#include "isa/processor.h"
 #include "isa/shuffle_kernels.h"
 #include "isa/turn_kernels.h"
 
@@ -119,7 +119,7 @@ struct RowKernels {
       return for_each_unit(
           b, [unit = b.unit](Byte* out, const Byte* source) { stream_row<V>(out, source, unit); });
     }
-    if (b.unit >= kLibraryRow && platform::kHasFastMemcpy) {
+    if (b.unit >= kLibraryRow && processor::kHasFastMemcpy) {
       return for_each_unit(
           b, [unit = b.unit](Byte* out, const Byte* source) { std::memcpy(out, source, unit); });
     }

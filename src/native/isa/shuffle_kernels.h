@@ -1,8 +1,8 @@
 // Runs the tables that reorder/shuffle.cpp makes. The rules in row_kernels.h hold here too.
 #pragma once
 
-#include "core/platform.h"
 #include "isa/copies.h"
+#include "isa/processor.h"
 
 namespace tilefill {
 namespace {
@@ -84,7 +84,7 @@ class ShuffleKernels {
   }
 
   template <Size Vectors, Size Taps, Halves H>
-  [[gnu::flatten]] static void from_registers(const Shuffle& s, const Block& block) {
+  TILEFILL_FLATTEN static void from_registers(const Shuffle& s, const Block& block) {
     // A load of both halves has the lower one first, so those masks and results change places.
     constexpr bool kSwaps = kParts == 1 && H == Halves::Previous;
     Vector masks[Vectors * Taps][kParts];
@@ -96,7 +96,7 @@ class ShuffleKernels {
       offsets[i][0] = tap.offset[0], offsets[i][1] = tap.offset[1];
     }
     const bool jumps = block.source_step < 0 && block.source_pitch > 0;
-    const Size next_row = jumps && !platform::kFollowsBackwardRows ? block.source_pitch : 0;
+    const Size next_row = jumps && !processor::kFollowsBackwardRows ? block.source_pitch : 0;
     for_each_round(s, block, [&](Round at) {
       for (Size line = 0; next_row && line < Vectors * kVector; line += kCacheLine)
         V::prefetch_far(at.source + next_row - line);
@@ -171,7 +171,7 @@ class ShuffleKernels {
   }
 
   template <Size Count, bool Pads, bool HasMore>
-  [[gnu::flatten]] static void from_table(const Shuffle& s, const Block& block) {
+  TILEFILL_FLATTEN static void from_table(const Shuffle& s, const Block& block) {
     const auto write = [taps = s.taps, constants = s.constants,
                         last = s.groups * s.group_bytes - kVector](Round first, Round second) {
       const Round rounds[] = {first, second};

@@ -77,9 +77,9 @@ class Squares {
   // The rows from `top` that one square holds, such as a pixel's channels. The last squares step
   // back to fit.
   template <bool Even>
-  [[gnu::flatten, gnu::noinline]] static void write_band(const Turn& t, Byte* out,
-                                                         const Byte* source, Size top, Size first,
-                                                         Size end) {
+  TILEFILL_FLATTEN TILEFILL_NOINLINE static void write_band(const Turn& t, Byte* out,
+                                                            const Byte* source, Size top,
+                                                            Size first, Size end) {
     constexpr Size kWidth = kLanes * kSide;
     const Size height = least(t.rows, kSide);
     source += top * t.row_step;
@@ -135,9 +135,9 @@ class Squares {
   // Whole squares down a strip that is `Registers` wide, from row `first` until `end`. With 0, the
   // strip is one square wide, and a register's lanes lie one above the other.
   template <Size Registers>
-  [[gnu::flatten, gnu::noinline]] static void write_squares(const Turn& t, Byte* out,
-                                                            const Byte* source, Size column,
-                                                            Size first, Size end) {
+  TILEFILL_FLATTEN TILEFILL_NOINLINE static void write_squares(const Turn& t, Byte* out,
+                                                               const Byte* source, Size column,
+                                                               Size first, Size end) {
     constexpr Size kWidth = width_of(Registers), kHeight = height_of(Registers);
     const Squares squares(t);
     const Size row_step = Before ? t.row_step : N, step = After ? t.column_step : N;
@@ -177,9 +177,9 @@ class Squares {
 
   // As `write_squares`, one square wide, where whole registers would pass the end of the source or
   // overrun a row.
-  [[gnu::flatten, gnu::noinline]] static void write_with_care(const Turn& t, Byte* out,
-                                                              const Byte* source, Size column,
-                                                              Size first) {
+  TILEFILL_FLATTEN TILEFILL_NOINLINE static void write_with_care(const Turn& t, Byte* out,
+                                                                 const Byte* source, Size column,
+                                                                 Size first) {
     const Squares squares(t);
     const Size height = least(t.rows, kSide), bytes = least(t.columns, kSide) * t.column_step;
     const Size* const offsets = t.column_offsets + column;

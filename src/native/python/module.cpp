@@ -9,6 +9,7 @@ namespace tilefill {
 
 static void bind_all(nb::module_& module) {
   TILEFILL_BIND(shared);
+  TILEFILL_BIND(machine);
   TILEFILL_BIND(arrays);
   TILEFILL_BIND(memory);
   TILEFILL_BIND(tensors);

@@ -2,8 +2,9 @@
 
 #include <cfenv>
 #include <cmath>
+#include <cstdlib>
 
-#include "core/platform.h"
+#include "isa/processor.h"
 
 namespace tilefill {
 namespace {
@@ -17,7 +18,7 @@ constexpr Size kStreamedRun = 2048;
 // Whether a call is so large that its next tile will not be in a cache. Where the processor
 // prefetches well by itself, help pays only against main memory.
 bool fetches_ahead(Size total_bytes) {
-  return total_bytes >= (platform::kPrefetchBytes ? 1 << 20 : 6 << 20);
+  return total_bytes >= (processor::kPrefetchBytes ? 1 << 20 : 6 << 20);
 }
 
 Box tile_of(const Box& box, Size unit, Size bytes) {

@@ -1,11 +1,12 @@
 #include "reorder/shuffle.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <numeric>
 #include <utility>
 
-#include "core/platform.h"
+#include "isa/processor.h"
 
 namespace tilefill {
 namespace {
@@ -198,7 +199,7 @@ bool ShuffleTable::hold(const Trace& trace, Size taps, Halves halves) {
 
 double ShuffleTable::cost_of_a_tap(Size vector_bytes, bool is_held) {
   if (vector_bytes != kWide) return is_held ? 1.1 : 2.5;
-  return !is_held ? 3.8 : platform::kHasFastWideShuffles ? 1.7 : 3.4;
+  return !is_held ? 3.8 : processor::kHasFastWideShuffles ? 1.7 : 3.4;
 }
 
 double ShuffleTable::cost() const {

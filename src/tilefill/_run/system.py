@@ -1,8 +1,10 @@
-"""What the machine allows this process. Everything particular to Linux on the Python side."""
+"""What this process may use: what the system says, less what Linux's control groups withhold."""
 
 import os
 import sys
 from collections.abc import Iterator
+
+from .. import _tilefill_native as native
 
 _CGROUPS = "/sys/fs/cgroup"
 _MEMBERSHIP = "/proc/self/cgroup"
@@ -18,7 +20,8 @@ def _read(path: str) -> str:
 
 def _cgroup_folders(controller: str) -> Iterator[str]:
     """This process's group and those above it, whose limits also apply, in either version."""
-    for line in filter(None, _read(_MEMBERSHIP).split("\n")):
+    membership = _read(_MEMBERSHIP) if sys.platform == "linux" else ""
+    for line in filter(None, membership.split("\n")):
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             root = f"{_CGROUPS}/{controller}" if controllers else _CGROUPS
@@ -28,7 +31,7 @@ def _cgroup_folders(controller: str) -> Iterator[str]:
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = native.usable_cores()
     for folder in _cgroup_folders("cpu"):
         quota, period = _read(f"{folder}/cpu.max").split() or (
             _read(f"{folder}/cpu.cfs_quota_us"),
@@ -40,9 +43,7 @@ def usable_cores() -> int:
 
 
 def memory_limit() -> int:
-    limit = 8 << 30
-    if sys.platform != "win32":
-        limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    limit = native.memory_limit()
     for folder in _cgroup_folders("memory"):
         for name in ("max", "high", "limit_in_bytes"):  # past `high`, the process is throttled
             if (text := _read(f"{folder}/memory.{name}")).isdigit():
@@ -51,5 +52,4 @@ def memory_limit() -> int:
 
 
 def last_level_cache_bytes() -> int:
-    sizes = [_read(f"/sys/devices/system/cpu/cpu0/cache/index{i}/size") for i in range(5)]
-    return max((int(size[:-1]) << 10 for size in sizes if size.endswith("K")), default=32 << 20)
+    return native.last_level_cache_bytes() or 32 << 20
