@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18...3.30)
+cmake_minimum_required(VERSION 3.26...3.30)
 project(tilefill LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -65,12 +65,13 @@ else()
 endif()
 
 if(SKBUILD OR nanobind_DIR)  # tests/native/run gives the latter
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+               ${SKBUILD_SABI_COMPONENT})
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS ${native}/python/*.cpp)
   # threadpoolctl finds libraries by file name, hence the long one. NOMINSIZE drops nanobind's -Os.
   # A small call passes through many small functions in many files, which LTO must inline.
-  nanobind_add_module(_tilefill_native NOMINSIZE LTO ${binding_sources})
+  nanobind_add_module(_tilefill_native STABLE_ABI FREE_THREADED NOMINSIZE LTO ${binding_sources})
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_options(_tilefill_native PRIVATE -O2 -fno-plt --param=max-inline-insns-auto=80
                            -fno-tree-loop-distribute-patterns)

@@ -5,6 +5,7 @@ import sys
 
 from benchmarks import (
     as_torch,
+    callers,
     cases,
     chart,
     compiled,
@@ -45,6 +46,7 @@ DEFAULT = {
     **{regime: lambda regime=regime: table.run(regime, cpu_workloads()) for regime in REGIMES},
     "varied": lambda: [table.run(f"varied, seed {n}", varied_workloads(n)) for n in seeds()],
     "cores": table.cores,
+    "callers": callers.run,
     "small": small.run,
     "small-batches": small_batches.run,
     "kernels": kernel_calls.run,

@@ -5,7 +5,8 @@
 namespace tilefill {
 
 // A borrowed argument, which may be missing. Reading it runs no Python code, so a list stays as it
-// is. What is not a plain integer reads as kRefused, a negative number that no rule takes.
+// is; without a GIL, the Reader has made it a tuple. What is not a plain integer reads as kRefused,
+// a negative number that no rule takes.
 struct Argument {
   static constexpr Size kRefused = INT64_MIN;
   PyObject* object = nullptr;
@@ -25,15 +26,22 @@ struct Argument {
     return object &&
            (PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyBool_Check(object));
   }
-  bool is_row() const { return object && (PyTuple_Check(object) || PyList_CheckExact(object)); }
+  bool is_row() const {
+    return object &&
+           (is_plain_row(object) || (!PyLong_CheckExact(object) && PyTuple_Check(object)));
+  }
   // Anything but a row counts as a row of one.
-  Size count() const { return is_row() ? PySequence_Fast_GET_SIZE(object) : 1; }
+  Size count() const { return is_row() ? Py_SIZE(object) : 1; }
   Argument operator[](Size i) const {
     if (!is_row()) return *this;
-    return nb::handle(i < count() ? PySequence_Fast_GET_ITEM(object, i) : nullptr);
+    PyObject* const entry = i < Py_SIZE(object) ? entry_of(object, i) : nullptr;
+    const bool may_be_changing = !kHasGil && entry && PyList_CheckExact(entry);
+    return nb::handle(may_be_changing ? Py_Ellipsis : entry);  // which no rule takes either
   }
 
   Size integer() const {
+    if (Size value; object && PyLong_CheckExact(object) && read_short_integer(object, value))
+      return value;
     const bool is_whole = object && ((PyLong_Check(object) && !PyBool_Check(object)) ||
                                      Py_IS_TYPE(object, &PyLongArrType_Type) ||
                                      Py_IS_TYPE(object, &PyIntArrType_Type));

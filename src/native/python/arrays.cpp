@@ -8,9 +8,6 @@
 
 namespace tilefill {
 
-// Python 3.11 and 3.12 declare this without C linkage.
-extern "C" int PyTraceMalloc_Track(unsigned domain, uintptr_t address, size_t bytes);
-
 namespace {
 
 constexpr unsigned kNumpyTraceDomain = 389047;
@@ -26,10 +23,11 @@ PyDataMem_Handler handler = {
 PyObject* handler_capsule;
 
 // NumPy must initialise objects and strings itself, so it is lent the allocator.
-nb::object new_array_of_references(int rank, const npy_intp* shape, PyArray_Descr* dtype,
+nb::object new_array_of_references(int rank, const npy_intp* shape, nb::handle given_dtype,
                                    bool zeroed) {
+  PyArray_Descr* dtype = as_dtype(given_dtype);
   const nb::object previous = checked(PyDataMem_SetHandler(handler_capsule));
-  Py_INCREF(dtype);
+  given_dtype.inc_ref();
   PyObject* array = zeroed ? PyArray_Zeros(rank, shape, dtype, 0)
                            : PyArray_NewFromDescr(&PyArray_Type, dtype, rank, shape, nullptr,
                                                   nullptr, 0, nullptr);
@@ -45,13 +43,13 @@ bool may_overflow(PyObject* number, const PyArray_Descr* dtype) {
   const bool is_half = dtype->type_num == NPY_HALF;
   if (!is_half && dtype->type_num != NPY_FLOAT && dtype->type_num != NPY_CFLOAT) return false;
   if (Py_TYPE(number) == dtype->typeobj) return false;
-  const Py_complex value = PyComplex_CheckExact(number) ? PyComplex_AsCComplex(number)
-                                                        : Py_complex{PyFloat_AsDouble(number), 0};
-  if (value.real == -1 && PyErr_Occurred()) return forget_error(), true;
+  const bool is_complex = PyComplex_CheckExact(number);
+  const double real = is_complex ? PyComplex_RealAsDouble(number) : PyFloat_AsDouble(number);
+  if (real == -1 && PyErr_Occurred()) return forget_error(), true;
   const auto is_large = [is_half](double part) {
     return std::isfinite(part) && std::abs(part) > (is_half ? 65504 : FLT_MAX);
   };
-  return is_large(value.real) || is_large(value.imag);
+  return is_large(real) || (is_complex && is_large(PyComplex_ImagAsDouble(number)));
 }
 
 }  // namespace
@@ -84,12 +82,12 @@ nb::object new_array(const Sizes& sizes, nb::handle given_dtype, bool zeroed) {
   const int rank = int(sizes.count());
   const npy_intp* shape = sizes.begin();
   if (PyDataType_REFCHK(dtype) || PyDataType_ELSIZE(dtype) == 0) {
-    return new_array_of_references(rank, shape, dtype, zeroed);
+    return new_array_of_references(rank, shape, given_dtype, zeroed);
   }
   // Swapping NumPy's allocator in and out would double the cost of a small call. So NumPy makes the
   // array around a placeholder, checking the shape as it does, and is then given the memory to own.
   alignas(kCacheLine) static char placeholder;
-  Py_INCREF(dtype);
+  given_dtype.inc_ref();
   nb::object result = checked(PyArray_NewFromDescr(&PyArray_Type, dtype, rank, shape, nullptr,
                                                    &placeholder, NPY_ARRAY_CARRAY, nullptr));
   const size_t bytes = PyArray_NBYTES(as_array(result));
@@ -104,7 +102,7 @@ nb::object new_array(const Sizes& sizes, nb::handle given_dtype, bool zeroed) {
   fields->data = static_cast<char*>(data);
   fields->mem_handler = Py_NewRef(handler_capsule);
   fields->flags |= NPY_ARRAY_OWNDATA;
-  PyTraceMalloc_Track(kNumpyTraceDomain, reinterpret_cast<uintptr_t>(data), bytes);
+  interpreter.track_memory(kNumpyTraceDomain, reinterpret_cast<uintptr_t>(data), bytes);
   return result;
 }
 
@@ -113,16 +111,14 @@ nb::object new_result(const Sizes& shape, nb::handle dtype, bool zeroed) {
   for (Size size : shape) bytes *= size;
   if (bytes < kLeastLent || PyDataType_REFCHK(as_dtype(dtype)))
     return new_array(shape, dtype, zeroed);
-  const nb::handle variable = shared()->hooks.lender;
-  if (const nb::object lender = value_of(variable); !lender.is_none()) {
+  if (const nb::object lender = value_of(shared()->hooks.lender); !lender.is_none()) {
     nb::object lent =
         call_method(lender, TILEFILL_NAME("lend"), to_tuple(shape), dtype, nb::bool_(zeroed));
     if (!lent.is_none()) return lent;
   }
   nb::object array = new_array(shape, dtype, zeroed);
   if (buffers::is_fresh(PyArray_DATA(as_array(array)))) {
-    const nb::handle in_loader_worker = shared()->hooks.in_loader_worker;
-    if (call(in_loader_worker).is(Py_True)) buffers::fit_cache_to_use();
+    if (call(shared()->hooks.in_loader_worker).is(Py_True)) buffers::fit_cache_to_use();
   }
   return array;
 }

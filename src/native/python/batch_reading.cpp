@@ -1,5 +1,6 @@
 // The ways to make a batch's table.
 #include <cstring>
+#include <string>
 
 #include "python/batch.h"
 #include "python/shared.h"
@@ -51,21 +52,22 @@ template <class Open>
 Batch Batch::of_each(const nb::tuple& arrays, Open open) {
   const Size count = arrays.size();
   // An array's shape lies apart from it. Asking for all at once lets those loads overlap.
-  for (nb::handle array : arrays) {
+  for (Size i = 0; i < count; ++i) {
+    const nb::handle array = entry_of(arrays, i);
     if (!PyArray_CheckExact(array.ptr())) break;
     prefetch_line(PyArray_DIMS(as_array(array)));
     prefetch_line(&reinterpret_cast<PyArrayObject_fields*>(array.ptr())->flags);
   }
   Memory item;
-  bool is_good = count && open(PyTuple_GET_ITEM(arrays.ptr(), 0), item);
+  bool is_good = count && open(entry_of(arrays, 0), item);
   Batch batch = is_good ? Batch(item, count, item.shape.count(), arrays) : Batch();
   if (is_good) batch.kept_->anchors.reserve(count);
   const uint64_t device = item.tensor.type_and_device;
   for (Size i = 0; is_good && i < count; ++i) {
-    is_good = i == 0 || (open(PyTuple_GET_ITEM(arrays.ptr(), i), item) &&
-                         item.shape.count() == batch.items.rank &&
-                         item.elements.are_same_as(batch.elements) &&
-                         item.on_host == batch.on_host && item.tensor.type_and_device == device);
+    is_good =
+        i == 0 || (open(entry_of(arrays, i), item) && item.shape.count() == batch.items.rank &&
+                   item.elements.are_same_as(batch.elements) && item.on_host == batch.on_host &&
+                   item.tensor.type_and_device == device);
     if (!is_good) break;
     batch.set(i, item.address, item.shape.begin(), item.strides.begin());
     if (item.anchor) batch.kept_->anchors.emplace_back(std::move(item.anchor), i);
@@ -77,7 +79,7 @@ Batch Batch::of_each(const nb::tuple& arrays, Open open) {
 
 Batch Batch::of_arrays(const nb::tuple& arrays, Opener& opener) {
   return of_each(arrays, [&](nb::handle array, Memory& memory) {
-    const bool is_alike = array.type().is(nb::handle(PyTuple_GET_ITEM(arrays.ptr(), 0)).type());
+    const bool is_alike = array.type().is(nb::handle(entry_of(arrays, 0)).type());
     return is_alike && opener.open(array, memory) && !memory.elements.quantized;
   });
 }
@@ -102,18 +104,19 @@ Batch Batch::of_views(const nb::tuple& views) {
 Batch Batch::of_buffers(const nb::tuple& buffers, nb::handle dtype) {
   nb::list views;
   Batch batch({nb::borrow(dtype)}, buffers.size(), 1, std::make_shared<Kept>(Kept{views, {}}));
-  const char* format = nullptr;
+  std::string format;
   for (Size i = 0; i < batch.items.count; ++i) {
-    const nb::object view = checked(PyMemoryView_FromObject(PyTuple_GET_ITEM(buffers.ptr(), i)));
+    const nb::object view = checked(PyMemoryView_FromObject(entry_of(buffers, i)));
     views.append(view);
-    const Py_buffer* buffer = PyMemoryView_GET_BUFFER(view.ptr());
-    if (!format) format = buffer->format;
-    if (buffer->ndim != 1 || buffer->itemsize != batch.items.itemsize ||
-        std::strcmp(format, buffer->format)) {
-      return {};
-    }
-    const Size length = buffer->shape[0], stride = buffer->strides[0];
-    batch.set(i, reinterpret_cast<Size>(buffer->buf), &length, &stride);
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(view.ptr(), &buffer, PyBUF_RECORDS_RO) < 0) pass_error_on();
+    if (i == 0) format = buffer.format;
+    const bool suits =
+        buffer.ndim == 1 && buffer.itemsize == batch.items.itemsize && format == buffer.format;
+    const Size length = suits ? buffer.shape[0] : 0, stride = suits ? buffer.strides[0] : 0;
+    batch.set(i, reinterpret_cast<Size>(buffer.buf), &length, &stride);
+    PyBuffer_Release(&buffer);
+    if (!suits) return {};
   }
   batch.survey();
   return batch;

@@ -1,11 +1,12 @@
 // Small helpers for the C interfaces of Python and NumPy, which every file of the extension uses.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
+#include <atomic>
 #include <chrono>
 #include <optional>
 #include <thread>
+
+#include "python/interpreter.h"  // first, as Python.h must be
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
@@ -15,13 +16,10 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "core/compiler.h"
 #include "core/program.h"
 #include "python/sizes.h"
 
 namespace tilefill {
-
-namespace nb = nanobind;
 
 // Out of line, so that the functions which call these stay small enough to be inlined.
 [[noreturn]] TILEFILL_NOINLINE inline void refuse_type(const char* problem) {
@@ -97,13 +95,16 @@ nb::object call_method(nb::handle object, nb::handle name, const Arguments&... a
 }
 
 // A string that is made once, and never freed.
-inline nb::handle interned(const char* text) {
+TILEFILL_NOINLINE inline nb::handle interned(const char* text) {
   return checked(PyUnicode_InternFromString(text)).release();
 }
-#define TILEFILL_NAME(text)                        \
-  ([] {                                            \
-    static const nb::handle name = interned(text); \
-    return name;                                   \
+// Not a guarded static: a thread that waited for the guard would hold up a collection, and with it
+// the thread that has the guard.
+#define TILEFILL_NAME(text)                                           \
+  ([] {                                                               \
+    static std::atomic<PyObject*> name;                               \
+    if (TILEFILL_UNLIKELY(!name.load())) name = interned(text).ptr(); \
+    return nb::handle(name.load());                                   \
   }())
 
 inline nb::object attribute(nb::handle object, nb::handle name) {
@@ -113,7 +114,7 @@ inline nb::object attribute(nb::handle object, nb::handle name) {
 // Of a ContextVar that has a default.
 inline nb::object value_of(nb::handle variable) {
   PyObject* value = nullptr;
-  PyContextVar_Get(variable.ptr(), nullptr, &value);
+  interpreter.get_context_value(variable.ptr(), nullptr, &value);
   return checked(value);
 }
 
@@ -139,7 +140,7 @@ auto attempt(Step step) -> decltype(step()) {
 inline nb::object to_tuple(const Sizes& values) {
   nb::object tuple = checked(PyTuple_New(values.count()));
   for (Size i = 0; i < values.count(); ++i)
-    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
+    NB_TUPLE_SET_ITEM(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
   return tuple;
 }
 

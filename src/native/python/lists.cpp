@@ -1,6 +1,7 @@
-// Reads Python lists. No Python code runs and the GIL is held throughout, so another thread cannot
-// change a list halfway.
+// Reads Python lists. No Python code runs, so another thread cannot change a row halfway. Without a
+// GIL it can do so between two looks at a row, and the second then declines it.
 #include <cstring>
+#include <utility>
 
 #include "python/bindings.h"
 
@@ -12,14 +13,7 @@ namespace {
 
 // Tokens nearly always fit one digit of a Python int, which can be read without a call.
 inline bool read_integer(PyObject* object, int64_t& value) {
-  auto* integer = reinterpret_cast<PyLongObject*>(object);
-#if PY_VERSION_HEX >= 0x030C0000
-  if (PyUnstable_Long_IsCompact(integer))
-    return value = PyUnstable_Long_CompactValue(integer), true;
-#else
-  if (size_t(Py_SIZE(object) + 1) < 3)
-    return value = Py_SIZE(object) * int64_t(integer->ob_digit[0]), true;
-#endif
+  if (TILEFILL_LIKELY(read_short_integer(object, value))) return true;
   int overflow;
   value = PyLong_AsLongLongAndOverflow(object, &overflow);
   return !overflow;
@@ -33,24 +27,26 @@ struct Lists {
   int rank;
   npy_intp total;  // of leaves
 
-  // Calls `take(first, end)` on each row of leaves, until that says false or a shape is wrong.
+  // Calls `take(entries, length)` on each row of leaves, until that says false or a shape is wrong.
   template <class Take>
   bool each_leaf(Take take) const {
     const int64_t* shape = shapes;
-    for (nb::handle item : items) {
-      if (!walk(item.ptr(), shape, rank, take)) return false;
-      shape += rank;
+    for (size_t i = 0; i < items.size(); ++i, shape += rank) {
+      if (!walk(entry_of(items, i), shape, rank, take)) return false;
     }
     return true;
   }
 
   template <class Take>
-  static bool walk(PyObject* row, const int64_t* shape, int axes, Take& take) {
-    if (!is_plain_row(row) || PySequence_Fast_GET_SIZE(row) != *shape) return false;
-    PyObject **first = PySequence_Fast_ITEMS(row), **end = first + *shape;
-    if (axes == 1) return take(first, end);
-    return std::all_of(first, end,
-                       [&](PyObject* entry) { return walk(entry, shape + 1, axes - 1, take); });
+  static bool walk(PyObject* given, const int64_t* shape, int axes, Take& take) {
+    if (!is_plain_row(given)) return false;
+    const Row row(given);
+    if (row.size() != *shape) return false;
+    if (axes == 1) return take(row.entries(), *shape);
+    for (Size i = 0; i < *shape; ++i) {
+      if (!walk(hold(row.entries()[i]).ptr(), shape + 1, axes - 1, take)) return false;
+    }
+    return true;
   }
 
   // The leaves as a vector, or null if `store(leaf, cell)` refuses one.
@@ -58,11 +54,11 @@ struct Lists {
   nb::object read(nb::object vector, Store store) const {
     char* next = PyArray_BYTES(as_array(vector));
     const Size itemsize = PyArray_ITEMSIZE(as_array(vector));
-    const bool is_read = each_leaf([&](PyObject** leaf, PyObject** end) {
+    const bool is_read = each_leaf([&](Row::Entries row, Size length) {
       char* cell = next;  // a local, which the stores cannot change
-      next += (end - leaf) * itemsize;
-      for (const Size step = itemsize; leaf != end; ++leaf, cell += step) {
-        if (!store(*leaf, cell)) return false;
+      next += length * itemsize;
+      for (Size i = 0, step = itemsize; i < length; ++i, cell += step) {
+        if (!store(row[i], cell)) return false;
       }
       return true;
     });
@@ -90,20 +86,20 @@ struct Widening {
   bool read_numpy(PyObject* leaf, int64_t& value) {
     const PyTypeObject* type = Py_TYPE(leaf);
     if (type == &PyLongArrType_Type)
-      return saw_wide |= sizeof(long) == 8, value = PyArrayScalar_VAL(leaf, Long), true;
-    if (type == &PyIntArrType_Type) return value = PyArrayScalar_VAL(leaf, Int), true;
-    if (type == &PyUIntArrType_Type) return value = PyArrayScalar_VAL(leaf, UInt), true;
-    if (type == &PyShortArrType_Type) return value = PyArrayScalar_VAL(leaf, Short), true;
-    if (type == &PyUShortArrType_Type) return value = PyArrayScalar_VAL(leaf, UShort), true;
-    if (type == &PyByteArrType_Type) return value = PyArrayScalar_VAL(leaf, Byte), true;
-    if (type == &PyUByteArrType_Type) return value = PyArrayScalar_VAL(leaf, UByte), true;
-    return type == &PyBoolArrType_Type && (value = PyArrayScalar_VAL(leaf, Bool), true);
+      return saw_wide |= sizeof(long) == 8, value = first_field<long>(leaf), true;
+    if (type == &PyIntArrType_Type) return value = first_field<int>(leaf), true;
+    if (type == &PyUIntArrType_Type) return value = first_field<unsigned>(leaf), true;
+    if (type == &PyShortArrType_Type) return value = first_field<short>(leaf), true;
+    if (type == &PyUShortArrType_Type) return value = first_field<unsigned short>(leaf), true;
+    if (type == &PyByteArrType_Type) return value = first_field<int8_t>(leaf), true;
+    if (type == &PyUByteArrType_Type) return value = first_field<uint8_t>(leaf), true;
+    return type == &PyBoolArrType_Type && (value = first_field<npy_bool>(leaf), true);
   }
 
   bool read(PyObject* leaf, double& value) {
     if (PyFloat_CheckExact(leaf) || Py_IS_TYPE(leaf, &PyDoubleArrType_Type))
-      return saw_wide = true, value = PyFloat_AS_DOUBLE(leaf), true;
-    if (Py_IS_TYPE(leaf, &PyFloatArrType_Type)) return value = PyArrayScalar_VAL(leaf, Float), true;
+      return saw_wide = true, value = value_of_float(leaf), true;
+    if (Py_IS_TYPE(leaf, &PyFloatArrType_Type)) return value = first_field<float>(leaf), true;
     constexpr int64_t kExact = int64_t(1) << 53;
     int64_t integer;
     if (!read(leaf, integer) || integer < -kExact || integer > kExact) return false;
@@ -149,7 +145,7 @@ nb::object read_scalars(const Lists& lists, PyObject* first) {
       const auto& wanted = reinterpret_cast<PyDatetimeScalarObject*>(first)->obmeta;
       return unit.base == wanted.base && unit.num == wanted.num && std::memcpy(cell, leaf + 1, 8);
     }
-    if (PyArray_Pack(own, cell, leaf) < 0) throw nb::python_error();
+    if (PyArray_Pack(own, cell, hold(leaf).ptr()) < 0) throw nb::python_error();
     return true;
   });
 }
@@ -165,20 +161,23 @@ inline bool is_bytes(PyObject* leaf) {
 nb::object read_fixed_text(const Lists& lists, nb::handle dtype) {
   const Size width = PyDataType_ELSIZE(as_dtype(dtype)) / sizeof(Py_UCS4);
   return lists.read(lists.vector_of(dtype, true), [width](PyObject* leaf, char* cell) {
-    return is_text(leaf) && PyUnicode_GET_LENGTH(leaf) <= width &&
+    return is_text(leaf) && PyUnicode_GetLength(leaf) <= width &&
            PyUnicode_AsUCS4(leaf, reinterpret_cast<Py_UCS4*>(cell), width, 0);
   });
 }
 
 nb::object read_fixed_bytes(const Lists& lists, nb::handle dtype) {
   const Size width = PyDataType_ELSIZE(as_dtype(dtype));
-  return lists.read(lists.vector_of(dtype, true), [width](PyObject* leaf, char* cell) {
-    const bool is_ascii = is_text(leaf) && PyUnicode_IS_ASCII(leaf);
-    if (!is_ascii && !is_bytes(leaf)) return false;
-    const Size length = is_ascii ? PyUnicode_GET_LENGTH(leaf) : PyBytes_GET_SIZE(leaf);
-    const void* text = is_ascii ? PyUnicode_DATA(leaf) : PyBytes_AS_STRING(leaf);
-    return length <= width && std::memcpy(cell, text, length);
+  nb::object read = lists.read(lists.vector_of(dtype, true), [width](PyObject* leaf, char* cell) {
+    [[maybe_unused]] const auto kept = hold(leaf);
+    Py_ssize_t size = 0;
+    const char* text = is_text(leaf) ? PyUnicode_AsUTF8AndSize(leaf, &size) : nullptr;
+    if (text && size != PyUnicode_GetLength(leaf)) return false;  // it is not ASCII
+    if (is_bytes(leaf)) text = PyBytes_AsString(leaf), size = Py_SIZE(leaf);
+    return text && size <= width && std::memcpy(cell, text, size);
   });
+  PyErr_Clear();  // as in read_strings
+  return read;
 }
 
 nb::object read_strings(const Lists& lists, nb::handle dtype) {
@@ -187,6 +186,7 @@ nb::object read_strings(const Lists& lists, nb::handle dtype) {
   if (own->has_string_na) return {};  // then some strings stand for a missing one
   npy_string_allocator* allocator = NpyString_acquire_allocator(own);
   nb::object read = lists.read(vector, [allocator](PyObject* leaf, char* cell) {
+    [[maybe_unused]] const auto kept = hold(leaf);
     Py_ssize_t size;
     const char* text = is_text(leaf) ? PyUnicode_AsUTF8AndSize(leaf, &size) : nullptr;
     auto* packed = reinterpret_cast<npy_packed_static_string*>(cell);
@@ -203,22 +203,24 @@ nb::object read_objects(const Lists& lists) {
     const bool is_element = is_text(leaf) || is_bytes(leaf) || PyLong_Check(leaf) ||
                             PyFloat_Check(leaf) || leaf == Py_None ||
                             PyArray_IsScalar(leaf, Number);
-    if (is_element) Py_XSETREF(*reinterpret_cast<PyObject**>(cell), Py_NewRef(leaf));
+    if (is_element) Py_XDECREF(std::exchange(*reinterpret_cast<PyObject**>(cell), Py_NewRef(leaf)));
     return is_element;
   });
 }
 
 // NumPy's own strings bring a dtype along: that of the longest.
 nb::object read_numpy_text(const Lists& lists) {
-  PyObject* longest = nullptr;
-  const bool are_text = lists.each_leaf([&](PyObject** leaf, PyObject** end) {
-    for (; leaf != end && Py_IS_TYPE(*leaf, &PyUnicodeArrType_Type); ++leaf) {
-      if (!longest || PyUnicode_GET_LENGTH(*leaf) > PyUnicode_GET_LENGTH(longest)) longest = *leaf;
+  nb::object longest;
+  Size most = 0;
+  const bool are_text = lists.each_leaf([&](Row::Entries row, Size length) {
+    Size i = 0;
+    for (; i < length && Py_IS_TYPE(row[i], &PyUnicodeArrType_Type); ++i) {
+      if (const Size own = PyUnicode_GetLength(row[i]); own > most)
+        most = own, longest = nb::borrow(row[i]);
     }
-    return leaf == end;
+    return i == length;
   });
-  if (!are_text || PyUnicode_GET_LENGTH(longest) == 0) return {};
-  return read_fixed_text(lists, dtype_of(longest));
+  return are_text && most ? read_fixed_text(lists, dtype_of(longest.ptr())) : nb::object();
 }
 
 // With the dtype that np.array would give them.
@@ -246,13 +248,14 @@ nb::object read_leaves(const Lists& lists, PyObject* first, nb::handle dtype) {
   return type == NPY_UNICODE ? read_fixed_text(lists, dtype) : read_fixed_bytes(lists, dtype);
 }
 
-// Follows first entries down to a leaf. Null at an empty row, or past the most axes.
-PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
-  for (rank = 0; is_plain_row(entry); entry = PySequence_Fast_GET_ITEM(entry, 0)) {
-    if (rank == NPY_MAXDIMS - 1 || PySequence_Fast_GET_SIZE(entry) == 0) return nullptr;
-    shape[rank++] = PySequence_Fast_GET_SIZE(entry);
-  }
-  return entry;
+// Follows first entries down to a leaf, and adds each row's length to `shape`. Null at an empty
+// row, or past the most axes.
+nb::object first_leaf(PyObject* entry, int64_t* shape, int& rank) {
+  if (!is_plain_row(entry)) return nb::borrow(entry);
+  const Row row(entry);
+  if (rank == NPY_MAXDIMS - 1 || row.size() == 0) return {};
+  shape[rank++] = row.size();
+  return first_leaf(hold(row.entries()[0]).ptr(), shape, rank);
 }
 
 }  // namespace
@@ -261,20 +264,21 @@ PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
 // Null unless every item is `[]` or regular, and every leaf is exact.
 nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes) {
   int64_t own[NPY_MAXDIMS];
-  int rank = 0, own_rank;
+  int rank = 0;
   nb::object first;
-  for (nb::handle item : items) {
-    if ((first = nb::borrow(first_leaf(item.ptr(), own, rank)))) break;
-  }
+  for (size_t i = 0; !first && i < items.size(); ++i)
+    first = first_leaf(entry_of(items, i), own, rank = 0);
   if (!first) rank = 1;
   shapes.assign(items.size() * rank, 0);
   Size* shape = shapes.data();
   Lists lists{items, shape, rank, 0};
   for (size_t i = 0; i < items.size(); ++i, shape += rank) {
-    PyObject* item = PyTuple_GET_ITEM(items.ptr(), i);
+    PyObject* item = entry_of(items, i);
     if (!is_plain_row(item)) return {};
-    if (PySequence_Fast_GET_SIZE(item) == 0) continue;
-    if (!first_leaf(item, own, own_rank) || own_rank != rank) return {};
+    int own_rank = 0;
+    const bool has_leaf = bool(first_leaf(item, own, own_rank));
+    if (own_rank == 0) continue;  // it is `[]`
+    if (!has_leaf || !first || own_rank != rank) return {};
     Size leaves = 1;
     for (int axis = 0; axis < rank; ++axis) {
       if (product_overflows(leaves, shape[axis] = own[axis], leaves)) return {};

@@ -94,8 +94,7 @@ std::optional<Type> Elements::number_type() const {
 }
 
 nb::object Elements::maker() const {
-  const nb::handle adapt = shared()->hooks.adapt;
-  return quantized ? call(adapt, quantized)[0] : adapter;
+  return quantized ? call(shared()->hooks.adapt, quantized)[0] : adapter;
 }
 
 void Memory::read_view(nb::handle view) {
@@ -153,10 +152,8 @@ bool Opener::open(nb::handle array, Memory& memory, Access access) {
   }
   if (const Tensors* tensors = shared()->tensors; tensors && tensors->is_tensor(array))
     return unwatched_tensors() && tensors->open(array, memory, access) && memory.on_host;
-  const nb::handle quantized_type = shared()->hooks.quantized_type;
-  if (!array.type().is(quantized_type)) return false;
-  const nb::handle unwrap = shared()->hooks.unwrap;
-  const nb::object parts = call(unwrap, array);
+  if (!array.type().is(shared()->hooks.quantized_type)) return false;
+  const nb::object parts = call(shared()->hooks.unwrap, array);
   if (!open(Argument(parts)[0], memory, access) || memory.elements.meaning) return false;
   memory.array = nb::borrow(array);
   memory.elements = {memory.elements.dtype, nb::borrow(Argument(parts)[1]), {}, memory.array};

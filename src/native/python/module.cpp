@@ -8,6 +8,7 @@
 namespace tilefill {
 
 static void bind_all(nb::module_& module) {
+  TILEFILL_BIND(interpreter);
   TILEFILL_BIND(shared);
   TILEFILL_BIND(machine);
   TILEFILL_BIND(arrays);

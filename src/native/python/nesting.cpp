@@ -28,7 +28,7 @@ class Look {
     }
     is_plain = false;
     if (!PyRange_Check(object)) return 0;
-    const Size length = PyObject_Length(object);
+    const Size length = PyObject_Length(hold(object).ptr());
     if (length < 0) PyErr_Clear();  // it does not fit in 64 bits
     return add_unstored(length < 0 ? kMostUnstored + 1 : length);
   }
@@ -39,8 +39,10 @@ class Look {
     const bool is_shared = depth && Py_REFCNT(row) > 1;
     if (const auto seen = is_shared ? seen_.find(row) : seen_.end(); seen != seen_.end())
       return add_unstored(seen->second);
-    PyObject** const entries = PySequence_Fast_ITEMS(row);
-    const Size length = PySequence_Fast_GET_SIZE(row);
+    [[maybe_unused]] const auto kept = hold(row);
+    const Row steady(row);
+    const Row::Entries entries = steady.entries();
+    const Size length = steady.size();
     Size total = length;
     for (Size i = 0; i < length; ++i) {
       if (!PyLong_CheckExact(entries[i])) total += count(entries[i], depth + 1);
@@ -67,8 +69,9 @@ class Look {
 nb::set types_of(const nb::tuple& entries) {
   nb::set types;
   nb::handle latest;
-  for (nb::handle entry : entries) {
-    if (!entry.type().is(latest)) types.add(latest = entry.type());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const nb::handle type = nb::handle(entry_of(entries, i)).type();
+    if (!type.is(latest)) types.add(latest = type);
   }
   return types;
 }

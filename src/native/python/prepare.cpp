@@ -86,8 +86,7 @@ bool is_safe_to_write(const Request& request) {
     return false;
   }
   if (!request.conversion || request.conversion->result < Type::F16) return true;
-  const nb::handle overflow_raises = shared()->hooks.overflow_raises;
-  return call(overflow_raises).is(Py_False);
+  return call(shared()->hooks.overflow_raises).is(Py_False);
 }
 
 bool stretch_operands(Request& request) {
@@ -201,7 +200,7 @@ bool Prepared::prepare(Request& request) {
                       plan.is_sided ? sides[1].constant_stride : 0);
   if (request.window.is_given() && (!out || plan.joined || !narrow(nest, request.window)))
     return false;
-  nest.vector_bytes = shared()->tuning.kernels->vector_bytes;
+  nest.vector_bytes = shared()->tuning.kernels.load()->vector_bytes;
   const Keep keep{plan.is_sided, conversion.has_value()};
   // Making a program costs little, unless it has tables.
   const bool is_worth_keeping = request.recurs || bytes >= Program::kLeastForTables;

@@ -124,13 +124,15 @@ bool launch(const Program& program, const Request& request, const Memory& out,
   PyThreadState* const state = releases_gil ? PyEval_SaveThread() : nullptr;
   program.run(operands, schedule);
   if (state) park_if_python_exits([state] { return PyEval_RestoreThread(state), true; });
-  if (is_large) shared()->burst = {earlier_bytes + program.bytes, std::chrono::steady_clock::now()};
+  if (is_large) {
+    shared()->burst.bytes = earlier_bytes + program.bytes;
+    shared()->burst.end = std::chrono::steady_clock::now();
+  }
 
   if (!overflowed) return true;
   // An integer may not have fitted. Unless that was checked before, the general route decides.
   if (request.conversion->result < Type::F16) return request.out || request.is_checked;
-  const nb::handle report_overflow = shared()->hooks.report_overflow;
-  call(report_overflow);
+  call(shared()->hooks.report_overflow);
   return true;
 }
 

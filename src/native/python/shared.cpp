@@ -11,12 +11,20 @@ namespace {
 constexpr Size kWakingCost = 16;
 // On busy cores, a thread's work must dwarf the time slice for which it may be held up.
 constexpr Size kBusyCost = 256;
-constexpr size_t kMostAnswers = 64;
+constexpr Size kMostAnswers = 256;
+
+// What the registry last said of a kernel on a back end. These make a list that only ever grows.
+struct Answer {
+  nb::object kernel, backend;
+  Answer* next = nullptr;
+  std::atomic<Size> said{0};  // the registry's version then, negative if the kernel was not ours
+};
+std::atomic<Answer*> answers{nullptr};
 
 std::atomic<Size> forks{0};  // by this process and its forebears
 
 void connect(const nb::kwargs& given) {
-  const std::pair<const char*, nb::handle Hooks::*> known[] = {
+  const std::pair<const char*, Hook Hooks::*> known[] = {
       {"adapt", &Hooks::adapt},
       {"count_threads", &Hooks::count_threads},
       {"is_built_in", &Hooks::is_built_in},
@@ -33,14 +41,21 @@ void connect(const nb::kwargs& given) {
       {"open_foreign", &Hooks::open_foreign}};
   for (const auto& [name, hook] : known) {
     if (const nb::handle object = PyDict_GetItemString(given.ptr(), name))
-      shared()->hooks.*hook = object.inc_ref();
+      (shared()->hooks.*hook).object = object.inc_ref().ptr();
   }
 }
 
-void forget_registry() {
-  const Locked state = shared();
-  state->answers.clear();
-  ++state->registry_version;
+// Null if there are too many. Two threads may add the same, which does no harm.
+Answer* answer_for(nb::handle kernel, nb::handle backend) {
+  for (Answer* each = answers; each; each = each->next)
+    if (each->kernel.is(kernel) && each->backend.is(backend)) return each;
+  Size count = 0;
+  for (Answer* each = answers; each; each = each->next, ++count)  // a name built at run time
+    if (each->kernel.equal(kernel) && each->backend.equal(backend)) return each;
+  if (count >= kMostAnswers) return nullptr;
+  Answer* const added = new Answer{nb::borrow(kernel), nb::borrow(backend), answers};
+  while (!answers.compare_exchange_weak(added->next, added)) continue;
+  return added;
 }
 
 nb::list instruction_sets() {
@@ -54,48 +69,39 @@ void tune(const char* instruction_set, Size thread_bytes, Size stream_bytes) {
   while (*table && std::strcmp((*table)->name, instruction_set)) ++table;
   if (!*table || thread_bytes < 1 || thread_bytes > INT32_MAX)
     throw nb::value_error("invalid tuning");
-  shared()->tuning = {*table, thread_bytes, stream_bytes};
+  Tuning& tuning = shared()->tuning;
+  tuning.kernels = *table, tuning.thread_bytes = thread_bytes, tuning.stream_bytes = stream_bytes;
 }
 
 }  // namespace
 
 bool is_built_in(nb::handle kernel, nb::handle named_backend) {
   nb::object backend = nb::borrow(named_backend);
-  if (backend.is_none()) {
-    const nb::handle selected = shared()->hooks.selected_backend;
-    backend = value_of(selected);
-  }
+  if (backend.is_none()) backend = value_of(shared()->hooks.selected_backend);
   if (!backend.is_none() && !PyUnicode_CheckExact(backend.ptr())) return false;
-  Size version;
-  {
-    const Locked state = shared();
-    for (const Answer& answer : state->answers)
-      if (answer.kernel.is(kernel) && answer.backend.is(backend)) return answer.is_built_in;
-    version = state->registry_version;
-  }
-  const nb::handle ask = shared()->hooks.is_built_in;
-  const bool is_ours = call(ask, kernel, backend).is(Py_True);
-  const Locked state = shared();
-  if (state->answers.size() == kMostAnswers) state->answers.clear();
-  if (state->registry_version == version)
-    state->answers.push_back({nb::borrow(kernel), backend, is_ours});
+  const Size version = shared()->registry_version;
+  Answer* const answer = answer_for(kernel, backend);
+  if (const Size said = answer ? answer->said.load() : 0; std::abs(said) == version)
+    return said > 0;
+  const bool is_ours = call(shared()->hooks.is_built_in, kernel, backend).is(Py_True);
+  if (answer) answer->said = is_ours ? version : -version;
   return is_ours;
 }
 
 Size burst_bytes() {
-  const Burst burst = shared()->burst;
-  return std::chrono::steady_clock::now() - burst.end < kSpin ? burst.bytes : 0;
+  const Burst& burst = shared()->burst;
+  return std::chrono::steady_clock::now() - burst.end.load() < kSpin ? burst.bytes.load() : 0;
 }
 
 Schedule schedule_for(Size bytes) {
-  const Tuning tuning = shared()->tuning;
+  const Size thread_bytes = shared()->tuning.thread_bytes;
   const nb::handle count_threads = shared()->hooks.count_threads;
-  Schedule schedule{tuning.kernels, 1, tuning.thread_bytes, false};
-  if (!count_threads || bytes / 2 < tuning.thread_bytes) return schedule;
+  Schedule schedule{shared()->tuning.kernels, 1, thread_bytes, false};
+  if (!count_threads || bytes / 2 < thread_bytes) return schedule;
   // The bytes of a whole burst pay for waking the workers.
   const Size worth_waking =
-      cores_are_busy() ? bytes / kBusyCost / tuning.thread_bytes
-                       : (burst_bytes() / kWakingCost + bytes / kWakingCost) / tuning.thread_bytes;
+      cores_are_busy() ? bytes / kBusyCost / thread_bytes
+                       : (burst_bytes() / kWakingCost + bytes / kWakingCost) / thread_bytes;
   if (worth_waking < 2) return schedule;
   const Size allowed = std::min(worth_waking, nb::cast<Size>(call(count_threads)));
   schedule.threads = int(std::clamp<Size>(allowed, 1, kMaxThreads));
@@ -103,16 +109,15 @@ Schedule schedule_for(Size bytes) {
 }
 
 void bind_shared(nb::module_& module) {
-  Locked::state_ = new Shared;
   platform::at_fork([] { ++forks; }, nullptr, nullptr);
   module.def("count_forks", [] { return forks.load(); });
   module.def("connect", connect);
-  module.def("forget_registry", forget_registry);
+  module.def("forget_registry", [] { ++shared()->registry_version; });
   module.def("instruction_sets", instruction_sets);
   module.def("tune", tune);
   module.def("tuning", [] {
-    const Tuning tuning = shared()->tuning;
-    return nb::make_tuple(tuning.kernels->name, tuning.thread_bytes, tuning.stream_bytes);
+    const auto& [kernels, thread_bytes, stream_bytes] = shared()->tuning;
+    return nb::make_tuple(kernels.load()->name, thread_bytes.load(), stream_bytes.load());
   });
 }
 

@@ -1,5 +1,5 @@
-// All that the extension keeps from call to call and shares among threads, behind one lock.
-// Programs are not here: each thread keeps its own.
+// All that the extension keeps from call to call and shares among threads. Each field is an atomic
+// of its own, so calls on many threads wait for no lock. Each thread keeps its own programs.
 #pragma once
 
 #include "python/bindings.h"
@@ -7,61 +7,50 @@
 namespace tilefill {
 
 struct Tuning {
-  const Kernels* kernels = *supported_kernels();
-  Size thread_bytes = 256 << 10;  // the least work that is worth another thread
-  Size stream_bytes = INT64_MAX;  // from here on, stores pass the cache by
+  std::atomic<const Kernels*> kernels{*supported_kernels()};
+  std::atomic<Size> thread_bytes{256 << 10};  // the least work that is worth another thread
+  std::atomic<Size> stream_bytes{INT64_MAX};  // from here on, stores pass the cache by
 };
 
-// Large calls that follow each other so closely that the workers stay awake.
-struct Burst {
-  Size bytes = 0;
-  std::chrono::steady_clock::time_point end;
+// Large calls that follow each other so closely that the workers stay awake. It is often written,
+// so it has a cache line to itself.
+struct alignas(2 * kCacheLine) Burst {
+  std::atomic<Size> bytes{0};
+  std::atomic<std::chrono::steady_clock::time_point> end{{}};
+};
+
+struct Hook {
+  std::atomic<PyObject*> object{nullptr};
+
+  PyObject* ptr() const { return object; }
+  operator nb::handle() const { return ptr(); }
 };
 
 // What Python hands over through `connect`. These objects are never freed.
 struct Hooks {
-  nb::handle adapt;             // from an array to its adapter
-  nb::handle count_threads;     // the answer depends on who is calling
-  nb::handle is_built_in;       // from a kernel's name and a back end's to whether we may run it
-  nb::handle selected_backend;  // the ContextVar of use_backend
-  nb::handle overflow_raises, report_overflow;
-  nb::handle pause;                   // holds a thread back while Python exits
-  nb::handle quantized_type, unwrap;  // QuantizedArray, and a function that gives its two parts
-  nb::handle ragged_type, make_ragged;
-  nb::handle lender;            // the ContextVar of tilefill/_run/lending.py
-  nb::handle in_loader_worker;  // of which there are many, each with a cache of its own
-  nb::handle open_foreign;      // views an object with DLPack or a buffer, for a kernel
-};
-
-struct Answer {
-  nb::object kernel, backend;
-  bool is_built_in;
+  Hook adapt;             // from an array to its adapter
+  Hook count_threads;     // the answer depends on who is calling
+  Hook is_built_in;       // from a kernel's name and a back end's to whether we may run it
+  Hook selected_backend;  // the ContextVar of use_backend
+  Hook overflow_raises, report_overflow;
+  Hook pause;                   // holds a thread back while Python exits
+  Hook quantized_type, unwrap;  // QuantizedArray, and a function that gives its two parts
+  Hook ragged_type, make_ragged;
+  Hook lender;            // the ContextVar of tilefill/_run/lending.py
+  Hook in_loader_worker;  // of which there are many, each with a cache of its own
+  Hook open_foreign;      // views an object with DLPack or a buffer, for a kernel
 };
 
 struct Shared {
-  Tuning tuning;
   Burst burst;
+  Tuning tuning;
   Hooks hooks;
-  const class Tensors* tensors = nullptr;  // once PyTorch is in use; never freed
-  std::vector<Answer> answers;             // the latest, since the registry last changed
-  Size registry_version = 0;
+  std::atomic<const class Tensors*> tensors{nullptr};  // once PyTorch is in use; never freed
+  std::atomic<Size> registry_version{1};
 };
 
-// Holds the lock while it lives. Copy out what you need, as in `shared()->tuning`, and never run
-// Python code meanwhile. Where Python has a GIL, that is the lock, and this costs nothing.
-class Locked {
- public:
-  Shared* operator->() const { return state_; }
-
- private:
-  friend void bind_shared(nb::module_& module);
-
-  static inline nb::ft_mutex mutex_;
-  static inline Shared* state_;  // never freed, since threads may outlive the module
-  nb::ft_lock_guard guard_{mutex_};
-};
-
-inline Locked shared() { return {}; }
+inline Shared shared_state;
+inline Shared* shared() { return &shared_state; }
 
 // Whether the registry gives `kernel` to the native core. `backend` is a name, or None.
 bool is_built_in(nb::handle kernel, nb::handle backend);

@@ -17,7 +17,9 @@ Batch rows_of_ragged(Opener& opener, nb::handle ragged) {
   return Batch::of_one(values).slices(rows[kStarts], rows[kEnds]);
 }
 
-bool are_lists(Argument items) { return items.is_row() && items[0].is_row(); }
+bool are_lists(Argument items) {
+  return items.is_row() && items.count() && Argument(entry_of(items, 0)).is_row();
+}
 
 Batch read_items(Call& call, Argument items, nb::handle kernel) {
   // `write` asks the registry too, but by then many items would have been read in vain.
@@ -27,8 +29,8 @@ Batch read_items(Call& call, Argument items, nb::handle kernel) {
     const nb::tuple each = as_tuple(items);
     return are_lists(each) ? Batch::of_lists(each) : Batch::of_arrays(each, call.opener);
   }
-  const nb::handle ragged_type = shared()->hooks.ragged_type;
-  if (nb::handle(items).type().is(ragged_type)) return rows_of_ragged(call.opener, items);
+  if (nb::handle(items).type().is(shared()->hooks.ragged_type))
+    return rows_of_ragged(call.opener, items);
   Memory stacked;
   if (!call.opener.open(items, stacked) || stacked.shape.count() < 2) return {};
   return Batch::of_rows(stacked);
@@ -164,7 +166,7 @@ nb::object pad_field(nb::handle items, nb::handle arguments, bool shares_dtype, 
   Reader::Values values;
   if (!pad_batch_reader().match(arguments, values)) return nb::none();
   enum { kItems, kValue, kReturnMask };
-  values.given[kItems] = items;
+  values.set(kItems, items.ptr());
   values.given[kReturnMask].object = has_mask ? Py_True : Py_False;
   Call call;
   const Field field{shares_dtype, own_masks};
@@ -175,8 +177,9 @@ nb::object pad_field(nb::handle items, nb::handle arguments, bool shares_dtype, 
 nb::object ragged_of(Call& call, const Batch& packed, Size joined, const nb::object& offsets) {
   if (!call.set_number(call.constant, {})) return {};
   const nb::object values = call.write(packed, rules::pack(packed, joined));
-  const nb::handle make_ragged = shared()->hooks.make_ragged;
-  return values ? tilefill::call(make_ragged, nb::none(), nb::make_tuple(values, offsets)) : values;
+  return values ? tilefill::call(shared()->hooks.make_ragged, nb::none(),
+                                 nb::make_tuple(values, offsets))
+                : values;
 }
 
 // The `named` axes and then the others. Empty if one is wrong, or the items differ on another.

@@ -133,10 +133,9 @@ bool open_tensor(Opener& opener, nb::handle given, Memory& memory, Access access
   const bool is_scalar = Argument(given).is_python_number() ||
                          PyArray_IsScalar(given.ptr(), Number) ||
                          PyArray_IsScalar(given.ptr(), Bool);
-  const nb::handle open_foreign = shared()->hooks.open_foreign;
   const nb::object view = attempt([&] {
     if (is_scalar && access == Access::Read) return checked(PyArray_FROM_O(given.ptr()));
-    return call(open_foreign, given, nb::bool_(access == Access::Write));
+    return call(shared()->hooks.open_foreign, given, nb::bool_(access == Access::Write));
   });
   if (!view || !opener.open(view, memory, access)) return false;
   memory.array = nb::borrow(given);

@@ -116,15 +116,24 @@ class Reader {
   static constexpr size_t kMostParameters = 18;
   using Read = nb::object (*)(Call& call, Given given);
 
-  struct Values {
-    Argument given[kMostParameters];
-    // What came from a dictionary, which another thread may change.
-    PyObject* held[kMostParameters];
-    size_t count = 0;
-
+  class Values {
+   public:
     ~Values() {
-      for (size_t i = 0; i < count; ++i) Py_DECREF(held[i]);
+      for (size_t i = 0; i < count_; ++i) Py_DECREF(kept_[i]);
     }
+    // Once for each parameter. Without a GIL, another thread may be changing a list.
+    void set(size_t i, PyObject* value) {
+      const bool is_copied = !kHasGil && PyList_CheckExact(value);
+      given[i].object = is_copied ? keep(as_tuple(value).release().ptr()) : value;
+    }
+    // Takes over a reference, such as one to what came from a dictionary that may change.
+    PyObject* keep(PyObject* object) { return kept_[count_++] = object; }
+
+    Argument given[kMostParameters];
+
+   private:
+    PyObject* kept_[2 * kMostParameters];
+    size_t count_ = 0;
   };
 
   Reader(const char* name, size_t split, std::vector<const char*> parameters, Read read);

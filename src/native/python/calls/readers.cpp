@@ -23,8 +23,7 @@ nb::object function_for(const Reader& reader) {
         Reader::Values values;
         const size_t count = arguments.size();
         if (count > reader.split || !reader.match(options, values, count)) return nb::none();
-        for (size_t i = 0; i < count; ++i)
-          values.given[i].object = PyTuple_GET_ITEM(arguments.ptr(), i);
+        for (size_t i = 0; i < count; ++i) values.set(i, entry_of(arguments, i));
         return read(reader, values, Py_None);
       });
 }
@@ -53,15 +52,16 @@ bool Reader::match(Argument named, Values& values, size_t first, size_t end) con
   end = std::min(end, keys_.size());
   PyObject *key, *value;
   Py_ssize_t next = 0;
-  for (Size left = PyDict_GET_SIZE(named.object);
+  const nb::ft_object_guard guard(named.object);
+  for (Size left = NB_DICT_GET_SIZE(named.object);
        left-- && PyDict_Next(named.object, &next, &key, &value);) {
     size_t i = first;
     while (i < end && !keys_[i].is(key)) ++i;
     if (i == end) {  // a key that was built at run time is another object
       for (i = first; i < end && !Argument(key).is(parameters_[i]);) ++i;
     }
-    if (i == end || values.count == kMostParameters) return false;
-    values.given[i].object = values.held[values.count++] = Py_NewRef(value);
+    if (i == end || values.given[i].object) return false;
+    values.set(i, values.keep(Py_NewRef(value)));
   }
   return true;
 }
