@@ -143,6 +143,7 @@ nb::handle permute(nb::handle object, const nb::tuple& axes) {
 
 void bind_arrays(nb::module_& module) {
   handler_capsule = checked(PyCapsule_New(&handler, "mem_handler", nullptr)).release().ptr();
+  keep_forever(handler_capsule);
   module.def("empty", [](const nb::tuple& shape, nb::handle dtype) {
     return new_result(Argument(shape).integers(), dtype, false);
   });

@@ -49,6 +49,11 @@ bool use_known_layout(bool is_wanted) {
 
 }  // namespace
 
+TILEFILL_NOINLINE void copy_entries(PyObject* row, Room& room) {
+  room.reset(new PyObject*[Py_SIZE(row)]);
+  for (Py_ssize_t i = 0; i < Py_SIZE(row); ++i) room[i] = entry_of(row, i);
+}
+
 void bind_interpreter(nb::module_& module) {
   look_up(interpreter.track_memory, "PyTraceMalloc_Track");
   look_up(interpreter.get_context_value, "PyContextVar_Get");

@@ -4,7 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstring>
-#include <vector>
+#include <memory>
 
 #include "core/compiler.h"
 
@@ -26,6 +26,7 @@ Field first_field(PyObject* object) {
 // - `value_of_float`;
 // - `entry_of`, borrowed from a tuple, or from a list that no other thread can be changing;
 // - `entries_of`, all of them, for which it may need `room`.
+using Room = std::unique_ptr<PyObject*[]>;
 #ifdef Py_LIMITED_API
 
 // The stable ABI has a call for each entry and each number, which makes a list of tokens slow to
@@ -66,10 +67,9 @@ inline PyObject* entry_of(nb::handle given, Py_ssize_t i) {
   return PyList_CheckExact(row) ? PyList_GetItem(row, i) : PyTuple_GetItem(row, i);
 }
 
-inline PyObject** entries_of(PyObject* row, std::vector<PyObject*>& room) {
-  if (has_known_layout()) return entries_in_place(row);
-  for (Py_ssize_t i = 0; i < Py_SIZE(row); ++i) room.push_back(entry_of(row, i));
-  return room.data();
+void copy_entries(PyObject* row, Room& room);
+TILEFILL_INLINE PyObject** entries_of(PyObject* row, Room& room) {
+  return has_known_layout() ? entries_in_place(row) : (copy_entries(row, room), room.get());
 }
 
 #else
@@ -100,7 +100,7 @@ inline PyObject* entry_of(nb::handle row, Py_ssize_t i) {
   return PySequence_Fast_GET_ITEM(row.ptr(), i);
 }
 
-inline PyObject** entries_of(PyObject* row, std::vector<PyObject*>&) {
+inline PyObject** entries_of(PyObject* row, Room&) {
   return PySequence_Fast_ITEMS(row);
 }
 
@@ -108,8 +108,11 @@ inline PyObject** entries_of(PyObject* row, std::vector<PyObject*>&) {
 
 // A Row is a list or a tuple that no other thread changes, as long as no Python code runs. `hold`
 // keeps one of its entries alive while you make a Row of that, or call into Python with it.
+// Without a GIL, threads fight over the count of an object that they all use. `keep_forever` ends
+// the counting, and `count_lazily` leaves most of it to the collector.
 #ifdef Py_GIL_DISABLED
 
+static_assert(PY_VERSION_HEX >= 0x030E0000, "free-threaded Python must be 3.14 or later");
 constexpr bool kHasGil = false;
 
 // Its lock lapses whenever this thread waits for another, so each entry is looked up anew.
@@ -133,6 +136,8 @@ class Row {
 };
 
 inline nb::object hold(PyObject* entry) { return nb::borrow(entry); }
+inline void keep_forever(PyObject* object) { Py_SET_REFCNT(object, PY_SSIZE_T_MAX); }
+inline void count_lazily(PyObject* object) { PyUnstable_Object_EnableDeferredRefcount(object); }
 
 #else
 
@@ -142,17 +147,19 @@ class Row {
  public:
   using Entries = PyObject* const*;
 
-  explicit Row(PyObject* row) : size_(Py_SIZE(row)), entries_(entries_of(row, room_)) {}
+  TILEFILL_INLINE explicit Row(PyObject* row) : size_(Py_SIZE(row)), entries_(entries_of(row, room_)) {}
   Py_ssize_t size() const { return size_; }
   Entries entries() const { return entries_; }
 
  private:
-  std::vector<PyObject*> room_;
+  Room room_;
   const Py_ssize_t size_;
   const Entries entries_;
 };
 
 inline nb::handle hold(PyObject* entry) { return entry; }
+inline void keep_forever(PyObject*) {}
+inline void count_lazily(PyObject*) {}
 
 #endif
 

@@ -75,18 +75,19 @@ struct Lists {
 // Numbers of mixed types are read as int64 or float64, if NumPy would promote them to that: one of
 // them must be as wide.
 struct Widening {
-  bool saw_wide = false;
+  Size narrow = 0;  // how many are not. To count these keeps a store out of the usual loop.
 
   bool read(PyObject* leaf, int64_t& value) {
-    if (PyLong_CheckExact(leaf)) return saw_wide = true, read_integer(leaf, value);
-    if (PyBool_Check(leaf)) return value = leaf == Py_True, true;
+    if (TILEFILL_LIKELY(PyLong_CheckExact(leaf))) return read_integer(leaf, value);
+    if (PyBool_Check(leaf)) return ++narrow, value = leaf == Py_True, true;
     return read_numpy(leaf, value);
   }
 
   bool read_numpy(PyObject* leaf, int64_t& value) {
     const PyTypeObject* type = Py_TYPE(leaf);
-    if (type == &PyLongArrType_Type)
-      return saw_wide |= sizeof(long) == 8, value = first_field<long>(leaf), true;
+    if (type == &PyInt64ArrType_Type) return value = first_field<int64_t>(leaf), true;
+    ++narrow;
+    if (type == &PyLongArrType_Type) return value = first_field<long>(leaf), true;
     if (type == &PyIntArrType_Type) return value = first_field<int>(leaf), true;
     if (type == &PyUIntArrType_Type) return value = first_field<unsigned>(leaf), true;
     if (type == &PyShortArrType_Type) return value = first_field<short>(leaf), true;
@@ -97,9 +98,9 @@ struct Widening {
   }
 
   bool read(PyObject* leaf, double& value) {
-    if (PyFloat_CheckExact(leaf) || Py_IS_TYPE(leaf, &PyDoubleArrType_Type))
-      return saw_wide = true, value = value_of_float(leaf), true;
-    if (Py_IS_TYPE(leaf, &PyFloatArrType_Type)) return value = first_field<float>(leaf), true;
+    if (TILEFILL_LIKELY(PyFloat_CheckExact(leaf)) || Py_IS_TYPE(leaf, &PyDoubleArrType_Type))
+      return value = value_of_float(leaf), true;
+    if (Py_IS_TYPE(leaf, &PyFloatArrType_Type)) return ++narrow, value = first_field<float>(leaf), true;
     constexpr int64_t kExact = int64_t(1) << 53;
     int64_t integer;
     if (!read(leaf, integer) || integer < -kExact || integer > kExact) return false;
@@ -113,7 +114,7 @@ nb::object read_widened(const Lists& lists, int type) {
   nb::object vector = lists.read(lists.vector_of(type), [&](PyObject* leaf, char* cell) {
     return widening.read(leaf, *reinterpret_cast<Number*>(cell));
   });
-  return widening.saw_wide ? vector : nb::object();
+  return widening.narrow < lists.total ? vector : nb::object();
 }
 
 nb::object dtype_of(PyObject* scalar) {

@@ -112,6 +112,9 @@ void bind_shared(nb::module_& module) {
   platform::at_fork([] { ++forks; }, nullptr, nullptr);
   module.def("count_forks", [] { return forks.load(); });
   module.def("connect", connect);
+  module.def("count_lazily", [](nb::args objects) {
+    for (nb::handle object : objects) count_lazily(object.ptr());
+  });
   module.def("forget_registry", [] { ++shared()->registry_version; });
   module.def("instruction_sets", instruction_sets);
   module.def("tune", tune);

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from .._errors import ERRORS, add_name
 from .._libraries import COMPILER, in_compiled_code, is_compiling, never_traced
-from .._tilefill_native import functions
+from .._tilefill_native import count_lazily, functions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,6 +31,7 @@ def public(function: Function, *, name: str = "", is_traceable: bool = False) ->
 
     # Compilers count graphs, and profilers time, by code object. So each function gets its own.
     call.__code__ = call.__code__.replace(co_name=name, co_qualname=name)
+    count_lazily(sys.modules, function, *call.__closure__ or ())  # which every thread's calls use
     return cast(Function, functools.wraps(function)(call))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from .._arguments.public import public
 from .._errors import ERRORS, add_name, named
 from .._libraries.creation import model_of, sent_to
+from .._tilefill_native import count_lazily
 from .._values.columns import entries_of
 from .fields import Field
 from .padding import pad_batch
@@ -84,15 +85,15 @@ class Collate:
         for key, own in padded.items():
             _check_names(own, _ARGUMENTS)
             _check_mask_key(own.get("mask"), key, fields)
-        self._fields = {
-            key: named(f"key {key!r}", Field, padded[key], options) if key in padded else None
-            for key in fields
-        }
+        made = {key: named(f"key {key!r}", Field, own, options) for key, own in padded.items()}
+        self._fields = tuple([(key, made.get(key)) for key in fields])
+        # A loader's threads share all of these.
+        count_lazily(self, self._given, self._fields, *self._fields, *made.values())
 
     @public
     def __call__(self, samples: Any) -> Any:
-        root, model = Columns(samples, self._fields), self._like
-        for key, field in self._fields.items():
+        root, model = Columns(samples, self._given), self._like
+        for key, field in self._fields:
             # A tuple is a path only if it is no key.
             holder, name = (root, key) if key in root.left else root.find(key)
             try:

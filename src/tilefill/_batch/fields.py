@@ -12,7 +12,7 @@ from .._errors import named
 from .._libraries.creation import is_beside, model_of
 from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
-from .._tilefill_native import pad_field
+from .._tilefill_native import count_lazily, pad_field
 from .._values.casting import holds_numbers
 from .._values.conversion import INTEGER_TYPES, integer_bits, is_float
 from .items import read_items
@@ -52,6 +52,7 @@ class Field:
         self._mask_dtype, self._like = given.get("mask_dtype", LIKE_INTEGERS), given.get("like")
         is_cast = self._asked.dtype is not None and not self._asked.computes
         self._shares_dtype = is_cast and "dtype" not in own
+        count_lazily(given)
 
     def put(self, column: Any, holder: Columns, name: Any) -> Any:
         """Puts the batch of a column, and its mask, into `holder`. Returns the batch."""

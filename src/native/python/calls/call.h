@@ -137,7 +137,8 @@ class Reader {
   };
 
   Reader(const char* name, size_t split, std::vector<const char*> parameters, Read read);
-  // False unless each key of `named` is one of the parameters from `first` up to `end`.
+  // False unless each key of `named` is one of the parameters from `first` up to `end`. Lock a
+  // dictionary that another thread could change.
   bool match(Argument named, Values& values, size_t first = 0, size_t end = kMostParameters) const;
 
   const char* name;

@@ -33,8 +33,13 @@ nb::object kernel_for(const Reader& reader) {
   return nb::cpp_function([reader](const nb::tuple& arguments) {
     const Argument inputs = Argument(arguments)[0], attrs = Argument(arguments)[1];
     Reader::Values values;
+    const auto match = [&](Argument named, size_t first, size_t end) {
+      if (!named.is_given()) return true;
+      const nb::ft_object_guard guard(named);
+      return reader.match(named, values, first, end);
+    };
     const bool are_known =
-        reader.match(inputs, values, 0, reader.split) && reader.match(attrs, values, reader.split);
+        match(inputs, 0, reader.split) && match(attrs, reader.split, Reader::kMostParameters);
     return are_known ? read(reader, values, Argument(arguments)[2]) : nb::none();
   });
 }
@@ -47,12 +52,10 @@ Reader::Reader(const char* name, size_t split, std::vector<const char*> paramete
 }
 
 bool Reader::match(Argument named, Values& values, size_t first, size_t end) const {
-  if (!named.is_given()) return true;
   if (!PyDict_CheckExact(named.object)) return false;
   end = std::min(end, keys_.size());
   PyObject *key, *value;
   Py_ssize_t next = 0;
-  const nb::ft_object_guard guard(named.object);
   for (Size left = NB_DICT_GET_SIZE(named.object);
        left-- && PyDict_Next(named.object, &next, &key, &value);) {
     size_t i = first;
