@@ -2,6 +2,7 @@
 // for MSVC, on x86-64.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace tilefill {
@@ -45,10 +46,10 @@ struct CpuidLeaf {
 namespace tilefill {
 
 // These two store the result, wrapped around if they return true.
-TILEFILL_INLINE bool sum_overflows(int64_t a, int64_t b, int64_t& result) {
+TILEFILL_INLINE bool sum_overflows(std::ptrdiff_t a, std::ptrdiff_t b, std::ptrdiff_t& result) {
   return __builtin_add_overflow(a, b, &result);
 }
-TILEFILL_INLINE bool product_overflows(int64_t a, int64_t b, int64_t& result) {
+TILEFILL_INLINE bool product_overflows(std::ptrdiff_t a, std::ptrdiff_t b, std::ptrdiff_t& result) {
   return __builtin_mul_overflow(a, b, &result);
 }
 
@@ -101,12 +102,12 @@ inline void yield_hint() { __asm__ volatile("yield"); }
 
 namespace tilefill {
 
-TILEFILL_INLINE bool sum_overflows(int64_t a, int64_t b, int64_t& result) {
-  result = int64_t(uint64_t(a) + uint64_t(b));
+TILEFILL_INLINE bool sum_overflows(std::ptrdiff_t a, std::ptrdiff_t b, std::ptrdiff_t& result) {
+  result = std::ptrdiff_t(uint64_t(a) + uint64_t(b));
   return ((a ^ result) & (b ^ result)) < 0;
 }
-TILEFILL_INLINE bool product_overflows(int64_t a, int64_t b, int64_t& result) {
-  result = int64_t(uint64_t(a) * uint64_t(b));
+TILEFILL_INLINE bool product_overflows(std::ptrdiff_t a, std::ptrdiff_t b, std::ptrdiff_t& result) {
+  result = std::ptrdiff_t(uint64_t(a) * uint64_t(b));
   return __mulh(a, b) != result >> 63;
 }
 

@@ -1,13 +1,16 @@
 // The dtype-blind row kernels, as one table for each instruction set.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "core/compiler.h"
 
 namespace tilefill {
 
-using Size = int64_t;
+// The very type of NumPy's sizes and Python's. On macOS, int64_t is another one of the same width.
+using Size = std::ptrdiff_t;
+static_assert(sizeof(Size) == 8, "tilefill needs a 64-bit system");
 using Byte = unsigned char;
 
 // `rows` by `columns` units of `unit` bytes. Pitches separate rows and steps separate columns.

@@ -29,14 +29,14 @@ inline bool read_integer(PyObject* object, int64_t& value) {
 // innermost entries are the leaves.
 struct Lists {
   const nb::tuple& items;
-  const int64_t* shapes;
+  const Size* shapes;
   int rank;
   npy_intp total;  // of leaves
 
   // Calls `take(first, end)` on each row of leaves, until that says false or a shape is wrong.
   template <class Take>
   bool each_leaf(Take take) const {
-    const int64_t* shape = shapes;
+    const Size* shape = shapes;
     for (nb::handle item : items) {
       if (!walk(item.ptr(), shape, rank, take)) return false;
       shape += rank;
@@ -45,7 +45,7 @@ struct Lists {
   }
 
   template <class Take>
-  static bool walk(PyObject* row, const int64_t* shape, int axes, Take& take) {
+  static bool walk(PyObject* row, const Size* shape, int axes, Take& take) {
     if (!is_plain_row(row) || PySequence_Fast_GET_SIZE(row) != *shape) return false;
     PyObject **first = PySequence_Fast_ITEMS(row), **end = first + *shape;
     if (axes == 1) return take(first, end);
@@ -247,7 +247,7 @@ nb::object read_leaves(const Lists& lists, PyObject* first, nb::handle dtype) {
 }
 
 // Follows first entries down to a leaf. Null at an empty row, or past the most axes.
-PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
+PyObject* first_leaf(PyObject* entry, Size* shape, int& rank) {
   for (rank = 0; is_plain_row(entry); entry = PySequence_Fast_GET_ITEM(entry, 0)) {
     if (rank == NPY_MAXDIMS - 1 || PySequence_Fast_GET_SIZE(entry) == 0) return nullptr;
     shape[rank++] = PySequence_Fast_GET_SIZE(entry);
@@ -260,7 +260,7 @@ PyObject* first_leaf(PyObject* entry, int64_t* shape, int& rank) {
 // Text and objects are read as `dtype`, and numbers as they are.
 // Null unless every item is `[]` or regular, and every leaf is exact.
 nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes) {
-  int64_t own[NPY_MAXDIMS];
+  Size own[NPY_MAXDIMS];
   int rank = 0, own_rank;
   nb::object first;
   for (nb::handle item : items) {
