@@ -315,6 +315,13 @@ SPECIAL = {
 TAKE_OUT = {"expand", "tile", "repeat", "copy", "pad", "pad_to", "pad_batch"}
 
 
+@pytest.mark.parametrize("integer", [np.int32, np.int64])
+def test_numpys_integers_stay_on_the_native_route(integer):
+    """Which types of C they are differs between systems."""
+    assert native.functions["tile"]((X, integer(2)), {}).shape == (2, 6)
+    assert native.functions["pad_batch"](([[1, integer(2)]],), {}).tolist() == [[1, 2]]
+
+
 def test_every_reader_is_held_to_the_general_route():
     """Those of tilefill.numpy are held to NumPy itself, in tests/stand_ins."""
     names = {name.partition(".")[0] for name in native.functions} - {"numpy"}

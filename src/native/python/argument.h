@@ -35,8 +35,8 @@ struct Argument {
 
   Size integer() const {
     const bool is_whole = object && ((PyLong_Check(object) && !PyBool_Check(object)) ||
-                                     Py_IS_TYPE(object, &PyLongArrType_Type) ||
-                                     Py_IS_TYPE(object, &PyIntArrType_Type));
+                                     Py_IS_TYPE(object, &PyInt64ArrType_Type) ||
+                                     Py_IS_TYPE(object, &PyInt32ArrType_Type));
     int overflows = 1;
     const Size value = is_whole ? PyLong_AsLongLongAndOverflow(object, &overflows) : 0;
     return overflows ? kRefused : value;

@@ -89,10 +89,10 @@ struct Widening {
 
   bool read_numpy(PyObject* leaf, int64_t& value) {
     const PyTypeObject* type = Py_TYPE(leaf);
-    if (type == &PyLongArrType_Type)
-      return saw_wide |= sizeof(long) == 8, value = PyArrayScalar_VAL(leaf, Long), true;
-    if (type == &PyIntArrType_Type) return value = PyArrayScalar_VAL(leaf, Int), true;
-    if (type == &PyUIntArrType_Type) return value = PyArrayScalar_VAL(leaf, UInt), true;
+    if (type == &PyInt64ArrType_Type)
+      return saw_wide = true, value = PyArrayScalar_VAL(leaf, Int64), true;
+    if (type == &PyInt32ArrType_Type) return value = PyArrayScalar_VAL(leaf, Int32), true;
+    if (type == &PyUInt32ArrType_Type) return value = PyArrayScalar_VAL(leaf, UInt32), true;
     if (type == &PyShortArrType_Type) return value = PyArrayScalar_VAL(leaf, Short), true;
     if (type == &PyUShortArrType_Type) return value = PyArrayScalar_VAL(leaf, UShort), true;
     if (type == &PyByteArrType_Type) return value = PyArrayScalar_VAL(leaf, Byte), true;
