@@ -6,7 +6,7 @@ from support.processes import run_python
 import tilefill
 
 PREAMBLE = """
-import collections, itertools, resource, numpy as np, tilefill
+import collections, itertools, sys, numpy as np, tilefill
 from tilefill import *
 from tilefill.kernels import Window
 
@@ -19,14 +19,21 @@ class Endless(collections.abc.Sequence):
     __len__, __getitem__ = lambda self: 10**12, lambda self, index: 1
 
 def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if sys.platform == "win32":
+        import ctypes
+        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS
+        assert ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, 72)
+        return counters[1]
+    import resource
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 def refuse(call):
     before = peak()
     try:
         call()
     except (ValueError, TypeError) as error:
-        assert peak() - before < 100_000, "it took over 100 MB"
+        assert peak() - before < 100_000_000, "it took over 100 MB"
         return str(error)
 """
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -308,7 +309,7 @@ def test_exit_while_daemon_threads_are_inside_calls(setup, call):
 @pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan's frames are larger")
 @pytest.mark.parametrize("size", [32 << 10, 64 << 10])
 def test_calls_on_a_small_stack(size):
-    if size < os.sysconf("SC_THREAD_STACK_MIN"):
+    if sys.platform != "win32" and size < os.sysconf("SC_THREAD_STACK_MIN"):
         pytest.skip("this system has no stacks as small")
     code = f"""
         import threading, numpy as np, tilefill

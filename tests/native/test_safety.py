@@ -9,17 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support.engines import tuned
-from support.processes import meddling, run_python
+from support.processes import meddling, real_linux_only, run_python
 
 import tilefill
 from tilefill import _tilefill_native as native
 from tilefill._plan import Axis, Plan, rules
 from tilefill._plan.maps import CONSTANT, COUNTS, IDENTITY, ITEMS, PACKED, RAGGED, REFLECT, REPEAT
 from tilefill._run import system
-
-linux_only = pytest.mark.skipif(
-    sys.platform != "linux", reason="needs fork and Linux's process limits"
-)
 
 
 @pytest.mark.skipif(system.memory_limit() < 12 << 30, reason="needs 12 GiB of memory")
@@ -47,7 +43,7 @@ def test_results_past_32_bits(call, size, expected):
     assert result.shape == (size,) and np.array_equal(result[indices], expected(indices))
 
 
-@linux_only
+@real_linux_only
 def test_fork_while_other_threads_are_inside_a_call():
     code = """
         import os, signal, threading, tilefill
@@ -82,7 +78,7 @@ def test_many_concurrent_callers():
         assert all(pool.map(work, range(32)))
 
 
-@linux_only
+@real_linux_only
 def test_running_out_of_address_space():
     code = """
         import os, resource, numpy as np, tilefill
@@ -103,7 +99,7 @@ def test_running_out_of_address_space():
     assert run_python(code, TILEFILL_NUM_THREADS="4").split() == ["refused", "3.0", "0", "2"]
 
 
-@linux_only
+@real_linux_only
 def test_a_refused_allocation_reserves_nothing():
     # After a failure, malloc may keep 64 MiB for a new arena, and always does if 128 are free.
     code = """
@@ -123,8 +119,9 @@ def test_a_refused_allocation_reserves_nothing():
     assert run_python(code, TILEFILL_NUM_THREADS="2").split() == ["0", "0"]
 
 
-@linux_only
+@real_linux_only
 def test_the_cache_gives_way_to_every_temporary():
+    pytest.importorskip("torch")
     code = """
         import resource, numpy as np, tilefill, torch
         torch.set_num_threads(1)
@@ -183,6 +180,7 @@ def test_exit_with_results_and_callers_alive():
     assert {run_python(code) for _ in range(5)} == {str(2**22)}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no timer that sends a signal")
 def test_an_interrupt_while_counts_are_read_is_not_lost():
     code = """
         import signal, numpy as np, tilefill

@@ -103,6 +103,18 @@ def test_back_ends_follow_the_maps_and_not_the_kernels_name(module):
     assert not {node.value for node in compared if isinstance(node, ast.Constant)} & set(KERNELS)
 
 
+def test_only_the_compilers_header_and_the_platforms_know_where_they_are_built():
+    native = Path(__file__).parents[2] / "src/native"
+    particular = r"__builtin_|__attribute__|__declspec|gnu::|#pragma (?!once)|<(sys/|unistd|win)"
+    particular += r"|#\s*(el)?if.*\b_"  # the names of systems and compilers begin with that
+    knowing = {
+        path.relative_to(native).as_posix()
+        for path in native.rglob("*.*")
+        if path.parent.name != "platform" and re.search(particular, path.read_text("utf-8"))
+    }
+    assert knowing == {"core/compiler.h"}
+
+
 def test_the_architecture_page_names_every_folder_in_order():
     page = (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8")
     for module in TREES:

@@ -6,13 +6,14 @@ import sys
 import numpy as np
 import pytest
 import threadpoolctl
-from support.processes import run_python
+from support.processes import real_linux_only, run_python
 
 import tilefill
 from tilefill import _tilefill_native
 from tilefill._run import system
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's process limits")
+windows_only = pytest.mark.skipif(sys.platform != "win32", reason="sets Windows' process limits")
 
 
 def test_import_loads_no_array_library():
@@ -63,6 +64,24 @@ def test_threads_respect_affinity():
     assert run_python(code) == "1"
 
 
+@windows_only
+def test_threads_respect_affinity_on_windows():
+    code = """
+        import ctypes, tilefill
+        this_process = ctypes.c_void_p(-1)
+        assert ctypes.windll.kernel32.SetProcessAffinityMask(this_process, ctypes.c_size_t(1))
+        print(tilefill.get_num_threads())
+    """
+    assert run_python(code) == "1"
+
+
+def test_the_system_describes_the_machine():
+    assert 1 <= _tilefill_native.usable_cores() <= os.cpu_count()
+    assert 2**28 < _tilefill_native.memory_limit() < 2**48
+    assert 2**17 <= system.last_level_cache_bytes() < 2**32
+
+
+@linux_only
 @pytest.mark.parametrize(
     ("membership", "files"),
     [
@@ -183,7 +202,7 @@ def test_the_cache_can_be_turned_off():
     assert run_python(code, TILEFILL_CACHE_BYTES="0") == "0"
 
 
-@linux_only
+@real_linux_only
 @pytest.mark.parametrize(
     ("call", "result_megabytes"),
     [

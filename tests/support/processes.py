@@ -5,6 +5,15 @@ import sys
 import textwrap
 import threading
 
+import pytest
+
+# qemu-user ignores a limit on address space, adds memory of its own, and crashes in a child of a
+# process with threads.
+real_linux_only = pytest.mark.skipif(
+    sys.platform != "linux" or "TILEFILL_TEST_EMULATED" in os.environ,
+    reason="needs Linux's fork, limits and accounts of memory, with no emulator between",
+)
+
 
 def run_python(code, timeout=120, **environment):
     """Runs `code` in a new interpreter, which must exit cleanly, and returns what it printed."""
