@@ -100,9 +100,7 @@ inline PyObject* entry_of(nb::handle row, Py_ssize_t i) {
   return PySequence_Fast_GET_ITEM(row.ptr(), i);
 }
 
-inline PyObject** entries_of(PyObject* row, Room&) {
-  return PySequence_Fast_ITEMS(row);
-}
+inline PyObject** entries_of(PyObject* row, Room&) { return PySequence_Fast_ITEMS(row); }
 
 #endif
 
@@ -147,7 +145,8 @@ class Row {
  public:
   using Entries = PyObject* const*;
 
-  TILEFILL_INLINE explicit Row(PyObject* row) : size_(Py_SIZE(row)), entries_(entries_of(row, room_)) {}
+  TILEFILL_INLINE explicit Row(PyObject* row)
+      : size_(Py_SIZE(row)), entries_(entries_of(row, room_)) {}
   Py_ssize_t size() const { return size_; }
   Entries entries() const { return entries_; }
 

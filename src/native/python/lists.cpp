@@ -23,14 +23,14 @@ inline bool read_integer(PyObject* object, int64_t& value) {
 // innermost entries are the leaves.
 struct Lists {
   const nb::tuple& items;
-  const int64_t* shapes;
+  const Size* shapes;
   int rank;
   npy_intp total;  // of leaves
 
   // Calls `take(entries, length)` on each row of leaves, until that says false or a shape is wrong.
   template <class Take>
   bool each_leaf(Take take) const {
-    const int64_t* shape = shapes;
+    const Size* shape = shapes;
     for (size_t i = 0; i < items.size(); ++i, shape += rank) {
       if (!walk(entry_of(items, i), shape, rank, take)) return false;
     }
@@ -38,7 +38,7 @@ struct Lists {
   }
 
   template <class Take>
-  static bool walk(PyObject* given, const int64_t* shape, int axes, Take& take) {
+  static bool walk(PyObject* given, const Size* shape, int axes, Take& take) {
     if (!is_plain_row(given)) return false;
     const Row row(given);
     if (row.size() != *shape) return false;
@@ -87,11 +87,10 @@ struct Widening {
     const PyTypeObject* type = Py_TYPE(leaf);
     if (type == &PyInt64ArrType_Type) return value = first_field<int64_t>(leaf), true;
     ++narrow;
-    if (type == &PyLongArrType_Type) return value = first_field<long>(leaf), true;
-    if (type == &PyIntArrType_Type) return value = first_field<int>(leaf), true;
-    if (type == &PyUIntArrType_Type) return value = first_field<unsigned>(leaf), true;
-    if (type == &PyShortArrType_Type) return value = first_field<short>(leaf), true;
-    if (type == &PyUShortArrType_Type) return value = first_field<unsigned short>(leaf), true;
+    if (type == &PyInt32ArrType_Type) return value = first_field<int32_t>(leaf), true;
+    if (type == &PyUInt32ArrType_Type) return value = first_field<uint32_t>(leaf), true;
+    if (type == &PyShortArrType_Type) return value = first_field<int16_t>(leaf), true;
+    if (type == &PyUShortArrType_Type) return value = first_field<uint16_t>(leaf), true;
     if (type == &PyByteArrType_Type) return value = first_field<int8_t>(leaf), true;
     if (type == &PyUByteArrType_Type) return value = first_field<uint8_t>(leaf), true;
     return type == &PyBoolArrType_Type && (value = first_field<npy_bool>(leaf), true);
@@ -100,7 +99,8 @@ struct Widening {
   bool read(PyObject* leaf, double& value) {
     if (TILEFILL_LIKELY(PyFloat_CheckExact(leaf)) || Py_IS_TYPE(leaf, &PyDoubleArrType_Type))
       return value = value_of_float(leaf), true;
-    if (Py_IS_TYPE(leaf, &PyFloatArrType_Type)) return ++narrow, value = first_field<float>(leaf), true;
+    if (Py_IS_TYPE(leaf, &PyFloatArrType_Type))
+      return ++narrow, value = first_field<float>(leaf), true;
     constexpr int64_t kExact = int64_t(1) << 53;
     int64_t integer;
     if (!read(leaf, integer) || integer < -kExact || integer > kExact) return false;
@@ -251,7 +251,7 @@ nb::object read_leaves(const Lists& lists, PyObject* first, nb::handle dtype) {
 
 // Follows first entries down to a leaf, and adds each row's length to `shape`. Null at an empty
 // row, or past the most axes.
-nb::object first_leaf(PyObject* entry, int64_t* shape, int& rank) {
+nb::object first_leaf(PyObject* entry, Size* shape, int& rank) {
   if (!is_plain_row(entry)) return nb::borrow(entry);
   const Row row(entry);
   if (rank == NPY_MAXDIMS - 1 || row.size() == 0) return {};
