@@ -11,6 +11,7 @@ from support.engines import HOST
 from support.properties import for_all
 
 import tilefill
+from tilefill import _tilefill_native as native
 from tilefill import pack, pad_batch
 
 TEXT = np.dtypes.StringDType()
@@ -43,6 +44,20 @@ def test_nested_lists_of_numpy_scalars_keep_their_bits():
         assert_same(batch, row_loop(items, value, dtype))
 
     for_all(200, check)
+
+
+@pytest.mark.skipif(not hasattr(native, "use_known_layout"), reason="this is no stable ABI build")
+@pytest.mark.parametrize("is_known", [True, False])
+def test_lists_are_read_whether_or_not_pythons_layout_is_known(is_known):
+    whole = [0, 1, -1, -100, 2**30 - 1, 2**30, -(2**30), 2**62]
+    try:
+        assert native.use_known_layout(is_known) is is_known
+        for rows in [[whole, (7,), []], [[1.5, 2], (3.0,)], [[[1, 2], (3, 4)], [[5, 6]]]]:
+            assert native.read_lists(tuple(rows)) is not None
+            assert_same(pad_batch(rows), row_loop(rows, 0, np.array(rows[0]).dtype))
+        assert tilefill.pad(np.ones((1, 1)), [(1, 2), [3, 4]]).shape == (4, 8)
+    finally:
+        native.use_known_layout(True)
 
 
 def test_mixed_numbers_promote_as_in_numpy():

@@ -3,7 +3,6 @@ them, also under ThreadSanitizer."""
 
 import contextlib
 import itertools
-import sys
 import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -97,9 +96,7 @@ def test_calls_are_right_while_another_thread_changes_things(changing):
 
 
 def test_first_calls_may_come_together():
-    code = f"""
-        import sys
-        sys.path[:] = {sys.path!r}
+    code = """
         import threading, numpy as np, tilefill
         start, results = threading.Barrier(8), []
         def work():

@@ -1,5 +1,5 @@
 // Reads Python lists. No Python code runs, so another thread cannot change a row halfway. Without a
-// GIL it can do so between two looks at a row, and the second then declines it.
+// GIL it can do so between two looks at a row, and a copy is then read instead.
 #include <cstring>
 #include <utility>
 
@@ -25,7 +25,8 @@ struct Lists {
   const nb::tuple& items;
   const Size* shapes;
   int rank;
-  npy_intp total;  // of leaves
+  npy_intp total;                  // of leaves
+  mutable bool is_uneven = false;  // a row had another length than its shape says
 
   // Calls `take(entries, length)` on each row of leaves, until that says false or a shape is wrong.
   template <class Take>
@@ -38,10 +39,10 @@ struct Lists {
   }
 
   template <class Take>
-  static bool walk(PyObject* given, const Size* shape, int axes, Take& take) {
+  bool walk(PyObject* given, const Size* shape, int axes, Take& take) const {
     if (!is_plain_row(given)) return false;
     const Row row(given);
-    if (row.size() != *shape) return false;
+    if (row.size() != *shape) return is_uneven = true, false;
     if (axes == 1) return take(row.entries(), *shape);
     for (Size i = 0; i < *shape; ++i) {
       if (!walk(hold(row.entries()[i]).ptr(), shape + 1, axes - 1, take)) return false;
@@ -259,11 +260,18 @@ nb::object first_leaf(PyObject* entry, Size* shape, int& rank) {
   return first_leaf(hold(row.entries()[0]).ptr(), shape, rank);
 }
 
-}  // namespace
+// With tuples in place of its rows, to that depth.
+nb::object frozen(nb::handle given, int depth) {
+  if (!is_plain_row(given.ptr())) return nb::borrow(given);
+  const nb::tuple row = as_tuple(given);
+  if (depth == 1) return row;
+  nb::list rows;
+  for (nb::handle entry : row) rows.append(frozen(entry, depth - 1));
+  return as_tuple(rows);
+}
 
-// Text and objects are read as `dtype`, and numbers as they are.
-// Null unless every item is `[]` or regular, and every leaf is exact.
-nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes) {
+nb::object read_items(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes,
+                      bool may_change) {
   int64_t own[NPY_MAXDIMS];
   int rank = 0;
   nb::object first;
@@ -287,7 +295,19 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size
     if (sum_overflows(lists.total, leaves, lists.total)) return {};
   }
   if (lists.total > kMostUnstored) refuse_vast(items);
-  return lists.total ? read_leaves(lists, first.ptr(), dtype) : lists.vector_of(NPY_DOUBLE);
+  nb::object read =
+      lists.total ? read_leaves(lists, first.ptr(), dtype) : lists.vector_of(NPY_DOUBLE);
+  if (read || !may_change || !lists.is_uneven) return read;
+  refuse_vast(items);
+  return read_items(as_tuple(frozen(items, 1 + rank)), dtype, shapes, false);
+}
+
+}  // namespace
+
+// Text and objects are read as `dtype`, and numbers as they are.
+// Null unless every item is `[]` or regular, and every leaf is exact.
+nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes) {
+  return read_items(items, dtype, shapes, !kHasGil);
 }
 
 void bind_lists(nb::module_& module) {
