@@ -264,7 +264,7 @@ nb::object first_leaf(PyObject* entry, Size* shape, int& rank) {
 // Text and objects are read as `dtype`, and numbers as they are.
 // Null unless every item is `[]` or regular, and every leaf is exact.
 nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes) {
-  int64_t own[NPY_MAXDIMS];
+  Size own[NPY_MAXDIMS];
   int rank = 0;
   nb::object first;
   for (size_t i = 0; !first && i < items.size(); ++i)
