@@ -47,8 +47,8 @@ endif()
 
 # The compiler is asked, as CMAKE_SYSTEM_PROCESSOR does not follow CMAKE_OSX_ARCHITECTURES.
 include(CheckCXXSourceCompiles)
-check_cxx_source_compiles("#if __x86_64__ || _M_X64\nint main() {}\n#endif" FOR_X86_64)
-check_cxx_source_compiles("#if __aarch64__\nint main() {}\n#endif" FOR_ARM64)
+check_cxx_source_compiles("#if !__x86_64__ && !_M_X64\n#error\n#endif\nint main() {}" FOR_X86_64)
+check_cxx_source_compiles("#if !__aarch64__\n#error\n#endif\nint main() {}" FOR_ARM64)
 if(FOR_X86_64)
   set(avx2_sources ${native}/isa/avx2.cpp ${native}/convert/avx2.cpp)
   set(avx512_sources ${native}/isa/avx512.cpp ${native}/convert/avx512.cpp)
