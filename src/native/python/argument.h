@@ -40,7 +40,7 @@ struct Argument {
   }
 
   Size integer() const {
-    if (Size value; object && PyLong_CheckExact(object) && read_short_integer(object, value))
+    if (int64_t value; object && PyLong_CheckExact(object) && read_short_integer(object, value))
       return value;
     const bool is_whole = object && ((PyLong_Check(object) && !PyBool_Check(object)) ||
                                      Py_IS_TYPE(object, &PyInt64ArrType_Type) ||
