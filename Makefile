@@ -10,7 +10,7 @@ export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 export CCACHE_BASEDIR := /
 endif
 
-.PHONY: demo quick test test-all lint test-native test-install test-sycl test-cuda bench bench-sycl bench-cuda offline-tools
+.PHONY: demo wheel quick test test-all lint test-native test-install test-portable test-sycl test-cuda bench bench-sycl bench-cuda offline-tools
 .SECONDARY:
 
 demo: .venv/installed-demo
@@ -50,8 +50,40 @@ lint: .venv/tools-lint
 test-native: .venv/installed-test
 	for check in asan tsan neon no-avx2; do PATH="$(CURDIR)/$(BIN):$$PATH" tests/native/run $$check || exit; done
 
-test-install: .venv/tools-package
-	tests/check-install $(BIN)/python
+# Other Pythons and compilers come from conda-forge.
+CONDA = rm -rf $@ && micromamba create --yes --quiet --override-channels --channel conda-forge --prefix $(CURDIR)/$@
+MACHINE := $(shell uname -m)
+CONDA_MACHINE := linux-$(MACHINE:x86_64=64)
+PYTHONS := $(addprefix build/python,3.14 3.15 3.14t)
+
+build/python%:
+	$(CONDA) pip $(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
+
+build/manylinux:
+	$(CONDA) pip python=3.12 gxx_impl_$(CONDA_MACHINE)=14 sysroot_$(CONDA_MACHINE)=2.28
+
+# For glibc 2.28 and every Python from 3.12 that has a GIL, by way of the sdist. It has its own
+# libstdc++, hidden, since the compiler's is newer than such a system's.
+wheel: export PATH := $(CURDIR)/build/manylinux/bin:$(PATH)
+wheel: | build/manylinux
+	rm -rf dist build/unaudited
+	python -m pip install --quiet --group wheel
+	CXX=$(MACHINE)-conda-linux-gnu-g++ LDFLAGS='-static-libstdc++ -Wl,--exclude-libs,ALL' \
+		SKBUILD_BUILD_DIR=build/wheel python -m build --outdir build/unaudited
+	auditwheel repair --only-plat --plat manylinux_2_28_$(MACHINE) --wheel-dir dist build/unaudited/*.whl
+	abi3audit --strict dist/*.whl
+	cp build/unaudited/*.tar.gz dist
+
+# Without micromamba it builds a wheel for this machine alone, and skips each Python that it lacks.
+HAS_CONDA := $(shell command -v micromamba)
+test-install: .venv/tools-package $(if $(HAS_CONDA),wheel $(PYTHONS))
+	PATH="$$PATH$(subst $() ,,$(PYTHONS:%=:$(CURDIR)/%/bin))" tests/check-install $(BIN)/python $(if $(HAS_CONDA),dist/*.whl)
+
+# The slow checks of other systems, Pythons and PyTorches.
+test-portable: build/python3.14t
+	tests/check-threads $</bin/python
+	for version in oldest newest; do tests/check-pytorch $$version || exit; done
+	for target in linux-arm64 windows macos-arm64 macos-x86-64; do tests/check-systems $$target || exit; done
 
 .venv/created:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,4 @@
-"""Calls from many threads. They mean most on free-threaded Python, where `tests/check-threads` runs
-them, also under ThreadSanitizer."""
+"""Calls from many threads. They mean most on free-threaded Python."""
 
 import contextlib
 import itertools
@@ -64,6 +63,7 @@ def every_kind_of_call():
         for call, expected in calls:
             assert_same(call(), expected)
 
+    check()  # ThreadSanitizer cannot see Python hand what a first call makes to another thread
     return check
 
 

@@ -272,7 +272,7 @@ nb::object frozen(nb::handle given, int depth) {
 
 nb::object read_items(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes,
                       bool may_change) {
-  int64_t own[NPY_MAXDIMS];
+  Size own[NPY_MAXDIMS];
   int rank = 0;
   nb::object first;
   for (size_t i = 0; !first && i < items.size(); ++i)
