@@ -54,13 +54,16 @@ test-native: .venv/installed-test
 CONDA = rm -rf $@ && micromamba create --yes --quiet --override-channels --channel conda-forge --prefix $(CURDIR)/$@
 MACHINE := $(shell uname -m)
 CONDA_MACHINE := linux-$(MACHINE:x86_64=64)
-PYTHONS := $(addprefix build/python,3.14 3.15 3.14t)
+PYTHONS := $(addprefix build/python,3.12 3.13 3.14 3.15 3.14t)
 
 build/python%:
-	$(CONDA) pip $(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
+	$(CONDA) pip $(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*) || \
+		echo 'conda-forge has no Python $* for this machine'
 
+# The compiler's specs would have the wheel look for libraries in this folder.
 build/manylinux:
 	$(CONDA) pip python=3.12 gxx_impl_$(CONDA_MACHINE)=14 sysroot_$(CONDA_MACHINE)=2.28
+	rm $@/lib/gcc/*/*/specs
 
 # For glibc 2.28 and every Python from 3.12 that has a GIL, by way of the sdist. It has its own
 # libstdc++, hidden, since the compiler's is newer than such a system's.
@@ -77,7 +80,7 @@ wheel: | build/manylinux
 # Without micromamba it builds a wheel for this machine alone, and skips each Python that it lacks.
 HAS_CONDA := $(shell command -v micromamba)
 test-install: .venv/tools-package $(if $(HAS_CONDA),wheel $(PYTHONS))
-	PATH="$$PATH$(subst $() ,,$(PYTHONS:%=:$(CURDIR)/%/bin))" tests/check-install $(BIN)/python $(if $(HAS_CONDA),dist/*.whl)
+	PATH="$(subst : ,:,$(PYTHONS:%=$(CURDIR)/%/bin:))$$PATH" tests/check-install $(BIN)/python $(if $(HAS_CONDA),dist/*.whl)
 
 # The slow checks of other systems, Pythons and PyTorches.
 test-portable: build/python3.14t

@@ -154,7 +154,7 @@ def test_object_arrays_in_any_layout_equal_the_numpy_back_end():
 
 
 def test_objects_are_counted():
-    element, value, old = "an element" * 2, object(), object()
+    element, value, old = " ".join("element"), object(), object()
     out, items = np.full((3, 2), old), [np.array([element] * n, object) for n in (2, 0, 1)]
     before = [sys.getrefcount(each) for each in (element, value, old)]
     pad_batch(items, value, out=out)

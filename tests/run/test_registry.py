@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import numpy as np
@@ -156,7 +157,8 @@ def test_use_backend_is_local_to_its_thread_and_block():
         assert tilefill.full(1, 1)[0] == 7
         assert kernels.run("Fill", {}, {"shape": [1], "value": 1}, "numpy")[0] == 1
         assert kernels.run("Fill", {}, {"shape": [1], "value": "text"})[0] == "text"
-    assert elsewhere == [1] and tilefill.full(1, 1)[0] == 1
+    is_inherited = getattr(sys.flags, "thread_inherit_context", False)
+    assert elsewhere == [7 if is_inherited else 1] and tilefill.full(1, 1)[0] == 1
 
 
 def test_no_silent_change_of_device():
