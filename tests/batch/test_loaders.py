@@ -5,9 +5,11 @@ import multiprocessing
 import numpy as np
 import pytest
 import torch
+from support.processes import run_python
 from torch.utils.data import DataLoader
 
 import tilefill
+from tilefill.torch import shared
 
 MEAN = np.reshape([0.485, 0.456, 0.406], (3, 1, 1))
 STD = np.reshape([0.229, 0.224, 0.225], (3, 1, 1))
@@ -66,3 +68,25 @@ def test_two_workers_give_the_batches_of_none(start):
     with_workers = list(DataLoader(range(48), 8, collate_fn=recipes, **options))
     afterwards = list(DataLoader(range(48), 8, collate_fn=recipes))
     torch.testing.assert_close([with_workers, afterwards], [expected] * 2, rtol=0, atol=0)
+
+
+def test_shared_gives_the_same_batches_on_any_system():
+    recipes = Recipes()
+    options = {"num_workers": 1, "multiprocessing_context": "spawn"}
+    batches = list(DataLoader(range(48), 8, collate_fn=shared(recipes), **options))
+    expected = list(DataLoader(range(48), 8, collate_fn=recipes))
+    torch.testing.assert_close(batches, expected, rtol=0, atol=0)
+
+
+def test_on_another_system_shared_is_the_function_and_needs_nothing_of_linux():
+    code = """
+        import ctypes, multiprocessing, os, sys, torch, tilefill
+        torch.utils.data.get_worker_info = multiprocessing.parent_process = object  # in a worker
+        for name in ("fork", "register_at_fork", "O_PATH", "sysconf", "ftruncate"):
+            vars(os).pop(name, None)
+        sys.platform, ctypes.CDLL = "another", None
+        from tilefill.torch import shared
+        batch = shared(tilefill.pad_batch)([torch.ones(10**5)] * 2)
+        print(type(batch).__name__, batch.sum().item())
+    """
+    assert run_python(code) == "Tensor 200000.0"

@@ -1,6 +1,7 @@
 """tilefill.torch.shared, with real workers. Above all, a batch that is still held never changes."""
 
 import asyncio
+import ctypes
 import dataclasses
 import gc
 import multiprocessing
@@ -10,8 +11,10 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from operator import setitem
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -346,6 +349,16 @@ def test_several_loaders_at_once():
     assert all(is_whole(*pair) for pair in kept)
 
 
+def test_loaders_that_threads_read_at_once_and_batches_that_others_let_go():
+    def read(batches):
+        checks = [checkers.submit(is_whole, batch, n) for n, batch in enumerate(batches)]
+        return all(check.result() for check in checks)
+
+    started = [iter(loader(count=150, workers=1)) for _ in range(3)]  # fork before any thread
+    with ThreadPoolExecutor(3) as readers, ThreadPoolExecutor(2) as checkers:
+        assert all(readers.map(read, started))
+
+
 def test_keeping_every_batch_under_a_low_limit_on_descriptors():
     code = """
 def many(indices):
@@ -388,12 +401,21 @@ def test_blocks_that_are_no_longer_needed_are_given_back():
     assert len(mapped_blocks()) <= 4 and len(mapped_blocks(*worker_pids())) <= 4
 
 
-@pytest.mark.parametrize("lacking", ["memfd_create", "readlink", "ftruncate"])
-def test_where_the_system_refuses_a_step_the_batch_travels_as_ever(lacking):
-    def refuse(*_):
-        raise PermissionError
+def refuse(*_):
+    raise PermissionError
 
-    batches = loader(count=8, worker_init_fn=lambda _: setattr(os, lacking, refuse))
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        (ctypes, "CDLL", lambda *_, **__: SimpleNamespace()),
+        (ctypes, "CDLL", lambda *_, **__: SimpleNamespace(memfd_create=lambda *_: -1)),
+        (os, "readlink", refuse),
+        (os, "ftruncate", refuse),
+    ],
+)
+def test_where_the_system_refuses_a_step_the_batch_travels_as_ever(change):
+    batches = loader(count=8, worker_init_fn=lambda _: setattr(*change))
     assert all(is_whole(b, n) and b["tensor"].is_shared() for n, b in enumerate(batches))
 
 

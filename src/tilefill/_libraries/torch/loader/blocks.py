@@ -1,5 +1,7 @@
 """A shared block as each process sees it: its mapping, its state, and the leases on its memory."""
 
+import ctypes
+import errno
 import os
 import weakref
 from typing import Any, NamedTuple
@@ -16,8 +18,20 @@ HEADER_BYTES = 4096  # which hold the state, and leave the data at the start of 
 FREE, HELD, RETIRED = range(3)
 # Linux allows a process 65,530 mappings, and others need some too.
 _MOST_MAPPINGS = 1 << 14
+_CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
 
 _mappings: weakref.WeakSet["Mapping"] = weakref.WeakSet()
+
+
+def anonymous_file() -> int:
+    """Through the C library, since some builds of Python, as conda's, lack `os.memfd_create`."""
+    create = getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None)
+    if create is None:
+        raise OSError(errno.ENOSYS, "the C library has no memfd_create")
+    descriptor: int = create(b"tilefill", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), "memfd_create failed")
+    return descriptor
 
 
 class Address(NamedTuple):

@@ -72,8 +72,8 @@ def _mappings_of(pid: int, inodes: list[int]) -> dict[int, Mapping]:
             return {}
         weakref.finalize(worker, _mapped.pop, pid, None)
     mappings = _mapped.setdefault(pid, {})
-    for inode in mappings.keys() - inodes:
-        del mappings[inode]
+    for inode in mappings.copy().keys() - inodes:  # other threads may be opening batches too
+        mappings.pop(inode, None)
     return mappings
 
 

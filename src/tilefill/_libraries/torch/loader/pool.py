@@ -19,7 +19,16 @@ from .... import _tilefill_native as native
 from ...._plan import Shape
 from ...._run import system
 from ...._run.lending import lender
-from .blocks import FREE, HEADER_BYTES, RETIRED, Address, Lease, Mapping, has_room_for_mappings
+from .blocks import (
+    FREE,
+    HEADER_BYTES,
+    RETIRED,
+    Address,
+    Lease,
+    Mapping,
+    anonymous_file,
+    has_room_for_mappings,
+)
 
 _MOST_BLOCKS = 256
 # After so many batches, the worker forgets a block that is still being read, or that is idle. The
@@ -29,7 +38,7 @@ _LONGEST_HELD, _LONGEST_IDLE = 16, 64
 
 class Block:
     def __init__(self, capacity: int) -> None:
-        descriptor = os.memfd_create("tilefill")
+        descriptor = anonymous_file()
         weakref.finalize(self, os.close, descriptor)
         os.ftruncate(descriptor, HEADER_BYTES + capacity)
         self.mapping = Mapping(descriptor)
