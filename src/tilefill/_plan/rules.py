@@ -164,7 +164,7 @@ def slot_shape(longest: Shape, multiples: Shape, fixed: tuple[int | None, ...]) 
     if math.prod(multiples) == 0 or min(multiples, default=1) < 0:
         raise ValueError(f"multiple_of must be 1 or more, got {multiples}")
     return tuple(
-        length + -length % multiple if size is None else size
+        length + (multiple - length % multiple) % multiple if size is None else size
         for length, multiple, size in zip(longest, multiples, fixed, strict=True)
     )
 
