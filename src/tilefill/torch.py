@@ -14,10 +14,12 @@ import torch
 from torch import Tensor
 
 from . import _api
-from ._libraries.torch import version_problem
+from ._libraries.torch.versions import check_tensors, with_padding_side
 
-if _problem := version_problem():
-    raise ImportError(f"tilefill.torch: {_problem}")
+try:
+    check_tensors()
+except TypeError as _too_old:
+    raise ImportError(f"tilefill.torch: {_too_old}") from None
 
 from ._libraries.torch import operators as _operators  # noqa: F401
 from ._libraries.torch.adapter import BACKED_DEVICES, PLAIN_TYPES, is_watched, must_be_resizable
@@ -29,7 +31,8 @@ __all__ = ["pad", "pad_sequence", "shared"]
 shared.__module__ = __name__  # so that pickles name no private module
 
 # Taken now, since a program may put our functions in their place.
-_torch_pad, _torch_pad_sequence = torch.nn.functional.pad, torch.nn.utils.rnn.pad_sequence
+_torch_pad = torch.nn.functional.pad
+_torch_pad_sequence = with_padding_side(torch.nn.utils.rnn.pad_sequence)
 _REFUSALS = TypeError, ValueError, OverflowError, RuntimeError, MemoryError
 # PyTorch has padded fewer elements or items than these before we have read the arguments.
 _FEW, _FEW_ON_GPU = 1 << 16, 1 << 24

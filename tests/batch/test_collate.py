@@ -16,7 +16,7 @@ import torch
 from support.arrays import assert_same
 from tokenizers import Tokenizer, models
 from torch.utils.data import DataLoader, default_collate
-from transformers import DataCollatorForSeq2Seq, PreTrainedTokenizerFast
+from transformers import DataCollatorForSeq2Seq, PreTrainedTokenizerFast, is_torch_available
 
 from tilefill import Collate, Quantization, QuantizedArray, Ragged
 
@@ -53,6 +53,7 @@ FORMS = {
 }
 
 
+@pytest.mark.skipif(not is_torch_available(), reason="this transformers needs a newer PyTorch")
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 @pytest.mark.parametrize(("side", "multiple"), [("right", 1), ("left", 8)])
 def test_equals_the_collator_of_transformers(form, side, multiple):

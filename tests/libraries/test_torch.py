@@ -7,6 +7,7 @@ import pytest
 import torch
 from support.calls import MODES
 from support.processes import run_python
+from support.pytorch import skip_before
 from torch.utils.data import DataLoader
 
 import tilefill
@@ -76,6 +77,8 @@ def test_values_follow_the_one_casting_rule():
 
 @pytest.mark.parametrize("name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"])
 def test_float8_overflows_where_ml_dtypes_gives_nan(name):
+    if name == "e8m0fnu":
+        skip_before((2, 7), "it added this dtype")
     ours, theirs = getattr(torch, f"float8_{name}"), getattr(ml_dtypes, f"float8_{name}")
     highest = float(ml_dtypes.finfo(theirs).max)
     for value in [-1.0, np.inf, 250.0, *(highest * np.arange(60, 120) / 64).tolist()]:
@@ -110,18 +113,6 @@ def test_a_gradient_does_not_change_how_items_are_cast(dtype):
     assert batch.requires_grad == dtype.is_floating_point
     if batch.requires_grad:
         assert torch.autograd.grad(batch.sum(), x)[0].tolist() == [1, 1]
-
-
-def test_an_old_pytorch_is_told_which_version_is_needed():
-    code = """
-        import torch, tilefill
-        del torch.Tensor.__dlpack_c_exchange_api__
-        try:
-            tilefill.tile(torch.ones(1), 2)
-        except TypeError as error:
-            print(error)
-    """
-    assert "PyTorch 2.11 or later" in run_python(code)
 
 
 @pytest.mark.filterwarnings("ignore:.*quantize")
@@ -159,22 +150,48 @@ def _without_storage():
     return tensor
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: torch.ones(2).to_sparse(),
-        lambda: torch._efficientzerotensor(2),
-        _without_storage,
-    ],
-)
+def _escaped_from(transform):
+    kept = []
+    transform(lambda x: kept.append(x) or x.sum())(torch.ones(2, 2))
+    return kept[0]
+
+
+WITHOUT_PLAIN_MEMORY = {
+    "sparse": lambda: torch.ones(2).to_sparse(),
+    "empty and sparse": lambda: torch.ones(0).to_sparse(),
+    "compressed": lambda: torch.ones(2, 2).to_sparse_csr(),
+    "nested": lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(2)]),
+    "lazy zeros": lambda: torch._efficientzerotensor(2),
+    "a part of lazy zeros": lambda: torch._efficientzerotensor(4)[2:],
+    "functional": lambda: torch._to_functional_tensor(torch.ones(4)[2:]),
+    "from vmap": lambda: _escaped_from(torch.vmap),
+    "from functionalize": lambda: _escaped_from(torch.func.functionalize),
+    "freed": _without_storage,
+}
+if torch.backends.mkldnn.is_available():
+    WITHOUT_PLAIN_MEMORY["oneDNN's"] = lambda: torch.ones(2).to_mkldnn()
+
+
+@pytest.mark.filterwarnings("ignore:.*(beta|prototype)")
+@pytest.mark.parametrize("make", WITHOUT_PLAIN_MEMORY.values(), ids=WITHOUT_PLAIN_MEMORY)
 def test_tensors_without_plain_memory_are_refused(make):
     for call in (
         lambda x: tilefill.tile(x, 2),
         lambda x: tilefill.fill(x, 1),
+        lambda x: tilefill.full(2, x),
         lambda x: tilefill.pad_batch([torch.ones(1), x]),
+        lambda x: tilefill.pad_batch([x, x]),
     ):
+        x = make()
         with pytest.raises((TypeError, ValueError)):
-            call(make())
+            call(x)
+
+
+def test_a_meta_tensor_is_never_read_as_memory():
+    x = torch.ones(4, device="meta")[2:]
+    assert tilefill.tile(x, 2).is_meta and tilefill.fill(x, 1) is x
+    with pytest.raises((TypeError, ValueError)):
+        tilefill.pad_batch([torch.ones(1), x])
 
 
 @pytest.mark.parametrize(
@@ -349,7 +366,7 @@ def test_data_loader_workers(method):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
 def test_an_out_that_only_holds_the_bits_of_the_elements_is_refused(dtype):
-    x, out = torch.ones(2, dtype=dtype), np.zeros(4, f"u{dtype.itemsize}")
+    x, out = torch.ones(2).to(dtype), np.zeros(4, f"u{dtype.itemsize}")
     tilefill.copy(x)  # tensors take the native route from their first use on
     with pytest.raises(TypeError, match="out holds"):
         tilefill.tile(x, 2, out=out)
@@ -379,28 +396,6 @@ def test_a_value_that_overflows_is_reported_each_time(dtype):
             assert tilefill.full(1, 1e300, dtype).float().isinf()
 
 
-def test_numpy_calls_work_beside_an_old_pytorch():
-    code = """
-        import torch, torch._dynamo, tilefill
-        del torch._C._dynamo.eval_frame.get_eval_frame_callback  # as in 2.5
-        del torch.Tensor.__dlpack_c_exchange_api__
-        print(tilefill.full(torch.Size([2]), 1), tilefill.pad_batch([[1]]))
-        del torch.compiler.is_dynamo_compiling  # as in 2.2
-        print(tilefill.kernels.run("Fill", {}, {"shape": [1], "value": 1}))
-        for call in (lambda: tilefill.tile(torch.ones(1), 2), lambda: __import__("tilefill.torch")):
-            try:
-                call()
-            except (TypeError, ImportError) as error:
-                print(type(error).__name__, "2.11 or later" in str(error))
-    """
-    assert run_python(code).splitlines() == [
-        "[1 1] [[1]]",
-        "[1.]",
-        "TypeError True",
-        "ImportError True",
-    ]
-
-
 def test_the_quantized_dtypes_are_not_needed():
     code = """
         import torch, tilefill
@@ -408,22 +403,3 @@ def test_the_quantized_dtypes_are_not_needed():
         print(tilefill.tile(torch.ones(1), 2).tolist())
     """
     assert run_python(code) == "[1.0, 1.0]"
-
-
-@pytest.mark.parametrize("has_earlier", [True, False])
-def test_a_newer_dlpack_table_leads_to_the_one_that_we_know(has_earlier):
-    code = f"""
-        import ctypes, torch, tilefill
-        name, python = b"dlpack_exchange_api", ctypes.pythonapi
-        python.PyCapsule_GetPointer.restype = ctypes.c_void_p
-        python.PyCapsule_New.restype = ctypes.py_object
-        capsule = ctypes.py_object(torch.Tensor.__dlpack_c_exchange_api__)
-        real = python.PyCapsule_GetPointer(capsule, name)
-        table = (ctypes.c_uint64 * 8)(2, real * {has_earlier}, *[1] * 6)  # of version 2.0
-        torch.Tensor.__dlpack_c_exchange_api__ = python.PyCapsule_New(table, name, None)
-        try:
-            print(tilefill.tile(torch.ones(1), 2).tolist())
-        except TypeError as error:
-            print(error)
-    """
-    assert ("[1.0, 1.0]" if has_earlier else "version 1 of DLPack") in run_python(code)

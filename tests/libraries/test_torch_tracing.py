@@ -15,6 +15,7 @@ from support.engines import HOST
 from support.numbers import near_ties
 from support.processes import run_python
 from support.properties import for_all
+from support.pytorch import VERSION, from_version, skip_before
 from support.traced import CALLS, COLOUR, RAGGED_CALLS, sample
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses import FakeTensorMode
@@ -28,7 +29,12 @@ pytestmark = pytest.mark.filterwarnings(
 )
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 ALL_CALLS = CALLS | RAGGED_CALLS
-ROWS = {0: torch.export.Dim.DYNAMIC}
+ROWS = {
+    0: torch.export.Dim.DYNAMIC if VERSION >= (2, 6) else torch.export.Dim("n", min=4, max=10**6)
+}
+ZERO_WIDTH = "its own padding ties a graph to whether a width is 0"
+NEW_EXPORTER = {"dynamo": True, "verbose": False}
+export = functools.partial(torch.export.export, strict=False)  # the default from PyTorch 2.8
 
 
 class Image(torch.Tensor):
@@ -57,6 +63,11 @@ def check(function, call, rows):
     result, expected = function(tensor(rows)), call(sample(rows))
     assert_same(result.contiguous().numpy(), np.ascontiguousarray(expected))
     return result, expected
+
+
+def skip_if_a_width_may_be_zero(call):
+    if call in (CALLS["to a multiple"], CALLS["a mask"]):
+        skip_before((2, 5), ZERO_WIDTH)
 
 
 def whole(call, backend="aot_eager", **options):
@@ -120,6 +131,7 @@ def test_make_fx_and_jit_trace(call):
 @every_call
 @pytest.mark.costly
 def test_one_graph_for_all_lengths(call):
+    skip_if_a_width_may_be_zero(call)
     counter = CompileCounterWithBackend("aot_eager")
     compiled = whole(call, counter)
     first = tensor(7)
@@ -133,7 +145,8 @@ def test_one_graph_for_all_lengths(call):
 @every_call
 @pytest.mark.costly
 def test_an_exported_program_takes_any_length_and_names_only_pytorchs_operators(call):
-    program = torch.export.export(Module(call), (tensor(7),), dynamic_shapes=(ROWS,))
+    skip_if_a_width_may_be_zero(call)
+    program = export(Module(call), (tensor(7),), dynamic_shapes=(ROWS,))
     assert not [node for node in program.graph.nodes if "tilefill" in str(node.target)]
     for rows in (4, 5, 8, 11):
         check(program.module(), call, rows)
@@ -168,10 +181,11 @@ def test_a_model_under_inductor():
             torch.autograd.grad(f(x).square().sum(), model.weight) for f in (compiled, model)
         ]
         torch.testing.assert_close(*gradients)
-    assert counter.frame_count == 1
+    assert counter.frame_count == (1 if VERSION >= (2, 8) else 2)  # once more, for a width of 0
 
 
 def test_every_call_under_inductor():
+
     def every(x):
         return [call(x) for call in CALLS.values()]
 
@@ -186,7 +200,10 @@ def test_every_call_under_inductor():
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.costly
 def test_a_saved_model_loads_without_tilefill(strict, tmp_path):
-    model, file = Model(), tmp_path / "model.pt2"
+    skip_before((2, 5), ZERO_WIDTH)
+    # Older strict exporters fail on any module that reads a NumPy array from an attribute.
+    colour = COLOUR.tolist() if strict and VERSION < (2, 12) else COLOUR
+    model, file = Model(colour), tmp_path / "model.pt2"
     program = torch.export.export(model, (tensor(5),), dynamic_shapes=(ROWS,), strict=strict)
     torch.export.save(program, file)
     code = f"""
@@ -199,11 +216,12 @@ def test_a_saved_model_loads_without_tilefill(strict, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 def test_every_call_and_a_model_in_onnxruntime(tmp_path):
+    skip_before((2, 6), "its exporter to ONNX takes dynamic shapes")
     model, file = Model(), tmp_path / "model.onnx"
     exact = lambda x: tilefill.pad(x.long(), 1, value=2**60 + 7)  # noqa: E731
     both = Module(lambda x: [model(x), exact(x), *[call(x) for call in CALLS.values()]]).eval()
     both.model = model.eval()
-    torch.onnx.export(both, (tensor(7),), file, dynamic_shapes=(ROWS,), verbose=False)
+    torch.onnx.export(both, (tensor(7),), file, dynamic_shapes=(ROWS,), **NEW_EXPORTER)
     session = onnxruntime.InferenceSession(file)
     for rows in (4, 9):
         x = sample(rows)
@@ -215,6 +233,7 @@ def test_every_call_and_a_model_in_onnxruntime(tmp_path):
 
 
 def test_a_model_under_vmap_and_grad_together():
+    skip_before((2, 5), "the compiler cannot follow functional_call")
     # PyTorch cannot compile a transform that reads a NumPy array.
     model, batch = Model(COLOUR.tolist()), torch.stack([tensor(5), tensor(5) / 2])
 
@@ -244,6 +263,7 @@ def test_compile_keeps_values_exact_and_takes_new_counts():
 
 
 def test_compile_takes_new_values_and_axes():
+
     def call(x, value, axis):
         return tilefill.pad(tilefill.repeat(x, 2, axis), 1, value=value)
 
@@ -270,6 +290,8 @@ def test_compile_takes_values_of_any_library(value, dtype):
         return tilefill.pad(x, ((1, 0), (0, 0)), value=value).float()
 
     x = torch.ones(1, 2).to(dtype)
+    if dtype is torch.float8_e5m2:
+        skip_before((2, 7), "float8 cannot be traced")
     assert torch.equal(whole(pad)(x), pad(x))
 
 
@@ -292,6 +314,7 @@ def test_compile_takes_any_name_for_a_dtype():
     ("sizes", "fullgraph"), [(np.int64(2), True), (range(1, 3), True), (torch.tensor([2]), False)]
 )
 def test_compile_takes_sizes_of_any_library(sizes, fullgraph):
+    fullgraph &= VERSION >= (2, 10) or type(sizes) is range  # before, `item` breaks the graph
     tile = torch.compile(
         lambda x: tilefill.tile(x, sizes), fullgraph=fullgraph, backend="aot_eager"
     )
@@ -326,7 +349,7 @@ def test_compile_leaves_numpy_arrays_to_numpy(backend):
 
 TRACERS = {
     "compile": lambda call, x: whole(call)(x),
-    "export": lambda call, x: torch.export.export(Module(call), (x,)).module()(x),
+    "export": lambda call, x: export(Module(call), (x,)).module()(x),
     "jit.trace": lambda call, x: torch.jit.trace(Module(call), x, check_trace=False)(x),
     "make_fx": lambda call, x: make_fx(lambda x: call(x))(x)(x),
     "vmap": lambda call, x: torch.vmap(call)(x[None])[0],
@@ -424,12 +447,23 @@ def test_rare_dtypes_and_autocast(name, dtype):
     def call(x):
         return tilefill.pad_batch([tilefill.pad(x, 1, "reflect"), tilefill.repeat(x, [2, 1])], 3)
 
-    with torch.autocast("cpu"):
-        result = TRACERS[name](call, torch.tensor([1, 2]).to(dtype))
-    assert result.dtype == dtype and result.tolist() == [[2, 1, 2, 1], [1, 1, 2, 3]]
+    def traced():
+        with torch.autocast("cpu"):
+            return TRACERS[name](call, torch.tensor([1, 2]).to(dtype))
+
+    if dtype is torch.uint16 and name != "vmap":
+        skip_before((2, 5), "the compiler lacks uint16")
+    if name == "export":
+        skip_before((2, 6), "an exported program forgets where autocast was off")
+    if dtype is torch.float8_e4m3fn:
+        skip_before((2, 7), "float8 cannot be traced")
+    needed = (2, 10) if name == "vmap" and dtype is not torch.float16 else (2, 4)
+    if (result := from_version(needed, traced)) is not None:
+        assert result.dtype == dtype and result.tolist() == [[2, 1, 2, 1], [1, 1, 2, 3]]
 
 
 def test_compile_takes_numpys_integers_as_values_without_compiling_again():
+    skip_before((2, 12), "an element of a NumPy array breaks the graph")
     counter = CompileCounterWithBackend("aot_eager")
     pad = whole(lambda x, values: tilefill.pad(x, 1, value=values[0]), counter)
     x = torch.ones(1, dtype=torch.uint8)
@@ -481,7 +515,7 @@ def test_new_tensors_where_there_is_no_memory():
 def in_onnxruntime(module, example, **options):
     file = io.BytesIO()
     if options["dynamo"]:
-        program = torch.onnx.export(module, (example,), dynamic_shapes=(ROWS,), verbose=False)
+        program = torch.onnx.export(module, (example,), dynamic_shapes=(ROWS,), **NEW_EXPORTER)
         file.write(program.model_proto.SerializeToString())
     else:
         torch.onnx.export(module, (example,), file, input_names=["x"], **options)
@@ -492,7 +526,7 @@ def in_onnxruntime(module, example, **options):
 # Each gives a function, from a module and an example of its input.
 SAVERS = {
     "jit.trace": torch.jit.trace,
-    "export": lambda module, x: torch.export.export(module, (x,), dynamic_shapes=(ROWS,)).module(),
+    "export": lambda module, x: export(module, (x,), dynamic_shapes=(ROWS,)).module(),
     "ONNX": functools.partial(in_onnxruntime, dynamo=True),
     "traced ONNX": functools.partial(in_onnxruntime, dynamo=False, dynamic_axes={"x": [0]}),
 }
@@ -502,6 +536,9 @@ every_saver = pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 @every_saver
 def test_a_saved_graph_fails_on_what_the_call_would_refuse(save):
+    if save in (SAVERS["export"], SAVERS["ONNX"]):
+        skip_before((2, 6), "Dim.DYNAMIC lets the tracer bound a size")
+
     def both(x):
         narrowed = tilefill.pad_to(x, 3, truncate=True, value=9, dtype=torch.uint8)
         return torch.cat(
@@ -512,7 +549,7 @@ def test_a_saved_graph_fails_on_what_the_call_would_refuse(save):
     for good in ([-0.5, 255.5], [1, 2, 3, 300.0]):
         assert torch.equal(saved(torch.tensor(good)), both(torch.tensor(good)))
     for bad in ([1, 256.0], [1, -1.0], [1, float("nan")], [1.0] * 6):
-        with pytest.raises(Exception, match=r"(?i)out of|cannot store|guard|too long|invalid"):
+        with pytest.raises(Exception, match=r"(?i)out of|cannot store|guard|too long|invalid|<= 5"):
             saved(torch.tensor(bad))
 
 

@@ -166,7 +166,9 @@ def test_released_tensor_kernels_and_lazy_arrays_run_in_a_new_process():
 
 def test_torch_loads_a_released_file_once_its_names_are_allowed():
     import torch
+    from support.pytorch import skip_before
 
+    skip_before((2, 6), "it first allowed a class under another name")
     path = SAMPLES / "quantized.pt"
     old_names = [
         (Quantization, "tilefill._quantization.Quantization"),
@@ -233,6 +235,9 @@ def test_the_released_batch_operator_remains():
     "defining", ["import tilefill.torch", "tilefill.tile(torch.ones(1, requires_grad=True), 1)"]
 )
 def test_a_released_program_runs_in_a_new_process(defining):
+    from support.pytorch import skip_before
+
+    skip_before((2, 9), "older ones cannot read this format of a saved program")
     code = f"""
         import torch, tilefill
         {defining}

@@ -7,8 +7,9 @@ import torch
 from hypothesis import assume
 from hypothesis import strategies as st
 from support.properties import for_all, one_in
+from support.pytorch import VERSION, skip_before
 from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn.utils import rnn
 
 import tilefill
 import tilefill.torch as ours
@@ -16,6 +17,20 @@ import tilefill.torch as ours
 DTYPES = [torch.uint8, torch.int64, torch.float16, torch.bfloat16, torch.float32, torch.complex64]
 DTYPES += [torch.bool, torch.uint16]
 VALUES = [0, 1, -1, 300, 2**60 + 7, 2.75, -0.0, 1 + 2**-8 + 2**-30, 1e10, float("inf"), True, "x"]
+
+
+def with_any_side(items, batch_first=False, value=0.0, side="right"):
+    """PyTorch 2.4 pads only on the right. So each of its rows is rolled round."""
+    if side not in ("left", "right"):
+        raise RuntimeError(f"Expected padding_side to be one of left or right, but got {side}.")
+    batch, time = rnn.pad_sequence(items, batch_first, value), int(batch_first)
+    if side == "right":
+        return batch
+    pairs = zip(batch.unbind(1 - time), items, strict=True)
+    return torch.stack([torch.cat([row[len(x) :], row[: len(x)]]) for row, x in pairs], 1 - time)
+
+
+pad_sequence = rnn.pad_sequence if VERSION >= (2, 5) else with_any_side
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +59,8 @@ def test_signatures(mine, theirs):
         found = inspect.signature(function).parameters.values()
         return [(each.name, each.kind, each.default) for each in found]
 
+    if mine is ours.pad_sequence:
+        skip_before((2, 5), "it added padding_side")
     assert parameters(mine) == parameters(theirs)
 
 

@@ -1,5 +1,6 @@
-// A tensor's layout is read through the C exchange table of DLPack 1.3. That is far cheaper than
-// its attributes and, unlike Tensor.numpy(), leaves its storage resizable.
+// A tensor's layout is read through the C exchange table of DLPack 1.3, which is far cheaper than
+// its attributes. Those serve where there is no table, and for the dtypes that DLPack lacks. Unlike
+// Tensor.numpy(), both ways leave its storage resizable.
 #include "python/tensors.h"
 
 #include "python/shared.h"
@@ -7,7 +8,7 @@
 namespace tilefill {
 
 struct DlTensor {
-  static constexpr int32_t kCpu = 1;
+  static constexpr int32_t kCpu = 1, kCuda = 2;
 
   void* data;
   int32_t device_type, device_id;
@@ -28,15 +29,46 @@ struct ExchangeTable {
 
 namespace {
 
-const ExchangeTable* exchange_table(nb::handle type) {
-  const nb::object capsule = type.attr("__dlpack_c_exchange_api__");
-  const auto* table =
-      static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-  if (!table) throw nb::python_error();
+// Null unless `capsule` leads to a table of the version that we know.
+const ExchangeTable* exchange_table(nb::handle capsule) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  if (!PyCapsule_IsValid(capsule.ptr(), kName)) return nullptr;
+  const auto* table = static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), kName));
   while (table && table->major_version != 1) table = table->earlier;
-  if (!table || !table->describe)
-    throw nb::type_error("these tensors do not offer version 1 of DLPack; upgrade tilefill");
-  return table;
+  return table && table->describe ? table : nullptr;
+}
+
+[[noreturn]] void refuse_new_dtype() {
+  throw nb::value_error("a tensor's dtype was set during the call; do that before or after it");
+}
+
+void locate_by_table(const ExchangeTable& table, nb::handle tensor, const TensorKind& kind,
+                     Memory& memory) {
+  DlTensor own;
+  if (table.describe(tensor.ptr(), &own) != 0) throw nb::python_error();
+  if (own.bits * own.lanes != 8 * kind.elements.itemsize()) refuse_new_dtype();
+  memory.on_host = own.device_type == DlTensor::kCpu;
+  memory.tensor.type_and_device =
+      own.code | uint64_t(own.device_type) << 8 | uint64_t(own.device_id) << 32;
+  memory.address = own.data ? reinterpret_cast<Size>(own.data) + own.byte_offset : 0;
+  memory.shape.assign(own.shape, own.rank);
+  memory.strides.assign(own.strides, own.rank);
+}
+
+// Sparse and nested tensors, and most wrappers, raise for their address or their shape.
+void locate_by_asking(nb::handle tensor, const TensorKind& kind, Memory& memory) {
+  memory.on_host = attribute(tensor, TILEFILL_NAME("is_cpu")).is(Py_True);
+  memory.tensor.type_and_device = 0;
+  if (!memory.on_host) {
+    if (!attribute(tensor, TILEFILL_NAME("is_cuda")).is(Py_True))
+      throw nb::buffer_error("it is on a device that has no back end");
+    const Size index = nb::cast<Size>(call_method(tensor, TILEFILL_NAME("get_device")));
+    memory.tensor.type_and_device = uint64_t(DlTensor::kCuda) << 8 | uint64_t(index) << 32;
+  }
+  memory.address = nb::cast<Size>(call_method(tensor, TILEFILL_NAME("data_ptr")));
+  memory.shape = Argument(attribute(tensor, TILEFILL_NAME("shape"))).integers();
+  memory.strides = Argument(call_method(tensor, TILEFILL_NAME("stride"))).integers();
+  if (!attribute(tensor, TILEFILL_NAME("dtype")).is(kind.dtype)) refuse_new_dtype();
 }
 
 // For pairs of a function and an answer.
@@ -50,8 +82,8 @@ bool gives_answers(Argument pairs) {
 
 }  // namespace
 
-Tensors::Tensors(nb::handle torch, nb::handle own)
-    : table_(exchange_table(torch.attr("Tensor"))),
+Tensors::Tensors(nb::handle torch, nb::handle own, nb::handle table)
+    : table_(exchange_table(table)),
       tensor_(torch.attr("Tensor")),
       parameter_(torch.attr("nn").attr("Parameter")),
       dtype_(torch.attr("dtype")),
@@ -85,22 +117,20 @@ bool Tensors::are_watched() const {
 bool Tensors::may_have_default_device() const { return call(has_function_mode_).is(Py_True); }
 
 const Tensors::Kind* Tensors::kind_of(nb::handle dtype) const {
-  {
-    const nb::ft_lock_guard guard(kinds_mutex_);
-    for (const auto& [key, kind] : kinds_)
-      if (key.is(dtype)) return &kind;
-  }
-  if (!is_own_dtype(
-          dtype)) {  // NumPy's may be made without end, so only the built-in ones are kept
+  for (const Kind* kind = kinds_.load(); kind; kind = kind->next)
+    if (kind->dtype.is(dtype)) return kind;
+  // NumPy's may be made without end, so only the built-in ones are kept.
+  if (!is_own_dtype(dtype)) {
     const PyArray_Descr* own = as_dtype(dtype);
     if (!PyDataType_ISNUMBER(own) || !dtype.is(dtype_numbered(own->type_num))) return nullptr;
   }
   const nb::object found = call(describe_dtype_, dtype);
   const Argument facts(found);
   const auto is_true = [&](Size i) { return facts[i].object == Py_True; };
-  const Kind kind{Elements::of_adapter(facts[0]), is_true(1), is_true(2), is_true(3)};
-  const nb::ft_lock_guard guard(kinds_mutex_);
-  return &kinds_.emplace_back(nb::borrow(dtype), kind).second;
+  Kind* const kind = new Kind{nb::borrow(dtype), Elements::of_adapter(facts[0]), is_true(1),
+                              is_true(2), is_true(3)};
+  while (!kinds_.compare_exchange_weak(kind->next, kind)) continue;
+  return kind;
 }
 
 Elements Tensors::elements_for(nb::handle dtype) const {
@@ -109,22 +139,10 @@ Elements Tensors::elements_for(nb::handle dtype) const {
 }
 
 void Tensors::locate(nb::handle tensor, const Kind& kind, Memory& memory) const {
-  if (kind.is_quantized) {  // which DLPack cannot describe
-    memory.on_host = attribute(tensor, TILEFILL_NAME("is_cpu")).is(Py_True);
-    memory.address = nb::cast<Size>(call_method(tensor, TILEFILL_NAME("data_ptr")));
-    memory.shape = Argument(attribute(tensor, TILEFILL_NAME("shape"))).integers();
-    memory.strides = Argument(call_method(tensor, TILEFILL_NAME("stride"))).integers();
+  if (table_ && !kind.is_quantized) {
+    locate_by_table(*table_, tensor, kind, memory);
   } else {
-    DlTensor own;
-    if (table_->describe(tensor.ptr(), &own) != 0) throw nb::python_error();
-    if (own.bits * own.lanes != 8 * kind.elements.itemsize())
-      throw nb::value_error("a tensor's dtype was set during the call; do that before or after it");
-    memory.on_host = own.device_type == DlTensor::kCpu;
-    memory.tensor.type_and_device =
-        own.code | uint64_t(own.device_type) << 8 | uint64_t(own.device_id) << 32;
-    memory.address = own.data ? reinterpret_cast<Size>(own.data) + own.byte_offset : 0;
-    memory.shape.assign(own.shape, own.rank);
-    memory.strides.assign(own.strides, own.rank);
+    locate_by_asking(tensor, kind, memory);
   }
   if (memory.shape.count() > NPY_MAXDIMS || memory.shape.count() != memory.strides.count() ||
       memory.shape.has_negative()) {
@@ -206,10 +224,13 @@ nb::object Tensors::view(nb::handle tensor, bool is_new) const {
 }
 
 void bind_tensors(nb::module_& module) {
-  module.def("open_tensors", [](nb::handle torch, nb::handle own) {
-    const Tensors* tensors = new Tensors(torch, own);
-    shared()->tensors = tensors;
-  });
+  module.def(
+      "open_tensors",
+      [](nb::handle torch, nb::handle own, nb::handle table) {
+        const Tensors* tensors = new Tensors(torch, own, table);
+        shared()->tensors = tensors;
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
   module.def(
       "view_of_tensor",
       [](nb::handle tensor, bool is_new) {

@@ -1,7 +1,7 @@
 // Opens PyTorch's tensors. No other native file knows of PyTorch.
 #pragma once
 
-#include <deque>
+#include <atomic>
 
 #include "python/memory.h"
 
@@ -9,14 +9,16 @@ namespace tilefill {
 
 // What follows from a tensor's dtype.
 struct TensorKind {
+  nb::object dtype;
   Elements elements;
   bool is_quantized, has_gradients, is_complex;
+  const TensorKind* next = nullptr;  // in the list of those that have been met
 };
 
 class Tensors {
  public:
-  // `own` is the module tilefill._libraries.torch.adapter.
-  Tensors(nb::handle torch, nb::handle own);
+  // `own` is the module tilefill._libraries.torch.adapter. `table` is DLPack's capsule, or None.
+  Tensors(nb::handle torch, nb::handle own, nb::handle table);
 
   bool is_tensor(nb::handle x) const { return x.type().is(tensor_) || x.type().is(parameter_); }
   bool is_tensor_class(nb::handle x) const { return x.is(tensor_); }
@@ -49,14 +51,14 @@ class Tensors {
   // Whether autograd lets us touch an opened tensor just now.
   bool allows(const Memory& memory) const;
 
-  const struct ExchangeTable* table_;
+  const struct ExchangeTable* table_;                // or null
   nb::object tensor_, parameter_, dtype_, storage_;  // types
   nb::object storage_of_, storage_address_, storage_bytes_, is_neg_, is_conj_, is_inference_;
   nb::object is_grad_enabled_, is_inference_mode_enabled_, increment_version_;
   nb::object quiet_answers_, is_watched_, has_function_mode_, describe_dtype_, quantization_;
 
-  mutable nb::ft_mutex kinds_mutex_;
-  mutable std::deque<std::pair<nb::object, Kind>> kinds_;  // it only grows, so pointers stay good
+  // It only grows, so pointers stay good, and threads read it with no lock.
+  mutable std::atomic<const Kind*> kinds_{nullptr};
 };
 
 }  // namespace tilefill

@@ -20,21 +20,13 @@ def is_compiling() -> bool:
         if torch.compiler.is_dynamo_compiling():
             return True
         # The compiler passes over a call that has no tensor, but still watches the calls within it.
-        frames = torch._C._dynamo.eval_frame
-        if hasattr(frames, "get_eval_frame_callback"):
-            return bool(frames.get_eval_frame_callback())
-        frames.set_eval_frame(callback := frames.set_eval_frame(None))  # before PyTorch 2.6
+        # Not `get_eval_frame_callback`: in PyTorch 2.6 and 2.7, it frees what it returns.
+        swap_callback = torch._C._dynamo.eval_frame.set_eval_frame
+        if (callback := swap_callback(None)) is not None:
+            swap_callback(callback)
         return bool(callback)
     except AttributeError:  # however old it is, calls on NumPy's arrays must work
         return False
-
-
-def version_problem() -> str | None:
-    import torch
-
-    if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
-        return None
-    return f"tensors need PyTorch 2.11 or later, and this is {torch.__version__}; upgrade"
 
 
 def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -61,10 +53,12 @@ def in_compiled_code(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any, **options: Any) -> Any:
         import torch
 
-        if torch.compiler.is_dynamo_compiling() and not version_problem():
+        if torch.compiler.is_dynamo_compiling():
             from .compiling import in_graph
 
-            given = dict(zip(positional, arguments, strict=False), **options)
+            # In a form that the compiler of PyTorch 2.4 can follow.
+            names = positional[: len(arguments)]
+            given = {**{key: arguments[i] for i, key in enumerate(names)}, **options}
             is_bound = len(given) == len(arguments) + len(options)
             if is_bound and (result := in_graph(name, given)) is not None:
                 return result

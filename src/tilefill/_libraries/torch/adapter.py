@@ -23,10 +23,9 @@ from ..._values.quantization import Quantization, quantize
 from ..._values.ranges import check_narrow_floats, report_overflow
 from ..._values.views import DeviceArray, View
 from ..base import numpy_dtype, refuse_capture
-from . import making_room_for_tensors, version_problem
+from . import making_room_for_tensors, versions
 
-if problem := version_problem():
-    raise TypeError(problem)
+versions.check_tensors()
 
 # Smaller results gain nothing from the buffer cache, so they keep torch's resizable storage.
 CACHED_BYTES = 256 << 10
@@ -49,7 +48,7 @@ PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _has_transforms = torch._C._are_functorch_transforms_active
 _forward_mode_level = functools.partial(getattr, forward_ad, "_current_level")
-increment_version = torch._C._increment_version
+increment_version = versions.version_incrementer()
 has_function_mode = functools.partial(
     torch.overrides.has_torch_function, (torch.empty(0, device=CPU),)
 )
@@ -339,9 +338,7 @@ def is_traced() -> bool:
         return True
     if not (_dispatch_modes() or has_function_mode()):
         return False
-    from torch.fx.experimental.proxy_tensor import get_proxy_mode
-
-    return get_proxy_mode() is not None or type(torch.empty(0, device=CPU)) is not torch.Tensor
+    return versions.has_proxy_mode() or type(torch.empty(0, device=CPU)) is not torch.Tensor
 
 
 def is_watched() -> bool:
@@ -364,7 +361,7 @@ def torch_device(device: Any) -> torch.device:
     if is_cpu or (device is None and not has_function_mode()):
         return CPU
     try:
-        resolved = torch.get_default_device() if device is None else torch.device(device)
+        resolved = versions.default_device() if device is None else torch.device(device)
         if resolved.type == "cuda" and resolved.index is None:
             return torch.device("cuda", torch.cuda.current_device())
     except (RuntimeError, AssertionError) as error:
@@ -388,4 +385,4 @@ def torch_dtype(dtype: Any) -> torch.dtype:
     return dtype if isinstance(dtype, torch.dtype) else _named(numpy_dtype(dtype))
 
 
-native.open_tensors(torch, sys.modules[__name__])
+native.open_tensors(torch, sys.modules[__name__], versions.DLPACK_TABLE)

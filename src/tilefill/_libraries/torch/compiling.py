@@ -16,8 +16,14 @@ from ..._errors import ERRORS
 from ..._plan.layout import MAX_AXES
 from ..base import numpy_dtype
 from . import traceable_functions
+from .versions import is_exporting, is_making_graph
 
-_UNKNOWN: Any = object()
+
+class _Unknown:
+    """An argument that a graph cannot hold. Older compilers cannot apply `is` to a symbol."""
+
+
+_UNKNOWN = _Unknown()
 _VALUES = "fill_value", "value", "constant_values", "scale", "mean", "std", "at"  # not sizes
 
 
@@ -28,7 +34,7 @@ def in_graph(name: str, given: dict[str, Any]) -> Any:
     if not _gives_tensor(given):
         return None
     options = {key: _for_graph(value, key in _VALUES) for key, value in given.items()}
-    is_known = all([value is not _UNKNOWN for value in options.values()])  # noqa: C419
+    is_known = not any([isinstance(value, _Unknown) for value in options.values()])  # noqa: C419
     return _call(name, options) if is_known else None
 
 
@@ -53,7 +59,7 @@ def _for_graph(value: Any, is_value: bool, depth: int = 0) -> Any:
         return value.value if isinstance(value, (int, str)) else _UNKNOWN
     if type(value) is np.ndarray:  # the compiler holds these, and NumPy's scalars, as tensors
         tensor = torch.as_tensor(value)
-        if torch.compiler.is_exporting():  # which would save a fake tensor in its place
+        if is_exporting():  # which would save a fake tensor in its place
             return _constant(tensor)
         is_size = not is_value and tensor.ndim == 0 and tensor.dtype is torch.int64
         return guard_scalar(tensor.item()) if is_size else tensor
@@ -66,7 +72,7 @@ def _for_graph(value: Any, is_value: bool, depth: int = 0) -> Any:
     entries = []
     for entry in value.values() if isinstance(value, dict) else value:
         entries.append(_for_graph(entry, is_value, depth + 1))
-        if entries[-1] is _UNKNOWN:
+        if isinstance(entries[-1], _Unknown):
             return _UNKNOWN
     return dict(zip(value, entries, strict=True)) if isinstance(value, dict) else tuple(entries)
 
@@ -89,7 +95,7 @@ def _call(name: str, options: dict[str, Any]) -> Any:
     try:
         return traceable_functions[name](**options)
     except ERRORS as error:
-        if not torch.compiler.is_compiling():
+        if not is_making_graph():
             raise
         # This exception breaks the graph. The call then runs, or raises, as it does elsewhere.
         raise NotImplementedError(f"{name}: {error}") from error

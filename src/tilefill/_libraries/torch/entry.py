@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from ..._run.adapter import Adapter
-from . import making_room_for_tensors
+from . import making_room_for_tensors, versions
 from .adapter import (
     BACKED_DEVICES,
     PLAIN_TYPES,
@@ -27,6 +27,8 @@ def symbol_type(value: Any) -> type | None:
     if isinstance(value, torch.Tensor):  # which is what torch.jit.trace makes of a size
         is_size = torch.jit.is_tracing() and not value.ndim and value.dtype is torch.int64  # type: ignore[attr-defined, no-untyped-call]
         return int if is_size else None
+    if versions.may_be_misjudged(value):
+        versions.require((2, 10), "the remainder of a dynamic size that may be negative")
     return {torch.SymInt: int, torch.SymFloat: float}.get(type(value))
 
 

@@ -24,6 +24,7 @@ from ..._values.conversion import Conversion
 from ..._values.views import DeviceArray, View
 from ..base import no_values
 from ..opaque import OpaqueAdapter, Widths, along
+from . import versions
 from .adapter import (
     BACKED_DEVICES,
     CPU,
@@ -44,6 +45,8 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         """New tensors are of the kind of `model`: of its class, or in its batch."""
         super().__init__(dtype, device)
         self._model = model
+        if self._name.startswith("float8"):  # which `where`, `cat` or padding lacked before
+            versions.require((2, 7), f"{self._name} in a subclass, a transform or a graph")
 
     def variant(
         self, dtype: Any = None, device: Any = None, *, inferred: bool = False
@@ -55,16 +58,20 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         """Inside a transform, a tensor from outside it still has its memory."""
         is_plain = type(tensor) in PLAIN_TYPES and self.device_type in BACKED_DEVICES
         if is_traced() or not is_plain:
-            raise TypeError(
-                f"cannot reach the memory of this {type(tensor).__name__} on {self.device}; "
-                "pass a plain tensor on the CPU or CUDA, outside any tracer"
-            )
+            raise self._unreachable(type(tensor))
         return super().view(tensor.resolve_conj().resolve_neg())
 
     def allocate(self, shape: Shape, zeroed: bool = False) -> tuple[Any, View]:
-        """A tracer would record the new tensor but not our writing, so `view` refuses it then."""
+        if is_traced():  # which would record the new tensor, but not our writing
+            raise self._unreachable(Tensor)
         tensor, _ = super().allocate(shape, zeroed)
         return tensor, self.view(tensor)
+
+    def _unreachable(self, kind: type) -> TypeError:
+        return TypeError(
+            f"cannot reach the memory of this {kind.__name__} on {self.device}; "
+            "pass a plain tensor on the CPU or CUDA, outside any tracer"
+        )
 
     def check_readable(self, tensor: Tensor) -> None:
         if is_traced():  # even if it has values now, the graph would keep them for good
@@ -160,9 +167,14 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         return torch.arange(size, device=self.torch_device)
 
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Any:
-        if self.dtype.kind == "u":  # index_select lacks most dtypes that are stored so
+        if self.dtype.kind != "u":
+            return x.index_select(axis, indices)
+        # For the dtypes that are stored so, index_select mostly lacks a kernel for vectors.
+        if versions.INDEXES_EVERY_DTYPE or self.torch_dtype in (torch.uint8, torch.bfloat16):
             return along(x, axis, indices)
-        return x.index_select(axis, indices)
+        if torch._C._functorch.is_batchedtensor(x):
+            versions.require((2, 10), f"this call on {self._name}, under vmap,")
+        return x.unsqueeze(-1).index_select(axis, indices).squeeze(-1)
 
     def concatenate(self, arrays: list[Tensor], axis: int = 0) -> Tensor:
         device = self.torch_device.type
@@ -172,12 +184,16 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
             return torch.cat(arrays, axis)
 
     def pad(self, x: Tensor, widths: Widths, number: float) -> Tensor:
+        if not versions.PADS_EMPTY_AXES:
+            shape = [length + sum(pair) for length, pair in zip(x.shape, widths, strict=True)]
+            if any(self.surely(length == 0) for length in shape):
+                return x.reshape(shape)
         return torch.constant_pad_nd(x, _flat(widths), number)
 
     def extended(self, x: Tensor, widths: Widths, kind: Map) -> Any:
         """Ours compiles to the quicker forward pass, and PyTorch's to the quicker backward one."""
         mode = OWN_MODES.get(kind.name.lower())
-        is_compiled = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+        is_compiled = versions.is_making_graph() and not versions.is_exporting()
         if mode and is_compiled and self.needs_gradient(x) and self.dtype.itemsize > 1:
             kept = itertools.takewhile(lambda pair: self.surely(sum(pair) == 0), widths)
             flat = _flat(widths[len(list(kept)) :])
@@ -192,7 +208,9 @@ class OpaqueTorchAdapter(TorchAdapter, OpaqueAdapter):
         return x.clone(memory_format=torch.contiguous_format) if copy else x.contiguous()
 
     def surely(self, condition: Any) -> bool:
-        return not isinstance(condition, Tensor) and statically_known_true(condition)
+        if isinstance(condition, Tensor) or versions.may_be_misjudged(condition):
+            return False
+        return statically_known_true(condition)
 
     def larger(self, first: Any, second: Any) -> Any:
         if isinstance(first, Tensor) or isinstance(second, Tensor):  # as under torch.jit.trace
@@ -237,7 +255,7 @@ def _unwatched(step: Callable[[Any], NDArray[Any]], argument: Any) -> NDArray[An
 
 
 def _is_saving() -> bool:
-    return torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    return versions.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
 
 
 def _misfits(x: Tensor, dtype: torch.dtype) -> Tensor:

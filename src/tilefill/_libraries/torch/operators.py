@@ -14,6 +14,7 @@ from ..._tilefill_native import Counts
 from ..lookup import adapt
 from ..operands import operand
 from .adapter import CPU, plain_adapter
+from .versions import CUDA_GRAPH_UNSAFE, register_vmap
 
 _FIELDS = 6  # integers for each axis
 
@@ -24,6 +25,11 @@ torch.library.define(
 )
 torch.library.define(
     "tilefill::pad_batch", "(Tensor[] items, Tensor constant, SymInt[] shape, bool left) -> Tensor"
+)
+torch.library.define(
+    "tilefill::cast",
+    "(Tensor x, ScalarType dtype, str name) -> Tensor",
+    tags=(torch.Tag.pt2_compliant_tag, *CUDA_GRAPH_UNSAFE),
 )
 
 
@@ -57,8 +63,8 @@ def _pad_batch(items: list[Tensor], constant: Tensor, shape: list[int], left: bo
     return batch
 
 
-@torch.library.custom_op("tilefill::cast", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
-def cast(x: Tensor, dtype: torch.dtype, name: str) -> Tensor:
+@torch.library.impl("tilefill::cast", "CompositeExplicitAutograd")
+def _cast(x: Tensor, dtype: torch.dtype, name: str) -> Tensor:
     """By the casting rule. Compiled and transformed code calls it once there are values. It waits
     for the device, which a CUDA graph cannot do."""
     own, result = (plain_adapter(each, CPU) for each in (x.dtype, dtype))
@@ -66,5 +72,6 @@ def cast(x: Tensor, dtype: torch.dtype, name: str) -> Tensor:
     return result.from_numpy(named(name, result.cast, values).copy()).to(x.device)
 
 
-cast.register_fake(lambda x, dtype, _: x.new_empty(x.shape, dtype=dtype))
-cast.register_vmap(lambda _, axes, *arguments: (cast(*arguments), axes[0]))
+cast = torch.ops.tilefill.cast.default
+torch.library.register_fake(cast, lambda x, dtype, _: x.new_empty(x.shape, dtype=dtype))
+register_vmap(cast, lambda _, axes, *arguments: (cast(*arguments), axes[0]))
