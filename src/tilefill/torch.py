@@ -126,9 +126,8 @@ def _batched(items: Any, batch_first: bool, value: Any, side: Any) -> Tensor | N
     if type(batch_first) is not bool or side not in ("left", "right"):
         return None
     first = items[0]
-    is_few = len(items) < (_FEW_ITEMS if first.is_cpu else _FEW_ITEMS_ON_GPU) and not _is_large(
-        first
-    )
+    few = _FEW_ITEMS if first.is_cpu else _FEW_ITEMS_ON_GPU
+    is_few = len(items) < few and not _is_large(first)
     # To put time first costs us a second pass, which only short steps make up for.
     is_wide = not batch_first and math.prod(first.shape[1:]) * first.itemsize >= _WIDE
     if is_few or is_wide or not first.ndim or not types_of(tuple(items)).issubset(PLAIN_TYPES):

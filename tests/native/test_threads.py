@@ -95,6 +95,23 @@ def test_calls_are_right_while_another_thread_changes_things(changing):
         on_threads(check, 15)
 
 
+def test_threads_may_share_tensors():
+    torch = pytest.importorskip("torch")
+    rows, x = [torch.tensor(row) for row in ROWS], torch.from_numpy(X)
+    collate = tilefill.Collate({0: 0}, like=torch.Tensor)
+
+    def check():
+        own = torch.ones(3, requires_grad=True)
+        tilefill.tile(own, 2).sum().backward()
+        assert own.grad.tolist() == [2, 2, 2]
+        assert_same(tilefill.tile(x, (300, 1)).numpy(), np.tile(X, (300, 1)))
+        for items in (rows, ROWS):
+            assert_same(collate([(row,) for row in items])[0].numpy(), BATCH)
+
+    with tuned(), meddling(changing_settings()):
+        on_threads(check, 30)
+
+
 def test_first_calls_may_come_together():
     code = """
         import threading, numpy as np, tilefill
