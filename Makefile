@@ -10,7 +10,7 @@ export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 export CCACHE_BASEDIR := /
 endif
 
-.PHONY: demo wheel quick test test-all lint test-native test-install test-portable test-sycl test-cuda bench bench-sycl bench-cuda offline-tools
+.PHONY: demo wheel quick test test-all lint test-native test-install test-portable test-portable-quick test-sycl test-cuda bench bench-sycl bench-cuda offline-tools
 .SECONDARY:
 
 demo: .venv/installed-demo
@@ -82,11 +82,17 @@ HAS_CONDA := $(shell command -v micromamba)
 test-install: .venv/tools-package $(if $(HAS_CONDA),wheel $(PYTHONS))
 	PATH="$(subst : ,:,$(PYTHONS:%=$(CURDIR)/%/bin:))$$PATH" tests/check-install $(BIN)/python $(if $(HAS_CONDA),dist/*.whl)
 
-# The slow checks of other systems, Pythons and PyTorches.
+# Other systems and versions, in a few minutes and then in about half an hour.
+test-portable-quick: .venv/built
+	rm -rf build/own
+	$(BIN)/python -m pip wheel --quiet --no-deps --no-build-isolation -Cbuild-dir=.venv/build --wheel-dir build/own .
+	WHEEL=$$(echo build/own/*.whl) tests/check-pytorch oldest quick
+	for target in macos-arm64 windows; do tests/check-systems $$target --compile || exit; done
+
 test-portable: build/python3.14t
 	tests/check-threads $</bin/python
 	for version in oldest newest; do tests/check-pytorch $$version || exit; done
-	for target in linux-arm64 windows macos-arm64 macos-x86-64; do tests/check-systems $$target || exit; done
+	for target in linux-arm64 linux-arm64-clang windows macos-arm64 macos-x86-64; do tests/check-systems $$target || exit; done
 
 .venv/created:
 	$(PYTHON) -m venv .venv
