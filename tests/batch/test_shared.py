@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import dataclasses
+import functools
 import gc
 import multiprocessing
 import os
@@ -40,6 +41,9 @@ def numbered(indices):
         "medium": tilefill.full(MEDIUM, indices[0], torch.int32),
         "small": tilefill.full(3, indices[0], torch.int32),
     }
+
+
+forked = functools.partial(DataLoader, multiprocessing_context="fork")  # which takes any function
 
 
 def loader(collate=numbered, count=40, workers=2, **options):
@@ -281,7 +285,7 @@ def test_batches_that_never_leave_the_worker_pile_up_no_blocks():
         inner(indices)
         return len(mapped_blocks())
 
-    assert max(DataLoader(range(30), num_workers=1, collate_fn=dropping)) == 3
+    assert max(forked(range(30), num_workers=1, collate_fn=dropping)) == 3
 
 
 def test_a_worker_that_is_killed_in_mid_batch():
@@ -424,7 +428,7 @@ def test_a_stream_whose_workers_end_one_by_one():
         def __iter__(self):
             return iter(range(5 if torch.utils.data.get_worker_info().id else 30))
 
-    kept = list(DataLoader(Stream(), num_workers=2, collate_fn=shared(shared(numbered))))
+    kept = list(forked(Stream(), num_workers=2, collate_fn=shared(shared(numbered))))
     assert len(kept) == 35 and all(is_whole(batch, int(batch["small"][0])) for batch in kept)
 
 
@@ -443,7 +447,7 @@ def test_a_slow_loop_with_many_batches_on_their_way():
 )
 def test_a_sealed_batch_says_why_it_cannot_be_used(collate, use):
     inner = shared(collate)
-    batches = iter(DataLoader(range(1), num_workers=1, collate_fn=lambda i: use(inner(i))))
+    batches = iter(forked(range(1), num_workers=1, collate_fn=lambda i: use(inner(i))))
     with pytest.raises(
         (TypeError, AttributeError), match=r"put shared\(\) around the whole collate_fn"
     ):
