@@ -201,6 +201,13 @@ def test_small_windows_of_an_output_beyond_32_bits(device, name, inputs, attrs, 
         assert device.get(out[first : first + 4]).tolist() == expected
 
 
+def test_uploads_pass_registered_kernels_by(device, restored_registry):
+    kernels.unregister("BroadcastTo", "cpu")
+    adapter = adapt(device.put(X))[0]
+    for host in (X, X.T, X[::-1, ::2], X[:0], np.array(-0.0, np.float32)):
+        assert_same(device.get(adapter.upload(host).owner), host.copy(order="C"))
+
+
 def test_lists_into_a_device_out(device):
     out = device.put(np.zeros((2, 2), np.int32))
     _, mask = tilefill.pad_batch([[1, 2], [3]], 9, out=out, return_mask=True)

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.pytorch import jit_trace
 
 from tilefill import Quantization, QuantizedArray, kernels
 
@@ -184,7 +185,7 @@ def test_an_empty_tensor_can_be_bound(backend):
 @pytest.mark.parametrize("name", ["ZerosLike", "OnesLike"])
 def test_a_traced_shape_is_refused(name):
     with pytest.raises(TypeError, match="outside any tracer"):
-        torch.jit.trace(lambda x: kernels.run(name, {"input": x}), torch.ones(2))
+        jit_trace(lambda x: kernels.run(name, {"input": x}), torch.ones(2))
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
@@ -199,4 +200,4 @@ def test_a_tracer_never_gets_an_output_whose_writing_it_missed(name, inputs, att
     kernel = kernels.configure(name, inputs, attrs)
     for run in (kernel.run, lambda: kernels.run(name, inputs, attrs)):
         with pytest.raises(TypeError, match="outside any tracer"):
-            torch.jit.trace(lambda x, run=run: x + run(), torch.ones(2))
+            jit_trace(lambda x, run=run: x + run(), torch.ones(2))

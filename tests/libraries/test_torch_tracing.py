@@ -15,7 +15,7 @@ from support.engines import HOST
 from support.numbers import near_ties
 from support.processes import run_python
 from support.properties import for_all
-from support.pytorch import VERSION, from_version, skip_before
+from support.pytorch import VERSION, from_version, jit_trace, skip_before
 from support.traced import CALLS, COLOUR, RAGGED_CALLS, sample
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses import FakeTensorMode
@@ -120,9 +120,13 @@ def test_gradients_in_torch_func_and_forward_mode(call):
 
 
 @every_call
-def test_make_fx_and_jit_trace(call):
+def test_make_fx(call):
     check(make_fx(lambda x: call(x))(torch.zeros(4, 3)), call, 4)
-    traced = torch.jit.trace(Module(call), torch.zeros(4, 3), check_trace=False)
+
+
+@every_call
+def test_jit_trace(call):
+    traced = jit_trace(Module(call), torch.zeros(4, 3), check_trace=False)
     for rows in (4, 7):
         check(traced, call, rows)
     assert "tilefill::" not in str(traced.inlined_graph)
@@ -350,7 +354,7 @@ def test_compile_leaves_numpy_arrays_to_numpy(backend):
 TRACERS = {
     "compile": lambda call, x: whole(call)(x),
     "export": lambda call, x: export(Module(call), (x,)).module()(x),
-    "jit.trace": lambda call, x: torch.jit.trace(Module(call), x, check_trace=False)(x),
+    "jit.trace": lambda call, x: jit_trace(Module(call), x, check_trace=False)(x),
     "make_fx": lambda call, x: make_fx(lambda x: call(x))(x)(x),
     "vmap": lambda call, x: torch.vmap(call)(x[None])[0],
 }
@@ -525,7 +529,7 @@ def in_onnxruntime(module, example, **options):
 
 # Each gives a function, from a module and an example of its input.
 SAVERS = {
-    "jit.trace": torch.jit.trace,
+    "jit.trace": jit_trace,
     "export": lambda module, x: export(module, (x,), dynamic_shapes=(ROWS,)).module(),
     "ONNX": functools.partial(in_onnxruntime, dynamo=True),
     "traced ONNX": functools.partial(in_onnxruntime, dynamo=False, dynamic_axes={"x": [0]}),

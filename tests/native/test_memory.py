@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import pickle
-import sys
+import threading
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ from support.arrays import assert_same
 from support.processes import meddling, run_python
 from support.properties import for_all
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import tilefill
 import tilefill.torch
@@ -309,8 +310,10 @@ def test_exit_while_daemon_threads_are_inside_calls(setup, call):
 @pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan's frames are larger")
 @pytest.mark.parametrize("size", [32 << 10, 64 << 10])
 def test_calls_on_a_small_stack(size):
-    if sys.platform != "win32" and size < os.sysconf("SC_THREAD_STACK_MIN"):
-        pytest.skip("this system has no stacks as small")
+    try:
+        threading.stack_size(threading.stack_size(size))
+    except ValueError:
+        pytest.skip("this Python or system has no stacks as small")
     code = f"""
         import threading, numpy as np, tilefill
         x = np.arange(3 * 500 * 600).astype("u1").reshape(500, 600, 3)
@@ -391,7 +394,7 @@ def test_a_bound_kernel_is_refused_where_a_run_is():
         step = kernels.configure("Tile", {"input": x, "multiples": [2]}).bind(out)
         assert step().all()
         with pytest.raises(TypeError, match="outside any tracer"):
-            torch.jit.trace(lambda y: y + step(), out.clone())
+            make_fx(lambda y: y + step())(out.clone())
     with pytest.raises(ValueError, match="inference tensor"):
         step()
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import sysconfig
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -165,6 +166,29 @@ def test_rows_may_change_while_they_are_read(make, dtype):
 
     with meddling(refilling(rows, make)):
         on_threads(check, 40)
+
+
+def test_lists_that_numpy_reads_may_change_too():
+    row = []
+
+    def check():
+        for result in (tilefill.tile([row], 2), tilefill.pad_batch([row, np.full(2, 1000)], 1000)):
+            assert (result == 1000).all()
+
+    with meddling(refilling([row], lambda: int("1000"))):
+        on_threads(check, 300)
+
+
+def test_a_collate_lets_go_of_its_arrays_at_once():
+    for make in [
+        lambda array: tilefill.Collate({"ids": 0}, like=array),
+        lambda array: tilefill.Collate({"ids": {"std": array}}),
+    ]:
+        array = np.ones(1)
+        make(array)([{"ids": [1.0]}])
+        held = weakref.ref(array)
+        del array
+        assert held() is None
 
 
 def test_items_and_samples_may_change_while_they_are_read():

@@ -196,7 +196,8 @@ def test_standing_in_for_old_modules_does_not_disturb_other_pickles():
     """Pickle asks every loaded module for an object that has no module of its own."""
     code = """
         import pickle, sys, tilefill
-        print(pickle.whichmodule(object(), "absent"), {"torch", "jax", "dask"} & set(sys.modules))
+        own = object()
+        print(pickle.whichmodule(own, "own"), {"torch", "jax", "dask"} & set(sys.modules))
     """
     assert run_python(code) == "__main__ set()"
 

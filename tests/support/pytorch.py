@@ -11,6 +11,12 @@ def skip_before(version, reason):
         pytest.skip(f"needs PyTorch {version[0]}.{version[1]}: {reason}")
 
 
+def jit_trace(*arguments, **options):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch no longer has torch.jit.trace")
+    return torch.jit.trace(*arguments, **options)
+
+
 def from_version(version, step):
     """What `step` gives, or None after it has named the `version` that it needs."""
     if version <= VERSION:

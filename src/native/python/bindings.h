@@ -163,5 +163,8 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size
 constexpr Size kMostUnstored = Size(1) << 27;
 void refuse_vast(nb::handle rows);
 bool is_plain(nb::handle rows);
+// Without a GIL, a copy to that depth, which no other thread can change. For rows that have passed
+// one of the above.
+nb::object steady(nb::handle rows, int depth = NPY_MAXDIMS);
 
 }  // namespace tilefill

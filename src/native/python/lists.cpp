@@ -260,16 +260,6 @@ nb::object first_leaf(PyObject* entry, Size* shape, int& rank) {
   return first_leaf(hold(row.entries()[0]).ptr(), shape, rank);
 }
 
-// With tuples in place of its rows, to that depth.
-nb::object frozen(nb::handle given, int depth) {
-  if (!is_plain_row(given.ptr())) return nb::borrow(given);
-  const nb::tuple row = as_tuple(given);
-  if (depth == 1) return row;
-  nb::list rows;
-  for (nb::handle entry : row) rows.append(frozen(entry, depth - 1));
-  return as_tuple(rows);
-}
-
 nb::object read_items(const nb::tuple& items, nb::handle dtype, std::vector<Size>& shapes,
                       bool may_change) {
   Size own[NPY_MAXDIMS];
@@ -299,7 +289,7 @@ nb::object read_items(const nb::tuple& items, nb::handle dtype, std::vector<Size
       lists.total ? read_leaves(lists, first.ptr(), dtype) : lists.vector_of(NPY_DOUBLE);
   if (read || !may_change || !lists.is_uneven) return read;
   refuse_vast(items);
-  return read_items(as_tuple(frozen(items, 1 + rank)), dtype, shapes, false);
+  return read_items(as_tuple(steady(items, 1 + rank)), dtype, shapes, false);
 }
 
 }  // namespace

@@ -186,9 +186,11 @@ bool Opener::is_unchanged(const Memory& memory, Access access) {
 
 nb::object Opener::values(nb::handle given) {
   if (given && is_plain_row(given.ptr())) {
-    const auto read = [given] { return PyArray_FROM_O(given.ptr()); };
-    return attempt(
-        [&] { return is_plain(given) ? checked(park_if_python_exits(read)) : nb::object(); });
+    return attempt([&] {
+      if (!is_plain(given)) return nb::object();
+      const nb::object rows = steady(given);
+      return checked(park_if_python_exits([&] { return PyArray_FROM_O(rows.ptr()); }));
+    });
   }
   if (given && is_numpy(given) && PyArray_CHKFLAGS(as_array(given), NPY_ARRAY_OWNDATA))
     return nb::borrow(given);

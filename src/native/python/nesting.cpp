@@ -40,9 +40,9 @@ class Look {
     if (const auto seen = is_shared ? seen_.find(row) : seen_.end(); seen != seen_.end())
       return add_unstored(seen->second);
     [[maybe_unused]] const auto kept = hold(row);
-    const Row steady(row);
-    const Row::Entries entries = steady.entries();
-    const Size length = steady.size();
+    const Row locked(row);
+    const Row::Entries entries = locked.entries();
+    const Size length = locked.size();
     Size total = length;
     for (Size i = 0; i < length; ++i) {
       if (!PyLong_CheckExact(entries[i])) total += count(entries[i], depth + 1);
@@ -82,9 +82,20 @@ void refuse_vast(nb::handle rows) { Look{rows}; }
 
 bool is_plain(nb::handle rows) { return Look(rows).is_plain; }
 
+nb::object steady(nb::handle rows, int depth) {
+  if (kHasGil || depth == 0 || !is_plain_row(rows.ptr())) return nb::borrow(rows);
+  const nb::list copy = nb::steal<nb::list>(checked(PySequence_List(rows.ptr())).release());
+  for (size_t i = 0; i < copy.size(); ++i) {
+    if (PyObject* entry = entry_of(copy, i); is_plain_row(entry))
+      copy[i] = steady(entry, depth - 1);
+  }
+  return PyList_CheckExact(rows.ptr()) ? nb::object(copy) : as_tuple(copy);
+}
+
 void bind_nesting(nb::module_& module) {
   module.attr("MOST_UNSTORED") = kMostUnstored;
   module.def("is_plain", is_plain, nb::arg().none());
+  module.def("steady", [](nb::handle rows) { return steady(rows); }, nb::arg().none());
   module.def("types_of", types_of);
   module.def("refuse_vast", refuse_vast, nb::arg().none());
 }

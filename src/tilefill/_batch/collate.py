@@ -10,6 +10,7 @@ from .._errors import ERRORS, add_name, named
 from .._libraries.creation import model_of, sent_to
 from .._tilefill_native import count_lazily
 from .._values.columns import entries_of
+from .._values.reading import is_array
 from .fields import Field
 from .padding import pad_batch
 from .samples import Columns
@@ -87,8 +88,10 @@ class Collate:
             _check_mask_key(own.get("mask"), key, fields)
         made = {key: named(f"key {key!r}", Field, own, options) for key, own in padded.items()}
         self._fields = tuple([(key, made.get(key)) for key in fields])
-        # A loader's threads share all of these.
-        count_lazily(self, self._given, self._fields, *self._fields, *made.values())
+        # A loader's threads share all of these. An array must not wait for the collector, though.
+        arguments = [field.arguments for field in made.values()]
+        if not any(is_array(each) for given in (options, *arguments) for each in given.values()):
+            count_lazily(self, self._given, self._fields, *self._fields, *made.values(), *arguments)
 
     @public
     def __call__(self, samples: Any) -> Any:

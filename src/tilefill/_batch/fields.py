@@ -12,7 +12,7 @@ from .._errors import named
 from .._libraries.creation import is_beside, model_of
 from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
-from .._tilefill_native import count_lazily, pad_field
+from .._tilefill_native import pad_field
 from .._values.casting import holds_numbers
 from .._values.conversion import INTEGER_TYPES, integer_bits, is_float
 from .items import read_items
@@ -39,7 +39,7 @@ _EXACT_BITS = {"bool": 1, "bfloat16": 8, "float16": 11, "float32": 24, "float64"
 class Field:
     def __init__(self, own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
         """Takes the field's own arguments, and those of all the fields."""
-        given = self._arguments = {**shared, **own}  # for `pad_batch`, once the next two have gone
+        given = self.arguments = {**shared, **own}  # for `pad_batch`, once the next two have gone
         self._mask_key = given.pop("mask", None)
         self._returns_mask = flag(given.pop("return_mask", False), "return_mask")
         self._has_mask = self._returns_mask or self._mask_key is not None
@@ -52,13 +52,12 @@ class Field:
         self._mask_dtype, self._like = given.get("mask_dtype", LIKE_INTEGERS), given.get("like")
         is_cast = self._asked.dtype is not None and not self._asked.computes
         self._shares_dtype = is_cast and "dtype" not in own
-        count_lazily(given)
 
     def put(self, column: Any, holder: Columns, name: Any) -> Any:
         """Puts the batch of a column, and its mask, into `holder`. Returns the batch."""
         key = self._mask_key
         own_masks = None if key is None else holder.take_own_masks(key)
-        made = pad_field(column, self._arguments, self._shares_dtype, self._has_mask, own_masks)
+        made = pad_field(column, self.arguments, self._shares_dtype, self._has_mask, own_masks)
         made = self._padded(column, own_masks) if made is None else made
         batch, mask = made if self._has_mask else (made, None)
         holder.entries[name] = made if self._returns_mask else batch

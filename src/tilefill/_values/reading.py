@@ -34,7 +34,7 @@ def as_array(x: Any, target: np.dtype[Any] | None = None) -> NDArray[Any]:
     if not native.is_plain(x):
         x = read(x, target)
         refuse_unread_collection(x)
-    return np.asarray(x)
+    return np.asarray(native.steady(x))
 
 
 @making_room
@@ -50,7 +50,7 @@ def read(x: Any, target: np.dtype[Any] | None = None) -> Any:
     column's nulls. Objects are also kept as they came, wherever NumPy would read them rightly.
     """
     if native.is_plain(x):
-        return x
+        return x if target is not None and target.hasobject else native.steady(x)
     rows = _read(x, target, 0, {})
     native.refuse_vast(rows)
     return rows

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
 from ... import _tilefill_native as native
-from ..._plan import Shape
+from ..._plan import Shape, rules
 from ..._run.adapter import Adapter
-from ..._run.execute import copy_job, write
 from ..._run.job import Job, Target
 from ..._run.lending import lender
 from ..._values.casting import bfloat16_bits, cast
@@ -253,7 +252,8 @@ class TorchAdapter(Adapter):
             # torch's pinned allocator does not reuse the staging block until the copy is over.
             staging = torch.empty(host.shape, dtype=_named(host.dtype), device=CPU, pin_memory=True)
             staged = native.view_of_tensor(staging)
-            write(copy_job(host, Adapter(host.dtype), "cpu"), staged)
+            if host.size:  # with our threads, and never with a registered kernel
+                native.launch(rules.copy(host.shape), staged, host, None, None, None)
             tensor = staging.to(self.torch_device, non_blocking=True)
         return DeviceArray(tensor.data_ptr(), host.shape, staged.strides, host.dtype, self, tensor)
 
