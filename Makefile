@@ -83,7 +83,7 @@ test-install: .venv/tools-package $(if $(HAS_CONDA),wheel $(PYTHONS))
 	PATH="$(subst : ,:,$(PYTHONS:%=$(CURDIR)/%/bin:))$$PATH" tests/check-install $(BIN)/python $(if $(HAS_CONDA),dist/*.whl)
 
 # Other systems and versions, in a few minutes and then in about half an hour.
-test-portable-quick: .venv/built
+test-portable-quick: .venv/installed-test
 	rm -rf build/own
 	$(BIN)/python -m pip wheel --quiet --no-deps --no-build-isolation -Cbuild-dir=.venv/build --wheel-dir build/own .
 	WHEEL=$$(echo build/own/*.whl) tests/check-pytorch oldest quick
