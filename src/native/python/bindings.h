@@ -140,7 +140,7 @@ auto attempt(Step step) -> decltype(step()) {
 inline nb::object to_tuple(const Sizes& values) {
   nb::object tuple = checked(PyTuple_New(values.count()));
   for (Size i = 0; i < values.count(); ++i)
-    NB_TUPLE_SET_ITEM(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
   return tuple;
 }
 
