@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import tilefill
+from benchmarks.small_batches import collated_by_hand
 from benchmarks.timing import Table
 
 BATCHES, ROUNDS, SECONDS = 64, 9, 0.1
@@ -26,16 +27,6 @@ def _batches(seed: int, rows: int, kind: Kind) -> list[list[dict[str, Any]]]:
         return {"ids": kind(ids), "labels": kind(ids + 1), "class": len(ids)}
 
     return [[sample() for _ in range(rows)] for _ in range(BATCHES)]
-
-
-def _by_hand(samples: list[dict[str, Any]]) -> dict[str, np.ndarray]:
-    shape = len(samples), max([len(sample["ids"]) for sample in samples])
-    ids, labels, mask = np.zeros(shape, int), np.full(shape, -100), np.zeros(shape, int)
-    for i, sample in enumerate(samples):
-        length = len(sample["ids"])
-        ids[i, :length], labels[i, :length], mask[i, :length] = sample["ids"], sample["labels"], 1
-    classes = np.array([sample["class"] for sample in samples])
-    return {"ids": ids, "labels": labels, "class": classes, "mask": mask}
 
 
 def _rate(collate: Callable[[Any], Any], threads: int, rows: int, kind: Kind) -> float:
@@ -70,11 +61,11 @@ def run() -> None:
         ("8 of lists", ours, 8, np.ndarray.tolist),
         ("8 of arrays", ours, 8, np.asarray),
         ("32 of lists", ours, 32, np.ndarray.tolist),
-        ("8 of lists, NumPy by hand", _by_hand, 8, np.ndarray.tolist),
+        ("8 of lists, NumPy by hand", collated_by_hand, 8, np.ndarray.tolist),
     ]:
         for samples in _batches(0, rows, kind):
-            batch = collate(samples)
-            assert all(np.array_equal(batch[key], each) for key, each in _by_hand(samples).items())
+            batch, expected = collate(samples), collated_by_hand(samples)
+            assert all(np.array_equal(batch[key], each) for key, each in expected.items())
         rounds = [[_rate(collate, count, rows, kind) for count in counts] for _ in range(ROUNDS)]
         gains = [statistics.median(own[i] / own[0] for own in rounds) for i in range(len(counts))]
         table.row(name, 1e6 / statistics.median(own[0] for own in rounds), *gains[1:])

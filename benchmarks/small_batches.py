@@ -104,7 +104,7 @@ def _on_canvas(matrix: np.ndarray) -> np.ndarray:
     return canvas
 
 
-def _collated(samples: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+def collated_by_hand(samples: list[dict[str, Any]]) -> dict[str, np.ndarray]:
     shape = len(samples), max([len(sample["ids"]) for sample in samples])
     ids, labels = np.zeros(shape, np.int64), np.full(shape, -100)
     mask = np.zeros(shape, np.int64)
@@ -150,7 +150,7 @@ def others() -> Iterator[Case]:
         "Collate 8 samples",
         [[{"ids": x, "labels": x + 1, "class": len(x)} for x in rows] for rows in _batches(8)],
         tilefill.Collate({"ids": 0, "labels": -100}, mask="mask"),
-        _collated,
+        collated_by_hand,
     )
 
 
