@@ -22,6 +22,8 @@ struct Conversion {
     const Range from = range_of(source), to = range();
     return source >= Type::F16 || from.bits > to.bits || from.is_signed > to.is_signed;
   }
+  // Whether the kernels may raise the processor's overflow flag, which is slow to read.
+  bool may_overflow() const { return result >= Type::F16 || may_not_fit(); }
   Range range() const { return range_of(result); }
 };
 

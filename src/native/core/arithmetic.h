@@ -31,7 +31,7 @@ struct Extent {
 
   // Widens by `length` elements `stride` apart. Throws std::overflow_error past 63 bits.
   void add_axis(Size length, Size stride) {
-    if (length < 2 || stride == 0) return;
+    if (stride == 0 || length < 2) return;
     Size& side = stride < 0 ? low : high;
     side = sum(side, product(length - 1, stride));
   }

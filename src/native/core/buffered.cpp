@@ -105,7 +105,7 @@ struct Parts {
           ->write(reading.joined(), from);
     }
     // The offsets go into the operands, so that like parts share one program.
-    writing = lower(writing, {true, false});
+    lower(writing, {true, false});
     to.move_by(std::exchange(writing.offsets, {}));
     write_runs(*recent_program(writing), to, each);
   }

@@ -7,59 +7,52 @@
 namespace tilefill {
 namespace {
 
-// A straight loop that takes `stride` output indices of `axis` at each step.
-Loop along(const Loop& axis, Size size, Size stride, Size source_stride) {
-  const auto times = [stride](Size own) { return stride == 1 ? own : product(own, stride); };
-  return {Map::Identity,
-          size,
-          size,
-          0,
-          1,
-          1,
-          times(axis.out_stride),
-          source_stride,
-          times(axis.constant_stride),
-          0,
-          0,
-          times(axis.factor_stride)};
+// Makes `loop` a straight one that takes `stride` of its output indices at each step.
+void make_straight(Loop& loop, Size size, Size stride, Size source_step) {
+  loop.map = Map::Identity, loop.size = loop.length = size;
+  loop.start = 0, loop.step = loop.copies = 1;
+  if (size == 1) return;  // it will be dropped, and its strides may be of any size
+  loop.source_stride = product(loop.source_stride, source_step);
+  if (stride == 1) return;
+  for (Size* own : {&loop.out_stride, &loop.constant_stride, &loop.factor_stride})
+    *own = product(*own, stride);
 }
 
-// Makes straight loops of all the maps that allow it: a copy is a source stride of zero.
-void add_axis(Nest& nest, const Loop& axis) {
-  const Size size = axis.size, length = axis.length, start = axis.start, copies = axis.copies;
-  const auto add = [&](Size count, Size stride, Size source_step) {
-    if (count > 1)
-      nest.loops.emplace_back() =
-          along(axis, count, stride, product(source_step, axis.source_stride));
-  };
+// Makes one straight loop of an axis, or two, if its map allows it: a copy is a source stride of 0.
+void straighten(Nest& nest, size_t i) {
+  Loop& axis = nest.loops[i];
+  if (axis.picks_items() || axis.follows_items()) return;
+  const Size size = axis.size, length = axis.length, start = axis.start;
   const auto start_at = [&](Size index) {
     if (index) nest.offsets.source = sum(nest.offsets.source, product(index, axis.source_stride));
   };
   const auto has_whole = [&](Size period) {
     return axis.step == 1 && (start == 0 || start % period == 0) && size % period == 0;
   };
-  if (axis.picks_items() || axis.follows_items()) return nest.loops.push_back(axis);
+  const auto split = [&](Size inner, Size outer_step, Size inner_step) {
+    if (inner == 1) return make_straight(axis, size, 1, outer_step);
+    Loop* const outer = &*nest.loops.insert(nest.loops.begin() + i, Loop(axis));
+    make_straight(outer[0], size / inner, inner, outer_step);
+    make_straight(outer[1], inner, 1, inner_step);
+  };
   const bool repeats = axis.map == Map::Repeat || axis.map == Map::Counts;
   const Size last = sum(start, product(size - 1, axis.step));
   if (!repeats && start >= 0 && last < length) {
     start_at(start);
-    add(size, 1, axis.step);
+    make_straight(axis, size, 1, axis.step);
   } else if (axis.map == Map::Constant) {
-    nest.loops.push_back(axis);
+    return;
   } else if (length == 1 || axis.source_stride == 0) {
-    add(size, 1, 0);
+    make_straight(axis, size, 1, 0);
   } else if (size == 1 && axis.map != Map::Counts) {
     CountCursor unused;
     start_at(run_at(axis, 0, 1, nullptr, unused).index);
+    make_straight(axis, 1, 1, 0);
   } else if (axis.map == Map::Wrap && has_whole(length)) {
-    add(size / length, length, 0);
-    add(length, 1, 1);
-  } else if (axis.map == Map::Repeat && has_whole(copies)) {
-    if (start) start_at(start / copies);
-    add(size / copies, copies, 1);
-    add(copies, 1, 0);
-  } else {
-    nest.loops.push_back(axis);
+    split(length, 0, 1);
+  } else if (axis.map == Map::Repeat && has_whole(axis.copies)) {
+    if (start) start_at(start / axis.copies);
+    split(axis.copies, 1, 0);
   }
 }
 
@@ -113,15 +106,15 @@ void merge(std::vector<Loop>& loops) {
 
 }  // namespace
 
-Nest lower(const Nest& axes, Keep keep) {
-  Nest nest{{}, axes.itemsize, axes.constant_size, axes.offsets, axes.vector_bytes};
+void lower(Nest& nest, Keep keep) {
   std::vector<Loop>& loops = nest.loops;
-  loops.reserve(2 * axes.loops.size() + 1);
-  for (const Loop& axis : axes.loops) add_axis(nest, axis);
   bool pads = false, extends = false;
-  for (const Loop& loop : loops) {
+  for (size_t i = loops.size(); i-- > 0;) {
+    straighten(nest, i);
+    const Loop& loop = loops[i];
     pads |= loop.map == Map::Constant || loop.map >= Map::Items;
     extends |= loop.extends_items();
+    if (loop.map == Map::Identity && loop.size == 1) loops.erase(loops.begin() + i);
   }
   pads &= !extends;
   if (!pads) nest.constant_size = 0;
@@ -134,7 +127,6 @@ Nest lower(const Nest& axes, Keep keep) {
     std::stable_sort(loops.begin(), loops.end(), lies_outside);
   if (!keep.items) widen_items(nest);
   merge(loops);
-  return nest;
 }
 
 }  // namespace tilefill

@@ -13,6 +13,6 @@ struct Keep {
 };
 
 // No loop may be empty. Throws std::overflow_error for strides that reach past 63 bits.
-Nest lower(const Nest& axes, Keep keep);
+void lower(Nest& nest, Keep keep);
 
 }  // namespace tilefill

@@ -71,7 +71,7 @@ void check_packed(const Loop& loop, const Items& items) {
 
 }  // namespace
 
-Program::Program(Nest nest, std::optional<Conversion> conversion)
+Program::Program(Nest nest, const std::optional<Conversion>& conversion)
     : Nest(std::move(nest)), conversion(conversion) {
   require(itemsize > 0 && loops.size() < kMaxLoops, "bad item size or rank");
   require(constant_size == 0 || (constant_size > 0 && itemsize % constant_size == 0),

@@ -48,7 +48,7 @@ struct Program : Nest {
   static constexpr Size kLeastForTables = 2048;
 
   // Throws std::invalid_argument or std::overflow_error for loops that make no sense.
-  explicit Program(Nest nest, std::optional<Conversion> conversion = {});
+  explicit Program(Nest nest, const std::optional<Conversion>& conversion = {});
 
   // Throws std::invalid_argument unless the tables are the ones that the loops expect.
   void check_tables(const Counts* counts, const Items* items) const;

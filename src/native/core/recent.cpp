@@ -46,8 +46,11 @@ std::shared_ptr<const Program> recent_program(const Nest& nest, std::optional<Ke
   Slot* found = std::find_if(set, set + kWays, [&](const Slot& slot) {
     return slot.program && slot.keep == keep && are_same(slot.nest, nest);
   });
-  if (found == set + kWays)
-    *--found = {nest, keep, std::make_shared<const Program>(keep ? lower(nest, *keep) : nest)};
+  if (found == set + kWays) {
+    Nest lowered = nest;
+    if (keep) lower(lowered, *keep);
+    *--found = {nest, keep, std::make_shared<const Program>(std::move(lowered))};
+  }
   std::rotate(set, found, found + 1);
   return set->program;
 }

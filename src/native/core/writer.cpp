@@ -313,9 +313,8 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
 
   const Rows rows{run.size, loop.out_stride, at.source ? run.slope * loop.source_stride : 0,
                   loop.constant_stride, loop.factor_stride};
-  const bool is_costly =
-      is_cheaper_copied(level) || (facts.bytes <= kMaxPattern / 2 && run.size >= 8);
-  if (rows.source == 0 && rows.constant == 0 && rows.factors == 0 && facts.dense && is_costly) {
+  const bool recurs = rows.source == 0 && rows.constant == 0 && rows.factors == 0 && facts.dense;
+  if (recurs && (is_cheaper_copied(level) || (facts.bytes <= kMaxPattern / 2 && run.size >= 8))) {
     // Every index gives the same bytes, and copying them is cheaper than making them again.
     write(level + 1, 0, inner_size, at);
     return spread(at.out + facts.bytes, at.out, facts.bytes, run.size - 1);
@@ -341,7 +340,7 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
       const Rows some{std::min(block, run.size - i), rows.out, rows.source, rows.constant,
                       rows.factors};
       write_rows(interior, inner_size, row.at_out(row.out + interior * last.out_stride), some);
-      write_rows(0, interior, row, some);
+      if (interior) write_rows(0, interior, row, some);
     } else {
       write(level + 1, 0, inner_size, row);
     }

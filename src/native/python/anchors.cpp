@@ -18,8 +18,7 @@ Anchor::Anchor(nb::handle holder, Extent addresses) : addresses_(addresses) {
   owner_ = nb::borrow(holder);
 }
 
-bool Anchor::holds() const {
-  if (!owner_) return true;
+bool Anchor::is_in_owner() const {
   if (!PyArray_Check(owner_.ptr())) {
     const Tensors* tensors = shared()->tensors;
     return tensors->addresses_of_storage(owner_).contains(addresses_);

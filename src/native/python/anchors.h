@@ -18,9 +18,9 @@ class Anchor {
   explicit operator bool() const { return bool(owner_); }
   nb::handle owner() const { return owner_; }
   // Whether the owner still has the addresses.
-  bool holds() const;
+  bool holds() const { return !owner_ || is_in_owner(); }
   // Raises ValueError unless it does. The message names the item, if one is given.
-  void check(Size item = -1) const {
+  TILEFILL_INLINE void check(Size item = -1) const {
     if (!holds()) refuse(item);
   }
   // While the result lives, NumPy refuses to resize the owner. It is null for a storage: PyTorch
@@ -28,6 +28,7 @@ class Anchor {
   nb::object pin() const;
 
  private:
+  bool is_in_owner() const;
   [[noreturn]] static void refuse(Size item);
 
   nb::object owner_;

@@ -59,8 +59,7 @@ Batch Batch::slices(nb::handle given_starts, nb::handle given_ends) const {
     throw nb::value_error("expected items with axes, and an end for each start");
   std::vector<Size> chunks(count);
   items.find_packed(starts, chunks.data(), count);
-  Batch rows(elements, count, items.rank, kept_);
-  rows.on_host = on_host;
+  Batch rows(*this, count, items.rank);
   rows.longest = longest, rows.longest[0] = 0;
   for (Size i = 0; i < count; ++i) {
     const Size start = starts[i], end = ends[i], chunk = chunks[i];
@@ -84,7 +83,7 @@ Batch Batch::slices(nb::handle given_starts, nb::handle given_ends) const {
 
 Batch Batch::marks(const Memory& element, const Sizes& axes) const {
   if (element.shape.product() != 1) throw nb::value_error("expected one element");
-  Batch result(element, items.count, axes.count(), element.array);
+  Batch result(element.elements, items.count, axes.count(), element.array);
   for (Size item = 0; item < items.count; ++item) result.row(item)[0] = element.address;
   for (Size i = 0; i < axes.count(); ++i) {
     if (axes[i] < 0 || axes[i] >= items.rank) throw nb::value_error("no such axis");
@@ -99,16 +98,14 @@ Batch Batch::marks(const Memory& element, const Sizes& axes) const {
 
 Batch Batch::part(Size first, Size count) const {
   first = std::clamp<Size>(first, 0, items.count);
-  Batch some(elements, std::clamp<Size>(count, 0, items.count - first), items.rank, kept_);
-  some.on_host = on_host;
+  Batch some(*this, std::clamp<Size>(count, 0, items.count - first), items.rank);
   std::copy_n(items.table.begin() + first * items.width(), some.items.table.size(), some.row(0));
   some.survey();
   return some;
 }
 
 Batch Batch::emptied(Size rank) const {
-  Batch empty(elements, items.count, std::clamp<Size>(rank, 0, NPY_MAXDIMS), kept_);
-  empty.on_host = on_host;
+  Batch empty(*this, items.count, std::clamp<Size>(rank, 0, NPY_MAXDIMS));
   empty.survey();
   return empty;
 }
@@ -118,8 +115,8 @@ Batch Batch::flattened(const Sizes& order, Size count) const {
   const auto is_axis = [&](Size axis) { return axis >= 0 && axis < items.rank; };
   if (!is_axis(count - 1) || !std::all_of(order.begin(), order.end(), is_axis))
     throw nb::value_error("no such axis");
-  Batch rows(elements, 0, items.rank - count + 1, kept_);
-  rows.on_host = on_host, rows.owns_each_ = owns_each_;
+  Batch rows(*this, 0, items.rank - count + 1);
+  rows.owns_each_ = owns_each_;
   for (Size axis = count; axis < items.rank; ++axis)
     rows.longest[1 + axis - count] = longest[order[axis]];
   Sizes lengths = order, steps = order;
@@ -150,13 +147,13 @@ Batch Batch::flattened(const Sizes& order, Size count) const {
   return rows;
 }
 
-void Batch::align(const Sizes& slot, const Sizes& padding, const Sizes& cuts) {
-  for (const Sizes* each : {&slot, &padding, &cuts}) check_rank(items, *each);
+void Batch::align(const Sizes& slot, const Alignment& alignment) {
+  check_rank(items, slot);
   longest = Sizes(items.rank, 0);  // with no items, only the slot has a shape now
   for (Size axis = 0; axis < items.rank; ++axis) {
     for (Size item = 0; item < items.count; ++item) {
       const Size excess = items.lengths(item)[axis] - std::clamp<Size>(slot[axis], 0, kFurthest);
-      items.starts(item)[axis] = start_for(excess, excess > 0 ? cuts[axis] : padding[axis]);
+      items.starts(item)[axis] = alignment.start(axis, excess);
     }
   }
   survey();
@@ -237,7 +234,7 @@ nb::object Batch::item(Size index) const {
   // Each array of strings has its own allocator, so it cannot be viewed through another's dtype.
   const bool has_own_dtype = owns_each_ && PyDataType_REFCHK(elements.descr());
   const Size origin = origins_.empty() ? index : origins_[index];
-  memory.elements.dtype = has_own_dtype ? dtype_of_array(kept_->owner[origin]) : elements.dtype;
+  memory.elements.dtype = has_own_dtype ? dtype_of_array(owner_[origin]) : elements.dtype;
   memory.address = items.address(index);
   memory.shape = Sizes::of(items.lengths(index), items.rank);
   memory.strides.assign(items.strides(index), items.rank);

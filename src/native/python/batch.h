@@ -7,11 +7,31 @@
 
 namespace tilefill {
 
-// Where an item starts in a slot that is `excess` shorter than it, if so many `halves` of the
-// padding or of the cut come first.
-inline Size start_for(Size excess, Size halves) {
-  return halves == 0 ? 0 : halves == 1 ? excess / 2 : excess;
-}
+// A bit for each axis.
+using AxisSet = uint64_t;
+
+// For each axis, how many halves of an item's padding, or of its cut, come first.
+struct Lead {
+  AxisSet one = 0, two = 0;
+
+  void set(Size axis, Size halves) {
+    one |= AxisSet(halves == 1) << axis, two |= AxisSet(halves == 2) << axis;
+  }
+  Size of(Size axis, Size amount) const {
+    return two >> axis & 1 ? amount : one >> axis & 1 ? amount / 2 : 0;
+  }
+};
+
+// Where in its slot an item goes.
+struct Alignment {
+  Lead padding, cuts;
+
+  bool moves() const { return padding.one | padding.two | cuts.one | cuts.two; }
+  // In a slot that is `excess` shorter than the item.
+  Size start(Size axis, Size excess) const {
+    return (excess > 0 ? cuts : padding).of(axis, excess);
+  }
+};
 
 class Batch {
  public:
@@ -46,8 +66,8 @@ class Batch {
   // whose strides do not allow that becomes several, in its place.
   Batch flattened(const Sizes& order, Size count) const;
 
-  // Gives each item its starts in a slot. `padding` and `cuts` are halves, as in `start_for`.
-  void align(const Sizes& slot, const Sizes& padding, const Sizes& cuts);
+  // Gives each item its starts in a slot.
+  void align(const Sizes& slot, const Alignment& alignment);
   // Sets the starts, or the lengths, from an array with a row for each item.
   void place(nb::handle starts);
   void shorten(nb::handle lengths);
@@ -66,12 +86,11 @@ class Batch {
   // A read-only view, since the memory may be that of a constant, a file or an Arrow column.
   nb::object item(Size index) const;
 
+  // Each with the item to name in an error, or -1.
+  using Anchors = std::vector<std::pair<Anchor, Size>>;
+  const Anchors& anchors() const;
   void check_in_place() const {
-    for (const auto& [anchor, item] : kept_->anchors) anchor.check(item);
-  }
-  Size anchor_count() const { return kept_->anchors.size(); }
-  void pin(std::vector<nb::object>& pins) const {
-    for (const auto& each : kept_->anchors) pins.push_back(each.first.pin());
+    for (const auto& [anchor, item] : anchors()) anchor.check(item);
   }
 
   Items items;
@@ -83,14 +102,11 @@ class Batch {
   Sizes strides;
 
  private:
-  // What keeps the memory alive, and shows if it moves. Tables made from this one share it.
-  struct Kept {
-    nb::object owner;
-    std::vector<std::pair<Anchor, Size>> anchors;  // each with the item to name in an error, or -1
-  };
-
-  Batch(const Elements& elements, Size count, Size rank, std::shared_ptr<Kept> kept);
-  Batch(const Memory& model, Size count, Size rank, nb::handle owner);
+  Batch(const Elements& elements, Size count, Size rank, nb::handle owner);
+  // For items that all lie in one array.
+  Batch(const Memory& array, Size count, Size rank);
+  // For items that lie in those of another batch.
+  Batch(const Batch& other, Size count, Size rank);
   template <class Open>
   static Batch of_each(const nb::tuple& arrays, Open open);
 
@@ -100,8 +116,9 @@ class Batch {
   // that it was made with.
   void survey();
 
-  std::shared_ptr<Kept> kept_;
-  bool owns_each_ = false;     // the owner is a tuple with an array for each item
+  nb::object owner_;                  // keeps the memory alive
+  std::shared_ptr<Anchors> anchors_;  // null if it cannot move
+  bool owns_each_ = false;            // the owner is a tuple with an array for each item
   std::vector<Size> origins_;  // each item's index in that tuple, if some have become several
 };
 

@@ -95,7 +95,12 @@ void bind_batch(nb::module_& module) {
       .def("emptied", &Batch::emptied)
       .def("aligned",
            [](Batch copy, Given slot, Given padding, Given cuts) {
-             return copy.align(sizes(slot), sizes(padding), sizes(cuts)), copy;
+             Alignment alignment;
+             for (Size axis = 0; axis < copy.items.rank; ++axis) {
+               alignment.padding.set(axis, Argument(padding)[axis].integer());
+               alignment.cuts.set(axis, Argument(cuts)[axis].integer());
+             }
+             return copy.align(sizes(slot), alignment), copy;
            })
       .def("placed", [](Batch copy, Given starts) { return copy.place(starts), copy; })
       .def("shortened", [](Batch copy, Given lengths) { return copy.shorten(lengths), copy; })

@@ -9,6 +9,8 @@
 namespace tilefill {
 namespace {
 
+const Batch::Anchors kNoAnchors;
+
 // The first index from `i` on, and below `end`, at which a mask's row no longer `is_set`.
 template <class Mark>
 Size end_of_run(const Byte* row, Size step, Size i, Size end, bool is_set) {
@@ -29,17 +31,25 @@ Size end_of_run(const Byte* row, Size step, Size i, Size end, bool is_set) {
 
 }  // namespace
 
-Batch::Batch(const Elements& own, Size count, Size rank, std::shared_ptr<Kept> kept)
+Batch::Batch(const Elements& own, Size count, Size rank, nb::handle owner)
     : items{count, rank, own.itemsize(), std::vector<Size>(count * (1 + 3 * rank))},
       elements(own),
       longest(rank, 0),
       strides(rank, 0),
-      kept_(std::move(kept)) {}
+      owner_(nb::borrow(owner)) {}
 
-Batch::Batch(const Memory& model, Size count, Size rank, nb::handle owner)
-    : Batch(model.elements, count, rank, std::make_shared<Kept>(Kept{nb::borrow(owner), {}})) {
-  on_host = model.on_host;
+Batch::Batch(const Memory& array, Size count, Size rank)
+    : Batch(array.elements, count, rank, array.array) {
+  on_host = array.on_host;
+  if (array.anchor) anchors_ = std::make_shared<Anchors>(1, std::pair{array.anchor, Size(-1)});
 }
+
+Batch::Batch(const Batch& other, Size count, Size rank)
+    : Batch(other.elements, count, rank, other.owner_) {
+  on_host = other.on_host, anchors_ = other.anchors_;
+}
+
+const Batch::Anchors& Batch::anchors() const { return anchors_ ? *anchors_ : kNoAnchors; }
 
 void Batch::set(Size item, Size address, const Size* lengths, const Size* steps) {
   Size* const own = row(item);
@@ -60,8 +70,10 @@ Batch Batch::of_each(const nb::tuple& arrays, Open open) {
   }
   Memory item;
   bool is_good = count && open(entry_of(arrays, 0), item);
-  Batch batch = is_good ? Batch(item, count, item.shape.count(), arrays) : Batch();
-  if (is_good) batch.kept_->anchors.reserve(count);
+  Batch batch = is_good ? Batch(item.elements, count, item.shape.count(), arrays) : Batch();
+  batch.on_host = item.on_host;
+  batch.anchors_ = std::make_shared<Anchors>();
+  batch.anchors_->reserve(is_good ? count : 0);
   const uint64_t device = item.tensor.type_and_device;
   for (Size i = 0; is_good && i < count; ++i) {
     is_good =
@@ -70,14 +82,14 @@ Batch Batch::of_each(const nb::tuple& arrays, Open open) {
                    item.tensor.type_and_device == device);
     if (!is_good) break;
     batch.set(i, item.address, item.shape.begin(), item.strides.begin());
-    if (item.anchor) batch.kept_->anchors.emplace_back(std::move(item.anchor), i);
+    if (item.anchor) batch.anchors_->emplace_back(std::move(item.anchor), i);
   }
   batch.owns_each_ = true;
   is_good ? batch.survey() : batch.elements.dtype.reset();
   return batch;
 }
 
-Batch Batch::of_arrays(const nb::tuple& arrays, Opener& opener) {
+TILEFILL_FLATTEN Batch Batch::of_arrays(const nb::tuple& arrays, Opener& opener) {
   return of_each(arrays, [&](nb::handle array, Memory& memory) {
     const bool is_alike = array.type().is(nb::handle(entry_of(arrays, 0)).type());
     return is_alike && opener.open(array, memory) && !memory.elements.quantized;
@@ -103,7 +115,7 @@ Batch Batch::of_views(const nb::tuple& views) {
 // Holding a memoryview stops another thread from resizing an array.array under the kernels.
 Batch Batch::of_buffers(const nb::tuple& buffers, nb::handle dtype) {
   nb::list views;
-  Batch batch({nb::borrow(dtype)}, buffers.size(), 1, std::make_shared<Kept>(Kept{views, {}}));
+  Batch batch({nb::borrow(dtype)}, buffers.size(), 1, views);
   std::string format;
   for (Size i = 0; i < batch.items.count; ++i) {
     const nb::object view = checked(PyMemoryView_FromObject(entry_of(buffers, i)));
@@ -135,8 +147,7 @@ Batch Batch::of_blocks(nb::handle given, const Size* shape, Size count, Size ran
     throw nb::value_error("expected a gapless vector");
   const Size first = reinterpret_cast<Size>(PyArray_DATA(vector));
   const Size available = PyArray_DIM(vector, 0) * PyArray_ITEMSIZE(vector);
-  Batch batch({dtype_of_array(given)}, count, rank,
-              std::make_shared<Kept>(Kept{nb::borrow(given), {}}));
+  Batch batch({dtype_of_array(given)}, count, rank, given);
   Sizes steps(rank, 0);
   for (Size item = 0, used = 0; item < batch.items.count; ++item, shape += rank) {
     Size bytes = batch.items.itemsize;
@@ -154,8 +165,7 @@ Batch Batch::of_blocks(nb::handle given, const Size* shape, Size count, Size ran
 
 Batch Batch::of_rows(const Memory& stacked) {
   if (stacked.shape.count() == 0) throw nb::value_error("no such axis");
-  Batch batch(stacked, stacked.shape[0], stacked.shape.count() - 1, stacked.array);
-  batch.kept_->anchors.emplace_back(stacked.anchor, -1);
+  Batch batch(stacked, stacked.shape[0], stacked.shape.count() - 1);
   batch.longest = stacked.shape.after_first();
   for (Size item = 0; item < batch.items.count; ++item) {
     const Size address = stacked.address ? stacked.address + item * stacked.strides[0] : 0;
@@ -166,8 +176,7 @@ Batch Batch::of_rows(const Memory& stacked) {
 }
 
 Batch Batch::of_one(const Memory& array) {
-  Batch batch(array, 1, array.shape.count(), array.array);
-  batch.kept_->anchors.emplace_back(array.anchor, -1);
+  Batch batch(array, 1, array.shape.count());
   batch.set(0, array.address, array.shape.begin(), array.strides.begin());
   batch.survey();
   return batch;
@@ -179,7 +188,7 @@ Batch Batch::of_runs(const Memory& padded, nb::handle given, nb::object& offsets
       PyDataType_ISINTEGER(mask.elements.descr()) || PyDataType_ISBOOL(mask.elements.descr());
   const bool suits =
       is_whole && padded.shape.count() >= 2 && mask.shape == Sizes::of(padded.shape.begin(), 2);
-  Batch runs = suits ? Batch(padded, 0, padded.shape.count() - 1, padded.array) : Batch();
+  Batch runs = suits ? Batch(padded, 0, padded.shape.count() - 1) : Batch();
   if (!suits) return runs;
   const Size rows = mask.shape[0], length = mask.shape[1], width = mask.elements.itemsize();
   const auto end_of = width == 1   ? end_of_run<uint8_t>
@@ -188,7 +197,6 @@ Batch Batch::of_runs(const Memory& padded, nb::handle given, nb::object& offsets
                                    : end_of_run<uint64_t>;
   offsets = new_array(Sizes(1, rows + 1), dtype_numbered(NPY_INT64));
   auto* const totals = static_cast<Size*>(PyArray_DATA(as_array(offsets)));
-  runs.kept_->anchors.emplace_back(padded.anchor, -1);
   runs.items.table.resize(rows * runs.items.width());
   mask.anchor.check();
   totals[0] = 0;

@@ -27,8 +27,8 @@ namespace tilefill {
 }
 [[noreturn]] TILEFILL_NOINLINE inline void pass_error_on() { throw nb::python_error(); }
 
-inline PyArrayObject* as_array(nb::handle object) {
-  if (!PyArray_Check(object.ptr())) refuse_type("expected a NumPy array");
+TILEFILL_INLINE PyArrayObject* as_array(nb::handle object) {
+  if (TILEFILL_UNLIKELY(!PyArray_Check(object.ptr()))) refuse_type("expected a NumPy array");
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 

@@ -300,6 +300,15 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size
   return read_items(items, dtype, shapes, !kHasGil);
 }
 
+// One item's elements, in its shape. None if it has none, or as for `read_lists`.
+static nb::object read_rows(nb::handle rows, nb::handle dtype) {
+  std::vector<Size> shape;
+  const nb::object vector = read_lists(nb::make_tuple(rows), dtype, shape);
+  if (!vector || !PyArray_DIM(as_array(vector), 0)) return nb::none();
+  PyArray_Dims sizes{shape.data(), int(shape.size())};
+  return sizes.len == 1 ? vector : checked(PyArray_Newshape(as_array(vector), &sizes, NPY_CORDER));
+}
+
 void bind_lists(nb::module_& module) {
   const auto read = [](const nb::tuple& items, nb::handle dtype) -> nb::object {
     std::vector<Size> shapes;
@@ -309,6 +318,7 @@ void bind_lists(nb::module_& module) {
     return nb::make_tuple(vector, table_of(shapes, count, count ? shapes.size() / count : 1));
   };
   module.def("read_lists", read, nb::arg(), nb::arg().none() = nb::none());
+  module.def("read_rows", read_rows, nb::arg(), nb::arg().none());
 }
 
 }  // namespace tilefill

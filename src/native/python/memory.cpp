@@ -29,7 +29,10 @@ nb::object dtype_in(nb::handle holder) {
 }
 
 bool are_equivalent(nb::handle a, nb::handle b) {
-  return a.is(b) || PyArray_EquivTypes(as_dtype(a), as_dtype(b));
+  if (a.is(b)) return true;
+  PyArray_Descr *first = as_dtype(a), *second = as_dtype(b);
+  // NumPy would look for a cast before it saw that the widths differ.
+  return PyDataType_ELSIZE(first) == PyDataType_ELSIZE(second) && PyArray_EquivTypes(first, second);
 }
 
 void check_in_place(nb::args operands) {
@@ -97,7 +100,7 @@ nb::object Elements::maker() const {
   return quantized ? call(shared()->hooks.adapt, quantized)[0] : adapter;
 }
 
-void Memory::read_view(nb::handle view) {
+TILEFILL_FLATTEN void Memory::read_view(nb::handle view) {
   if (view.is_none()) return;
   array = inner = nb::borrow(view);
   if (PyArray_Check(view.ptr())) {
@@ -109,6 +112,10 @@ void Memory::read_view(nb::handle view) {
     anchor_to(view);
     return;
   }
+  read_device_array(view);
+}
+
+TILEFILL_NOINLINE void Memory::read_device_array(nb::handle view) {
   const auto field = [view](nb::handle name) { return attribute(view, name); };
   on_host = false;
   elements.dtype = dtype_in(view);
@@ -121,9 +128,11 @@ void Memory::read_view(nb::handle view) {
 }
 
 void Memory::anchor_to(nb::handle holder) {
-  addresses = {address, address + elements.itemsize()};
-  for (Size axis = 0; axis < shape.count(); ++axis) addresses.add_axis(shape[axis], strides[axis]);
-  if (shape.has(0)) addresses = {address, address};
+  Extent spanned{address, address + elements.itemsize()};
+  bool is_empty = false;
+  for (Size axis = 0; axis < shape.count(); ++axis)
+    spanned.add_axis(shape[axis], strides[axis]), is_empty |= shape[axis] == 0;
+  addresses = is_empty ? Extent{address, address} : spanned;
   anchor = {holder, addresses};
 }
 
@@ -212,8 +221,7 @@ Elements Opener::with_dtype(const Elements& own, Argument dtype) {
 }
 
 Elements Opener::in_library_of(const Elements& own, Argument like) {
-  if (!like.is_given() || !own) return own;
-  if (own.quantized) return {};
+  if (!own || own.quantized) return {};
   if (is_numpy(like)) return own.adapter ? Elements{} : own;
   const Tensors* tensors = unwatched_tensors();
   Memory model;

@@ -59,6 +59,9 @@ struct Memory {
   bool overlaps(const Memory& other) const { return addresses.overlaps(other.addresses); }
   // As a NumPy array whose base is `owner`.
   nb::object view(nb::handle owner) const;
+
+ private:
+  void read_device_array(nb::handle view);
 };
 
 enum class Access { Read, Write };
@@ -76,7 +79,7 @@ class Opener {
   nb::object values(nb::handle given);
   // Those of `own` in another dtype, if one is given. A dtype of PyTorch asks for tensors.
   Elements with_dtype(const Elements& own, Argument dtype);
-  // Those of `own` in the library of `like`, if one is given.
+  // Those of `own` in the library of `like`.
   Elements in_library_of(const Elements& own, Argument like);
 
   // Whether a tracer would record how a new tensor is made, but not what we write into it.

@@ -22,7 +22,6 @@ static void bind_all(nb::module_& module) {
   TILEFILL_BIND(readers);
   TILEFILL_BIND(drafts);
   TILEFILL_BIND(samples);
-  TILEFILL_BIND(collate);
   TILEFILL_BIND(explain);
 }
 

@@ -167,7 +167,7 @@ Nest nest_of(Axes axes, Size itemsize, Size per_axis, Size per_side) {
   return {std::move(axes), itemsize, itemsize, {0, 0, lowest}};
 }
 
-bool Prepared::prepare(Request& request) {
+TILEFILL_FLATTEN bool Prepared::prepare(Request& request) {
   if (!request.plan || !have_bytes(request)) return false;
   Plan& plan = *request.plan;
   const Memory& out = request.out;
@@ -207,7 +207,8 @@ bool Prepared::prepare(Request& request) {
   if (is_worth_keeping && !conversion && !request.batch) {
     recent_ = recent_program(nest, keep);
   } else {
-    own_.emplace(lower(nest, keep), conversion);
+    lower(nest, keep);
+    own_.emplace(std::move(nest), conversion);
   }
   check_reach(*program(), request, out ? out.extent() : Extent{0, bytes});
   return true;

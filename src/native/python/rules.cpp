@@ -16,7 +16,7 @@ Size at(const Sizes& sizes, Size axis, Size rank) {
 template <class MakeAxis>
 Plan plan_of(nb::handle kernel, Size rank, MakeAxis axis) {
   Plan plan{kernel, {}};
-  plan.axes.reserve(rank);
+  plan.axes.reserve(2 * rank + 1);  // lowering may split each axis, and a program adds a loop
   for (Size i = 0; i < rank; ++i) plan.axes.emplace_back() = axis(i);
   return plan;
 }
@@ -98,7 +98,7 @@ Sizes pad_widths(Argument given, Size rank) {
   return widths;
 }
 
-MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map) {
+TILEFILL_FLATTEN MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map) {
   const Size rank = source.count();
   if (!map || rank == 0 || widths.count() != 2 * rank || widths.has(Argument::kRefused)) return {};
   const bool mirrors = map == Map::Reflect || map == Map::Symmetric;

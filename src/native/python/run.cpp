@@ -45,19 +45,21 @@ Schedule schedule_for_objects() {
   return {&kernels, 1, INT32_MAX, false};
 }
 
-void check_in_place(const Request& request, const Memory& out) {
+void check_in_place(const Request& request) {
   if (request.batch) request.batch->check_in_place();
   if (request.counts) request.counts->memory.anchor.check();
-  for (const Memory* each : {&request.source, &request.constant, &request.factors, &out})
+  for (const Memory* each : {&request.source, &request.constant, &request.factors, &request.out})
     each->anchor.check();
 }
 
 // While the result lives, no other thread can resize NumPy's arrays among the operands.
-std::vector<nb::object> pin(const Request& request, const Memory& out) {
+std::vector<nb::object> pin(const Request& request) {
   std::vector<nb::object> pins;
-  if (request.batch) request.batch->pin(pins);
+  if (request.batch) {
+    for (const auto& each : request.batch->anchors()) pins.push_back(each.first.pin());
+  }
   if (request.counts) pins.push_back(request.counts->memory.anchor.pin());
-  for (const Memory* each : {&request.source, &request.constant, &request.factors, &out})
+  for (const Memory* each : {&request.source, &request.constant, &request.factors, &request.out})
     pins.push_back(each->anchor.pin());
   return pins;
 }
@@ -82,11 +84,13 @@ TILEFILL_COLD void describe(const Program& program, const Schedule& schedule, Re
   report.add([&] { return describe_loops(program); });
 }
 
-// False, with none of the caller's memory written, unless every element fits.
-bool launch(const Program& program, const Request& request, const Memory& out,
-            bool may_have_moved) {
+Byte* first(const Memory& array) { return reinterpret_cast<Byte*>(array.address); }
+
+// False, with none of the caller's memory written, unless every element fits. If `out` is new,
+// nobody else has it, so it needs no anchor.
+bool launch(const Program& program, const Request& request, Byte* out, bool may_have_moved) {
   const bool copies_objects = request.result.holds_objects();
-  const Size pins_needed = request.batch ? request.batch->anchor_count() : 0;
+  const Size pins_needed = request.batch ? request.batch->anchors().size() : 0;
   const bool releases_gil =
       !copies_objects && program.bytes >= kReleaseGilBytes + pins_needed * kBytesForEachPin;
 
@@ -94,13 +98,12 @@ bool launch(const Program& program, const Request& request, const Memory& out,
   const nb::handle pause = shared()->hooks.pause;
   if (pause) call(pause);
   Schedule schedule = copies_objects ? schedule_for_objects() : schedule_for(program.bytes);
-  const std::vector<nb::object> pins = releases_gil ? pin(request, out) : std::vector<nb::object>();
-  if (may_have_moved || pause || releases_gil) check_in_place(request, out);
+  const std::vector<nb::object> pins = releases_gil ? pin(request) : std::vector<nb::object>();
+  if (may_have_moved || pause || releases_gil) check_in_place(request);
   if (!elements_fit(request, *schedule.kernels)) return false;
 
   std::atomic<bool> overflowed{false};
-  const auto first = [](const Memory& array) { return reinterpret_cast<Byte*>(array.address); };
-  const Operands operands{first(out),
+  const Operands operands{out,
                           first(request.source),
                           first(request.constant),
                           request.counts ? &request.counts->counts : nullptr,
@@ -143,21 +146,19 @@ void mark_written(const Memory& out) {
 
 }  // namespace
 
-nb::object Prepared::run(const Request& request) const {
-  const auto write_to = [&](const Memory& out) {
-    if (program()) return launch(*program(), request, out, true);
-    return check_in_place(request, out), true;
+TILEFILL_FLATTEN nb::object Prepared::run(const Request& request) const {
+  const auto write_to = [&](void* out) {
+    if (program()) return launch(*program(), request, static_cast<Byte*>(out), true);
+    return check_in_place(request), true;
   };
   if (request.out) {
-    if (!write_to(request.out)) return {};
+    if (!write_to(first(request.out))) return {};
     return mark_written(request.out), request.out.array;
   }
   const nb::object adapter = request.result.maker();
   if (!adapter) {
     nb::object array = new_result(shape_, request.result.dtype, is_zero_);
-    Memory fresh;  // nobody else has it, so it needs no anchor
-    fresh.address = reinterpret_cast<Size>(PyArray_DATA(as_array(array)));
-    return write_to(fresh) ? array : nb::object();
+    return write_to(PyArray_DATA(as_array(array))) ? std::move(array) : nb::object();
   }
   const nb::object made =
       call_method(adapter, TILEFILL_NAME("allocate"), to_tuple(shape_), nb::bool_(is_zero_));
@@ -167,11 +168,12 @@ nb::object Prepared::run(const Request& request) const {
       fresh.elements.itemsize() != request.result.itemsize()) {
     throw nb::value_error("the array library made another array than was asked for");
   }
-  return write_to(fresh) ? call_method(adapter, TILEFILL_NAME("finish"), handle) : nb::object();
+  return write_to(first(fresh)) ? call_method(adapter, TILEFILL_NAME("finish"), handle)
+                                : nb::object();
 }
 
 void Prepared::rerun(const Request& request) const {
-  if (program()) launch(*program(), request, request.out, false);
+  if (program()) launch(*program(), request, first(request.out), false);
   mark_written(request.out);
 }
 

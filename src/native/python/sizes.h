@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
 
 #include "isa/kernels.h"
 
@@ -13,10 +12,11 @@ class Sizes {
   Sizes() = default;
   Sizes(Size count, Size value) { resize(count), std::fill_n(first_, count, value); }
   Sizes(const Sizes& other) { *this = other; }
+  ~Sizes() { release(); }
   Sizes& operator=(const Sizes& other) { return assign(other.first_, other.count_); }
 
   template <class Integer>
-  Sizes& assign(const Integer* values, Size count) {
+  TILEFILL_INLINE Sizes& assign(const Integer* values, Size count) {
     resize(count);
     for (Size i = 0; i < count; ++i) first_[i] = values[i];
     return *this;
@@ -30,7 +30,7 @@ class Sizes {
 
   // The numbers are then undefined.
   void resize(Size count) {
-    if (count > kFew && count > count_) many_.reset(first_ = new Size[count]);
+    if (TILEFILL_UNLIKELY(count > kFew) && count > count_) grow(count);
     count_ = count;
   }
 
@@ -69,9 +69,16 @@ class Sizes {
  private:
   static constexpr Size kFew = 8;
 
+  void release() {
+    if (TILEFILL_UNLIKELY(first_ != few_)) delete[] first_;
+  }
+  TILEFILL_NOINLINE void grow(Size count) {
+    Size* const room = new Size[count];
+    release(), first_ = room;
+  }
+
   Size count_ = 0;
   Size* first_ = few_;
-  std::unique_ptr<Size[]> many_;
   Size few_[kFew];
 };
 

@@ -59,13 +59,14 @@ Engine::Engine(const Setting& setting)
   box_.rank = -1;
   if (!setting.conversion) return;
   converter_.emplace(*setting.conversion, setting.kernels, setting.stream);
+  if (!setting.conversion->may_overflow()) return;
   // The processor's flag belongs to this thread, and may be left from other work.
   if (std::fetestexcept(FE_OVERFLOW)) std::feclearexcept(FE_OVERFLOW);
 }
 
 Engine::~Engine() {
-  if (converter_ && setting_.overflowed && std::fetestexcept(FE_OVERFLOW))
-    *setting_.overflowed = true;
+  const bool is_asked = converter_ && setting_.overflowed && setting_.conversion->may_overflow();
+  if (is_asked && std::fetestexcept(FE_OVERFLOW)) *setting_.overflowed = true;
 }
 
 bool Engine::wants_stage(const Box& tile) const {

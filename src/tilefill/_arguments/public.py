@@ -1,8 +1,8 @@
 """What every array function does around its own work."""
 
 import functools
-import sys
 from collections.abc import Callable
+from sys import modules
 from typing import Any, TypeVar, cast
 
 from .._errors import ERRORS, add_name
@@ -21,7 +21,7 @@ def public(function: Function, *, name: str = "", is_traceable: bool = False) ->
 
     def call(*arguments: Any, **options: Any) -> Any:
         try:
-            if COMPILER in sys.modules and is_compiling():  # the first test spares a call
+            if COMPILER in modules and is_compiling():  # the first test spares a call
                 return compiled(*arguments, **options)
             result = natively and natively(arguments, options)
             return function(*arguments, **options) if result is None else result
@@ -31,7 +31,7 @@ def public(function: Function, *, name: str = "", is_traceable: bool = False) ->
 
     # Compilers count graphs, and profilers time, by code object. So each function gets its own.
     call.__code__ = call.__code__.replace(co_name=name, co_qualname=name)
-    count_lazily(sys.modules, function, *call.__closure__ or ())  # which every thread's calls use
+    count_lazily(modules, function, *call.__closure__ or ())  # which every thread's calls use
     return cast(Function, functools.wraps(function)(call))
 
 

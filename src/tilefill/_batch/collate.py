@@ -2,18 +2,23 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from sys import modules
 from typing import Any
+
+import numpy as np
 
 from .._arguments.public import public
 from .._errors import ERRORS, add_name, named
+from .._libraries import COMPILER, is_compiling, never_traced
 from .._libraries.creation import model_of, sent_to
-from .._tilefill_native import count_lazily
+from .._libraries.lookup import is_library_array
+from .._tilefill_native import columns_of_dictionaries, count_lazily
 from .._values.columns import entries_of
 from .._values.reading import is_array
 from .fields import Field
 from .padding import pad_batch
-from .samples import Columns
+from .samples import Container
 from .stacking import stacked
 
 # A shared `out` would be overwritten by the next field, and by the next batch.
@@ -23,6 +28,8 @@ _OPTIONS = [
     if name not in ("items", "return_mask", "out")
 ]
 _ARGUMENTS = [*_OPTIONS, "mask", "return_mask"]  # of one field
+# Each has its key, that of its mask or None, and None in place of a Field if it stays a list.
+Fields = Iterable[tuple[Any, Any, Field | None]]
 
 
 class Collate:
@@ -57,7 +64,7 @@ class Collate:
     ([[5, 6], [7, 0]], {'tags': [[1], [2]]})
     """
 
-    __slots__ = ("_fields", "_given", "_like", "_mask", "_options")
+    __slots__ = ("_fields", "_given", "_keys", "_like", "_mask", "_options")
 
     @public
     def __init__(self, fields: Mapping[Any, Any], *, mask: Any = None, **options: Any) -> None:
@@ -83,48 +90,66 @@ class Collate:
                     "give the field {'mask': ...} instead"
                 )
             padded[first] = {**padded[first], "mask": mask}
+        masks: set[Any] = set()
         for key, own in padded.items():
             _check_names(own, _ARGUMENTS)
-            _check_mask_key(own.get("mask"), key, fields)
+            if own.get("mask") is not None:
+                masks.add(_mask_path(own["mask"], key, fields, masks))
         made = {key: named(f"key {key!r}", Field, own, options) for key, own in padded.items()}
-        self._fields = tuple([(key, made.get(key)) for key in fields])
+        self._fields = tuple(
+            [(key, padded.get(key, {}).get("mask"), made.get(key)) for key in fields]
+        )
+        self._keys = frozenset(fields)
         # A loader's threads share all of these. An array must not wait for the collector, though.
         arguments = [field.arguments for field in made.values()]
         if not any(is_array(each) for given in (options, *arguments) for each in given.values()):
-            count_lazily(self, self._given, self._fields, *self._fields, *made.values(), *arguments)
+            shared = self._given, self._keys, self._fields, *self._fields, *made.values()
+            count_lazily(self, *shared, *arguments)
 
-    @public
     def __call__(self, samples: Any) -> Any:
-        root, model = Columns(samples, self._given), self._like
-        for key, field in self._fields:
-            # A tuple is a path only if it is no key.
-            holder, name = (root, key) if key in root.left else root.find(key)
-            try:
-                column = holder.left.pop(name)
-                if field is None:
-                    holder.entries[name] = entries_of(column)
-                else:
-                    batch = field.put(column, holder, name)
-                    model = batch if model is None else model
-            except ERRORS as error:
-                add_name(error, holder.describe(name))
-                raise
-        return self._finished(root, root.first_array() if model is None else model)
+        # As `public` does, whose own call would show in the time of a small batch.
+        if COMPILER in modules and is_compiling():
+            return self._call_between_graphs(samples)
+        try:
+            columns = columns_of_dictionaries(samples)
+            if columns and columns.keys() >= self._keys:  # so no field is a path
+                return self._collated(columns, self._fields)
+            root = Container(samples, columns := {}, self._given)
+            fields = [(*root.places_of(key, mask), field) for key, mask, field in self._fields]
+            return root.assembled(self._collated(columns, fields))
+        except ERRORS as error:
+            add_name(error, "Collate")
+            raise
 
-    def _finished(self, holder: Columns, model: Any) -> Any:
-        """Stacks the columns that are no fields, in the library of `model`."""
-        for name, inner in holder.inner.items():
-            holder.entries[name] = self._finished(inner, model)
-        for name, column in holder.left.items():
-            try:
-                batch = stacked(column, model)
+    _call_between_graphs = never_traced(__call__)
+
+    def _collated(self, left: dict[Any, Any], fields: Fields) -> dict[Any, Any]:
+        """A batch for each of these columns, which it uses up, and the fields' masks."""
+        batches, model = left.copy(), self._like
+        try:
+            for key, mask_key, field in fields:
+                if field is None:
+                    batches[key] = entries_of(left.pop(key))
+                    continue
+                batch = batches[key] = field.padded(left.pop(key), left.pop(mask_key, None))
+                if field.has_mask:
+                    batch, mask = batch
+                    if not field.returns_mask:
+                        batches[key] = batch
+                    if mask_key is not None:
+                        batches[mask_key] = mask
+                if model is None:
+                    model = batch
+            if model is None:
+                model = _first_array(left.values())
+            for key in left:
+                batch = batches[key] = stacked(left[key], model)
                 if self._like is not None and type(batch) is not list:
-                    batch = sent_to(model_of(model), batch)
-            except ERRORS as error:
-                add_name(error, holder.describe(name))
-                raise
-            holder.entries[name] = batch
-        return holder.assembled()
+                    batches[key] = sent_to(model_of(model), batch)
+        except ERRORS as error:
+            add_name(error, f"key {key!r}")
+            raise
+        return batches
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Collate, mask=self._mask, **self._options), (self._given,)
@@ -132,6 +157,12 @@ class Collate:
     def __repr__(self) -> str:
         options = "".join([f", {name}={value!r}" for name, value in self._options.items()])
         return f"Collate({self._given!r}, mask={self._mask!r}{options})"
+
+
+def _first_array(columns: Iterable[Any]) -> Any:
+    """An array of the first sample, or else NumPy's class."""
+    firsts = [each[0] if type(each) in (list, tuple) and each else each for each in columns]
+    return next(filter(is_library_array, firsts), np.ndarray)
 
 
 def _arguments(given: Any) -> Any:
@@ -146,7 +177,10 @@ def _check_names(arguments: Mapping[str, Any], known: list[str]) -> None:
             raise TypeError(f"{name!r} is not an option; use {', '.join(known)}")
 
 
-def _check_mask_key(mask: Any, key: Any, fields: Mapping[Any, Any]) -> None:
+def _mask_path(mask: Any, key: Any, fields: Mapping[Any, Any], masks: set[Any]) -> Any:
     path = (*key[:-1], mask) if type(key) is tuple and len(key) > 1 else mask
-    if mask is not None and (isinstance(mask, bool) or path in fields):
+    if isinstance(mask, bool) or path in fields:
         raise ValueError(f"mask={mask!r} must name a key to add, such as 'attention_mask'")
+    if path in masks:
+        raise ValueError(f"key {key!r}: key {path!r} is named twice, as a mask; name it once")
+    return path

@@ -12,7 +12,7 @@ from .._errors import named
 from .._libraries.creation import is_beside, model_of
 from .._run.adapter import Adapter
 from .._run.execute import copy_job, execute
-from .._tilefill_native import pad_field
+from .._tilefill_native import functions
 from .._values.casting import holds_numbers
 from .._values.conversion import INTEGER_TYPES, integer_bits, is_float
 from .items import read_items
@@ -29,22 +29,24 @@ from .padding import (
     padded,
 )
 from .readings import AS_THEY_ARE, Reading
-from .samples import Columns
 from .slots import USUAL, placing_from
 
 # Up to how many bits each holds every whole number.
 _EXACT_BITS = {"bool": 1, "bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
+_pad_natively = functions["Collate.field"]
 
 
 class Field:
     def __init__(self, own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
         """Takes the field's own arguments, and those of all the fields."""
-        given = self.arguments = {**shared, **own}  # for `pad_batch`, once the next two have gone
+        given = self.arguments = {**shared, **own}  # for `pad_batch`, once "mask" has gone
         self._mask_key = given.pop("mask", None)
-        self._returns_mask = flag(given.pop("return_mask", False), "return_mask")
-        self._has_mask = self._returns_mask or self._mask_key is not None
-        if self._mask_key is None:
-            given.setdefault("mask_dtype", bool)  # as in `pad_batch`
+        self.returns_mask = flag(given.pop("return_mask", False), "return_mask")
+        self.has_mask = self.returns_mask or self._mask_key is not None
+        if self.has_mask:
+            given["return_mask"] = True
+            if self._mask_key is None:
+                given.setdefault("mask_dtype", bool)  # as in `pad_batch`
         self._value, self._order = given.get("value", 0), given.get("order", "C")
         self._asked = Asked(*map(given.get, ("dtype", "scale", "mean", "std")))
         self._placing = placing_from(*map(given.get, USUAL._fields, USUAL))
@@ -53,20 +55,15 @@ class Field:
         is_cast = self._asked.dtype is not None and not self._asked.computes
         self._shares_dtype = is_cast and "dtype" not in own
 
-    def put(self, column: Any, holder: Columns, name: Any) -> Any:
-        """Puts the batch of a column, and its mask, into `holder`. Returns the batch."""
-        key = self._mask_key
-        own_masks = None if key is None else holder.take_own_masks(key)
-        made = pad_field(column, self.arguments, self._shares_dtype, self._has_mask, own_masks)
-        made = self._padded(column, own_masks) if made is None else made
-        batch, mask = made if self._has_mask else (made, None)
-        holder.entries[name] = made if self._returns_mask else batch
-        if key is not None:
-            holder.entries[key] = mask
-        return batch
+    def padded(self, column: Any, own_masks: Any) -> Any:
+        """The batch of a column, or the pair of that and its mask. `own_masks` may be None."""
+        if own_masks is not None and _are_all_none(own_masks):
+            own_masks = None
+        made = _pad_natively((column, own_masks, self._shares_dtype), self.arguments)
+        return self._padded(column, own_masks) if made is None else made
 
     def _padded(self, column: Any, own_masks: Any) -> Any:
-        """The general route of `pad_field`. `own_masks` are those of the samples, or None."""
+        """The general route. `own_masks` are those of the samples, or None."""
         like = None if self._like is None else model_of(self._like)
         reading, layout = laid_out(column, self._asked, self._placing, like)
         if self._shares_dtype:
@@ -74,10 +71,10 @@ class Field:
         mask, home = None, reading.result
         if own_masks is not None:
             mask = named(f"key {self._mask_key!r}", self._own_mask, own_masks, layout, home)
-        elif self._has_mask:
+        elif self.has_mask:
             mask = mask_of(layout, self._mask_dtype, home)
         batch = delivered(padded(reading, layout, self._value, self._asked, self._order), like)
-        return (batch, delivered(mask, like)) if self._has_mask else batch
+        return (batch, delivered(mask, like)) if self.has_mask else batch
 
     def _own_mask(self, column: Any, layout: Layout, home: Adapter) -> Any:
         """The samples' own masks, each placed where its item is."""
@@ -102,6 +99,10 @@ class Field:
                 f"{result.describe()} cannot hold these masks; pass a mask_dtype that can"
             )
         return execute(copy_job(stored, result))
+
+
+def _are_all_none(column: Any) -> bool:
+    return type(column) in (list, tuple) and all(entry is None for entry in column)
 
 
 def _lengths(items: Reading) -> Any:

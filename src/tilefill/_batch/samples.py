@@ -5,10 +5,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from .._errors import named
-from .._libraries.lookup import is_library_array
 from .._tilefill_native import columns_of_dictionaries, types_of
 from .._values.columns import columns_of, entries_of, is_table
 from .._values.reading import listed
@@ -16,20 +13,35 @@ from .._values.reading import listed
 Path = tuple[Any, ...]
 
 
-class Columns:
-    """One container from each sample, as a column for each of its entries."""
+class Place:
+    """Stands for one entry of the samples, however deep it lies."""
 
-    __slots__ = ("_is_of_samples", "_kind", "_path", "entries", "inner", "left")
+    __slots__ = ("_path",)
 
-    def __init__(self, samples: Any, needed: Iterable[Any] = (), path: Path = ()) -> None:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __repr__(self) -> str:
+        return repr(self._path if len(self._path) > 1 else self._path[0])
+
+
+class Container:
+    """One container from each sample. Each of its entries becomes a column of `columns`."""
+
+    __slots__ = ("_columns", "_entries", "_is_of_samples", "_kind", "_path", "_taken")
+
+    def __init__(
+        self, samples: Any, columns: dict[Place, Any], needed: Iterable[Any] = (), path: Path = ()
+    ) -> None:
         """If the samples differ in their keys, the error is about one of `needed` if it can be."""
-        self._path, self._is_of_samples = path, True
+        self._columns, self._path, self._is_of_samples = columns, path, True
         self._kind: Any = dict
-        self.inner: dict[Any, Columns] = {}  # those that a path has entered
-        self.entries: dict[Any, Any] = columns_of_dictionaries(samples) or self._read(
-            samples, needed
-        )
-        self.left = self.entries.copy()  # the columns that no batch has replaced yet
+        self._entries: dict[Any, Any] = {}  # each has a Place, or a Container once a path enters it
+        self._taken: set[Any] = set()
+        for name, column in (
+            columns_of_dictionaries(samples) or self._read(samples, needed)
+        ).items():
+            columns[self._added(name)] = column
 
     def _read(self, samples: Any, needed: Iterable[Any]) -> dict[Any, Any]:
         if (in_table := is_table(samples)) or isinstance(samples, Mapping):
@@ -47,68 +59,65 @@ class Columns:
         as_mappings = [{n: getattr(each, n) for n in names if hasattr(each, n)} for each in samples]
         return _of_mappings(tuple(as_mappings), needed)  # a field may be unset
 
-    def find(self, key: Any) -> tuple["Columns", Any]:
-        """The container that holds the field of an index or a path, and the field's name there."""
-        *steps, last = key if type(key) is tuple and key else (key,)
+    def _added(self, name: Any) -> Place:
+        place = self._entries[name] = Place((*self._path, name))
+        return place
+
+    def places_of(self, key: Any, mask: Any) -> tuple[Place, Place | None]:
+        """Of a field, and of the mask beside it. A tuple is a path only if it is no key."""
+        *steps, last = key if type(key) is tuple and key and key not in self._entries else (key,)
         holder = self
         for step in steps:
-            holder = holder._entered(step)
-        return holder, holder._unused(holder._name_of(last))
+            holder = holder._entered(holder._name_of(step))
+        place = holder._take(holder._name_of(last))
+        if mask is not None and mask not in holder._entries:
+            if holder._kind is not dict and holder._kind is not _NO_SAMPLES:
+                raise TypeError(
+                    f"key {place}: a {holder._kind.__name__} cannot take the mask {mask!r}; "
+                    "give the field {'return_mask': True} instead"
+                )
+            holder._added(mask)
+        return place, None if mask is None else holder._take(mask)
 
-    def _entered(self, step: Any) -> "Columns":
-        name = self._name_of(step)
-        if name not in self.inner:
-            column, path = entries_of(self.left.pop(self._unused(name))), (*self._path, name)
-            self.inner[name] = named(self.describe(name), Columns, column, (), path)
-        return self.inner[name]
+    def _entered(self, name: Any) -> "Container":
+        if type(self._entries[name]) is Place:
+            place, columns = self._take(name), self._columns
+            inner, path = entries_of(columns.pop(place)), (*self._path, name)
+            self._entries[name] = named(f"key {place}", Container, inner, columns, (), path)
+        return self._entries[name]  # type: ignore[no-any-return]
 
     def _name_of(self, step: Any) -> Any:
-        if self._kind is _NO_SAMPLES and step not in self.entries:
-            self.entries[step] = self.left[step] = []
-        if step in self.entries:
+        if self._kind is _NO_SAMPLES and step not in self._entries:
+            self._columns[self._added(step)] = []
+        if step in self._entries:
             return step
-        names = list(self.entries)
+        names = list(self._entries)
         is_index = type(step) is int and issubclass(self._kind, (tuple, list))
         if is_index and -len(names) <= step < len(names):
             return names[step]
         if not self._is_of_samples:
             raise ValueError(f"there is no column {step!r}, only {names}; add it")
         raise ValueError(
-            f"sample 0 has no {self.describe(step)}, only {names}; name one of those as the field"
+            f"sample 0 has no key {Place((*self._path, step))}, only {names}; "
+            "name one of those as the field"
         )
 
-    def _unused(self, name: Any) -> Any:
-        if name not in self.left:
+    def _take(self, name: Any) -> Place:
+        if name in self._taken:
             raise ValueError(
-                f"{self.describe(name)} is named twice, as a field, a mask or part of a path; "
-                "name it once"
+                f"key {Place((*self._path, name))} is named twice, "
+                "as a field, a mask or part of a path; name it once"
             )
-        return name
+        self._taken.add(name)
+        return self._entries[name]  # type: ignore[no-any-return]
 
-    def take_own_masks(self, name: Any) -> Any:
-        """Makes room for a mask. Returns the samples' masks of that name, or None."""
-        if name in self.entries:
-            masks = self.left.pop(self._unused(name))
-            return None if type(masks) is list and all(mask is None for mask in masks) else masks
-        if self._kind is not dict and self._kind is not _NO_SAMPLES:
-            raise TypeError(
-                f"a {self._kind.__name__} cannot take the mask {name!r}; "
-                "give the field {'return_mask': True} instead"
-            )
-        return None
-
-    def describe(self, name: Any) -> str:
-        return f"key {(*self._path, name) if self._path else name!r}"
-
-    def first_array(self) -> Any:
-        """An array of the first sample that is yet to be stacked, or else NumPy's class."""
-        own = [each[0] if type(each) is list and each else each for each in self.left.values()]
-        inner = [holder.first_array() for holder in self.inner.values()]
-        return next(filter(is_library_array, own + inner), np.ndarray)
-
-    def assembled(self) -> Any:
-        """The entries, in a container of the samples' kind."""
-        entries, kind = self.entries, self._kind
+    def assembled(self, batches: dict[Place, Any]) -> Any:
+        """What was made of its columns, in a container of the samples' kind."""
+        kind = self._kind
+        entries = {
+            name: batches[own] if type(own) is Place else own.assembled(batches)
+            for name, own in self._entries.items()
+        }
         if kind is dict or kind is _NO_SAMPLES:
             return entries
         if issubclass(kind, (tuple, list)):

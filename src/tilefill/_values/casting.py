@@ -70,9 +70,9 @@ def _cast_sequence(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.array(values, dtype)
     if len(values) == 0:
         return np.zeros(0, dtype)
-    lists = native.read_lists((values,), dtype)
-    if lists and lists[0].size and casts_as_rows_do(lists[0].dtype, dtype):
-        return _cast_array(lists[0].reshape(lists[1][0]), dtype)
+    rows = native.read_rows(values, dtype)
+    if rows is not None and casts_as_rows_do(rows.dtype, dtype):
+        return _cast_array(rows, dtype)
     if kinds == {complex} or (kinds == {str} and dtype.kind in "mM"):
         return _cast_array(np.array(values), dtype)
     if dtype.kind in "biufc":

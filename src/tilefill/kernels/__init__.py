@@ -1,7 +1,7 @@
 """Kernels for authors of runtimes: a registry, configure then run, and windows."""
 
-import sys
 from collections.abc import Mapping
+from sys import modules
 from typing import Any
 
 from .. import _tilefill_native as native
@@ -94,7 +94,7 @@ def run(
 ) -> Any:
     """Runs a kernel once, into a new tensor. The arguments and errors are those of `configure`."""
     natively = native.kernels.get(name) if type(name) is str else None
-    if natively and not (COMPILER in sys.modules and is_compiling()):
+    if natively and not (COMPILER in modules and is_compiling()):
         try:
             if (result := natively((inputs, attrs, backend))) is not None:
                 return result

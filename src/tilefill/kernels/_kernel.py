@@ -1,8 +1,8 @@
 """What all configured kernels do: check tensors against their specs, allocate, write."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
+from sys import modules
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +73,7 @@ class Kernel:
         """
         try:
             is_usual = window is None or type(window) is Window
-            if is_usual and not (COMPILER in sys.modules and is_compiling()) and self._native:
+            if is_usual and not (COMPILER in modules and is_compiling()) and self._native:
                 bounds = None if window is None else window._bounds
                 if (result := self._native.run(out, bounds, inputs)) is not None:
                     return result

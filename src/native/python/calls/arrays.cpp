@@ -116,11 +116,11 @@ nb::object pad_to(Call& call, Given given) {
       !placement.read({shape, axis, multiple_of, side, truncate}, lengths, false)) {
     return {};
   }
-  Sizes widths(2 * lengths.count(), 0);
+  Sizes widths;
+  widths.resize(2 * lengths.count());
   for (Size i = 0; i < lengths.count(); ++i) {
     const Size excess = lengths[i] - placement.slot[i];
-    const Sizes& halves = excess > 0 ? placement.cuts : placement.padding;
-    const Size start = placement.moves ? start_for(excess, halves[i]) : 0;
+    const Size start = placement.start(i, excess);
     widths[2 * i] = -start, widths[2 * i + 1] = start - excess;
   }
   return padded(call, widths, mode, value.is_given() ? value : Argument(), Asked::from(given),

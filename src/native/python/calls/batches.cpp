@@ -93,12 +93,13 @@ nb::object padded_masks(Argument given, const Batch& batch, const Placement& pla
 
 // How a field of Collate differs from a call of pad_batch.
 struct Field {
-  bool shares_dtype;   // its dtype is meant for every field, so it must not change values
-  Argument own_masks;  // those of the samples, if they have any
+  bool is_one = false;
+  bool shares_dtype = false;  // its dtype is meant for every field, so it must not change values
+  Argument own_masks;         // those of the samples, if they have any
 };
 
-nb::object pad_batch(Call& call, Given given, const Field* field) {
-  const auto [items, value, return_mask, mask_dtype, at, order, out] = given.take<7>();
+nb::object pad_batch(Call& call, Argument items, Given given, const Field& field) {
+  const auto [value, return_mask, mask_dtype, at, order, out] = given.take<6>();
   const auto [shape, axis, multiple_of, side, truncate, given_mode, like] = given.take<7>();
   const std::optional<Map> mode = rules::pad_map(given_mode);
   const bool extends = mode != Map::Constant;
@@ -125,8 +126,7 @@ nb::object pad_batch(Call& call, Given given, const Field* field) {
 
   const Asked asked = asked_for(call, items, given);
   if (!call.convert(batch.elements, asked, batch.longest, padded | named) || !call.follow(like) ||
-      (field && field->shares_dtype && !keeps_values(call.conversion)) ||
-      !call.set_padding(value)) {
+      (field.shares_dtype && !keeps_values(call.conversion)) || !call.set_padding(value)) {
     return {};
   }
 
@@ -136,12 +136,12 @@ nb::object pad_batch(Call& call, Given given, const Field* field) {
   if (has_mask) {
     const Elements& home = call.out ? call.out.elements : call.result;
     const bool follows_integers =
-        field && !mask_dtype.object && !home.meaning && PyDataType_ISINTEGER(home.descr());
+        field.is_one && !mask_dtype.object && !home.meaning && PyDataType_ISINTEGER(home.descr());
     const Argument dtype = mask_dtype.is_given() ? mask_dtype : dtype_numbered(NPY_BOOL);
     in_mask = follows_integers ? home : call.opener.with_dtype(home, dtype);
-    in_mask = call.opener.in_library_of(in_mask, like);
-    if (field && field->own_masks.is_given() &&
-        !(mask = padded_masks(field->own_masks, batch, placement, in_mask)))
+    if (like.is_given()) in_mask = call.opener.in_library_of(in_mask, like);
+    if (field.own_masks.is_given() &&
+        !(mask = padded_masks(field.own_masks, batch, placement, in_mask)))
       return {};
   }
   placement.apply(batch);
@@ -150,28 +150,15 @@ nb::object pad_batch(Call& call, Given given, const Field* field) {
   return result && mask ? nb::make_tuple(result, mask) : result;
 }
 
-const Reader& pad_batch_reader() {
-  static const Reader reader{
-      "pad_batch",
-      2,
-      {"items", "value", "return_mask", "mask_dtype", "at", "order", "out", "shape", "axis",
-       "multiple_of", "side", "truncate", "mode", "like", TILEFILL_ASKED},
-      [](Call& call, Given given) { return pad_batch(call, given, nullptr); }};
-  return reader;
+nb::object pad_items(Call& call, Given given) {
+  const auto [items] = given.take<1>();
+  return pad_batch(call, items, given, {});
 }
 
-// For Collate: the batch of one column, or the pair of that and its mask. None if it is declined.
-nb::object pad_field(nb::handle items, nb::handle arguments, bool shares_dtype, bool has_mask,
-                     nb::handle own_masks) {
-  Reader::Values values;
-  if (!pad_batch_reader().match(arguments, values)) return nb::none();
-  enum { kItems, kValue, kReturnMask };
-  values.set(kItems, items.ptr());
-  values.given[kReturnMask].object = has_mask ? Py_True : Py_False;
-  Call call;
-  const Field field{shares_dtype, own_masks};
-  const nb::object made = attempt([&] { return pad_batch(call, Given(values.given), &field); });
-  return made ? made : nb::none();
+// For Collate: the batch of one column, or the pair of that and its mask.
+nb::object pad_field(Call& call, Given given) {
+  const auto [column, own_masks, shares_dtype] = given.take<3>();
+  return pad_batch(call, column, given, {true, shares_dtype.object == Py_True, own_masks});
 }
 
 nb::object ragged_of(Call& call, const Batch& packed, Size joined, const nb::object& offsets) {
@@ -249,15 +236,17 @@ nb::object unpad(Call& call, Given given) {
 
 }  // namespace
 
-void bind_collate(nb::module_& module) {
-  module.def("pad_field", pad_field, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none());
-}
+// Those of `pad_batch`, after its items.
+#define TILEFILL_PADDING                                                                      \
+  "value", "return_mask", "mask_dtype", "at", "order", "out", "shape", "axis", "multiple_of", \
+      "side", "truncate", "mode", "like", TILEFILL_ASKED
 
 Readers batch_readers() {
-  return {pad_batch_reader(),
-          {"pack", 1, {"items", "axis", "like", "out", TILEFILL_ASKED}, pack},
-          {"unpad", 2, {"batch", "mask"}, unpad}};
+  return {
+      {"pad_batch", 2, {"items", TILEFILL_PADDING}, pad_items},
+      {"Collate.field", 3, {"column", "own_masks", "shares_dtype", TILEFILL_PADDING}, pad_field},
+      {"pack", 1, {"items", "axis", "like", "out", TILEFILL_ASKED}, pack},
+      {"unpad", 2, {"batch", "mask"}, unpad}};
 }
 
 }  // namespace tilefill

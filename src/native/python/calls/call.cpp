@@ -38,7 +38,7 @@ bool Call::set_number(Memory& operand, nb::handle value) {
   std::memset(cell, 0, kWidestNumber);
   operand.elements.dtype = result.dtype;
   operand.address = reinterpret_cast<Size>(cell);
-  operand.anchor_to({});
+  operand.addresses = {operand.address, operand.address + result.itemsize()};
   return result.itemsize() <= kWidestNumber && (!value || store_number(value, result.dtype, cell));
 }
 
@@ -51,6 +51,7 @@ bool Call::convert_to(Elements wanted, const Elements& own) {
 }
 
 bool Call::convert(const Elements& own, const Asked& asked, const Sizes& shape, AxisSet changed) {
+  if (!asked.computes() && !asked.dtype.is_given()) return result || (result = own);
   if (!asked.computes()) return convert_to(opener.with_dtype(own, asked.dtype), own);
   if (asked.dtype.is_given()) {
     result = opener.with_dtype(own, asked.dtype);

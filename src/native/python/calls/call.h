@@ -2,7 +2,7 @@
 // false or null sends the call to the general route, which also finds the words for every error.
 #pragma once
 
-#include <array>
+#include <tuple>
 
 #include "python/request.h"
 
@@ -14,13 +14,16 @@ class Given {
   explicit Given(const Argument* all) : next_(all) {}
   // The next few, to be given names.
   template <size_t count>
-  std::array<Argument, count> take() {
-    std::array<Argument, count> some;
-    for (Argument& each : some) each = *next_++;
-    return some;
+  auto take() {
+    return next_ += count, at(next_ - count, std::make_index_sequence<count>());
   }
 
  private:
+  template <size_t... i>
+  static auto at(const Argument* first, std::index_sequence<i...>) {
+    return std::tie(first[i]...);
+  }
+
   const Argument* next_;
 };
 
@@ -40,9 +43,6 @@ struct Asked {
   }
   bool computes() const { return scale.is_given() || mean.is_given() || std.is_given(); }
 };
-
-// A bit for each axis.
-using AxisSet = uint64_t;
 
 // A request, and the steps that fill it in.
 struct Call : Request {
@@ -94,26 +94,24 @@ struct Call : Request {
 };
 
 // How large a slot is, and where in it an array goes. The twin of tilefill/_arguments/placement.py.
-struct Placement {
+struct Placement : Alignment {
   // With `axis`, the other arguments have an entry for each named axis, or one for all. Without
   // it, that holds for every axis of a lone array, while a batch has rules of its own.
   bool read(const Placing& given, const Sizes& longest, bool is_batch);
   void apply(Batch& batch) const {
-    if (moves) batch.align(slot, padding, cuts);
+    if (moves()) batch.align(slot, *this);
     if (is_cut) batch.cut(slot);  // what is cut away need not fit the dtype
   }
 
   Sizes slot;
-  Sizes padding, cuts;  // for each axis, as `start_for` takes them
   AxisSet named = 0;
-  bool moves = false;   // an item may start elsewhere than at 0
   bool is_cut = false;  // the longest item is
 };
 
 // Reads the calls of one function, or the inputs and attrs of one kernel.
 class Reader {
  public:
-  static constexpr size_t kMostParameters = 18;
+  static constexpr size_t kMostParameters = 20;
   using Read = nb::object (*)(Call& call, Given given);
 
   class Values {

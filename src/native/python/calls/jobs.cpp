@@ -76,9 +76,9 @@ nb::tuple lower_plan(nb::handle given, const nb::tuple& strides) {
     axis.constant_stride = steps[kConstant][i].integer();
     axis.factor_stride = converts ? steps[kFactors][i].integer() : 0;
   }
-  const Nest nest = lower(nest_of(std::move(plan.axes), steps[kItemsize].integer(),
-                                  steps[kSides][0].integer(), steps[kSides][1].integer()),
-                          {plan.is_sided, converts});
+  Nest nest = nest_of(std::move(plan.axes), steps[kItemsize].integer(), steps[kSides][0].integer(),
+                      steps[kSides][1].integer());
+  lower(nest, {plan.is_sided, converts});
   nb::list loops;
   for (const Loop& l : nest.loops) {
     loops.append(nb::make_tuple(Size(l.map), l.size, l.length, l.start, l.step, l.copies,

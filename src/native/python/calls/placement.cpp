@@ -15,54 +15,67 @@ Size halves_cut_in_front(Argument truncate) {
 }
 
 Size size_of(Argument size) {
-  return !size.is_given() ? kLongest : size.integer() < 0 ? kRefused : size.integer();
+  const Size value = size.integer();
+  return value >= 0 ? value : size.is_given() ? kRefused : kLongest;
+}
+
+Size multiple_of(Argument multiple) {
+  return multiple.integer() < 1 ? kRefused : multiple.integer();
 }
 
 }  // namespace
 
 bool Placement::read(const Placing& given, const Sizes& longest, bool is_batch) {
-  const auto& [shape, axis, multiple_of, side, truncate] = given;
+  const Argument axis = given.axis;
   const Size rank = longest.count();
+  const bool has_axes = axis.is_given();
+  const Size count = has_axes ? axis.count() : rank;
   slot = longest;
-  if (!axis.object && !shape.object && !multiple_of.object && !side.object && !truncate.object)
-    return true;
-  padding = cuts = Sizes(rank, 0);
+  for (Size i = 0; has_axes && i < count; ++i) {
+    const Size own = rules::axis_among(axis[i].integer(), rank);
+    if (own < 0 || named >> own & 1) return false;
+    named |= AxisSet(1) << own;
+  }
 
   // A batch with no named axes has a size for each, one side for all, and a lone multiple for the
   // first.
-  const bool has_own_rules = is_batch && !axis.is_given();
-  const Size count = axis.is_given() ? axis.count() : rank;
-  if (count == 0) return false;
-  for (Argument entries : {shape, multiple_of, side, truncate}) {
-    if (entries.count() != count && (entries.count() != 1 || (has_own_rules && entries.is_row())))
-      return false;
-  }
-  if (has_own_rules &&
-      (side.is_row() || truncate.is_row() || (shape.is_given() && shape.count() != rank)))
+  const bool has_own_rules = is_batch && !has_axes;
+  if (count == 0 || (has_own_rules && (given.side.is_row() || given.truncate.is_row() ||
+                                       (given.shape.is_given() && given.shape.count() != rank)))) {
     return false;
-
-  for (Size i = 0; i < count; ++i) {
-    const Size own = axis.is_given() ? rules::axis_among(axis[i].integer(), rank) : i;
-    if (own < 0 || named >> own & 1) return false;
-    if (axis.is_given()) named |= AxisSet(1) << own;
-    const auto entry = [i](Argument entries) { return entries[entries.count() > 1 ? i : 0]; };
-    const bool has_multiple =
-        multiple_of.object && (!has_own_rules || multiple_of.is_row() || i == 0);
-    const Size multiple = has_multiple ? entry(multiple_of).integer() : 1;
-    const Size size = size_of(entry(shape)), cut = halves_cut_in_front(entry(truncate));
-    padding[own] = halves_in_front(entry(side));
-    if (multiple < 1 || size == kRefused || cut == kRefused || padding[own] == kRefused)
-      return false;
-    const Size lacking = multiple == 1 ? 0 : (multiple - longest[own] % multiple) % multiple;
-    if (size != kLongest) {
-      slot[own] = size;
-    } else if (sum_overflows(longest[own], lacking, slot[own])) {
-      return false;
+  }
+  // Calls `use` with each of the first `most` axes, and with what `read` makes of its entry.
+  const auto spread = [&](Argument entries, Size most, auto read, auto use) {
+    if (!entries.object) return true;
+    const Size own_count = entries.count();
+    if (own_count != count && (own_count != 1 || (has_own_rules && entries.is_row()))) return false;
+    for (Size i = 0; i < most; ++i) {
+      const Size value = read(entries[own_count > 1 ? i : 0]);
+      if (value == kRefused) return false;
+      use(has_axes ? rules::axis_among(axis[i].integer(), rank) : i, value);
     }
-    if (slot[own] < longest[own] && cut == kNeverCut) return false;
-    cuts[own] = std::max<Size>(cut, 0);
-    is_cut |= slot[own] < longest[own];
-    moves |= padding[own] || cuts[own];
+    return true;
+  };
+  const auto round_up = [&](Size i, Size multiple) {
+    if (sum_overflows(slot[i], (multiple - slot[i] % multiple) % multiple, slot[i])) slot[i] = -1;
+  };
+  const auto fix = [&](Size i, Size size) { slot[i] = size == kLongest ? slot[i] : size; };
+  const auto pad = [&](Size i, Size halves) { padding.set(i, halves); };
+  AxisSet may_be_cut = 0;
+  const auto cut = [&](Size i, Size halves) {
+    if (halves != kNeverCut) may_be_cut |= AxisSet(1) << i, cuts.set(i, halves);
+  };
+  const Size multiples = has_own_rules && !given.multiple_of.is_row() ? 1 : count;
+  if (!spread(given.multiple_of, multiples, multiple_of, round_up) ||
+      !spread(given.shape, count, size_of, fix) ||
+      !spread(given.side, count, halves_in_front, pad) ||
+      !spread(given.truncate, count, halves_cut_in_front, cut)) {
+    return false;
+  }
+  for (Size i = 0; i < rank; ++i) {
+    if (slot[i] >= longest[i]) continue;
+    if (slot[i] < 0 || !(may_be_cut >> i & 1)) return false;
+    is_cut = true;
   }
   return true;
 }

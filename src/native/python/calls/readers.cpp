@@ -4,7 +4,8 @@
 namespace tilefill {
 namespace {
 
-nb::object read(const Reader& reader, const Reader::Values& values, nb::handle backend) {
+TILEFILL_FLATTEN nb::object read(const Reader& reader, const Reader::Values& values,
+                                 nb::handle backend) {
   try {
     Call call;
     call.backend = backend;

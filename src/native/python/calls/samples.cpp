@@ -13,7 +13,7 @@ nb::object columns_of_dictionaries(nb::handle given) {
   if (samples.size() == 0 || !PyDict_CheckExact(entry_of(samples, 0))) return nb::none();
   for (nb::handle key : checked(PyDict_Keys(samples[0].ptr()))) {
     if (!PyUnicode_CheckExact(key.ptr())) return nb::none();
-    const nb::object column = checked(PyList_New(samples.size()));
+    const nb::object column = checked(PyTuple_New(samples.size()));
     columns[key] = column;
     known.emplace_back(key, column);
   }
@@ -27,7 +27,7 @@ nb::object columns_of_dictionaries(nb::handle given) {
       PyDict_Next(sample, &next, &key, &value);
       if (!expected.is(key) && !(PyUnicode_CheckExact(key) && expected.equal(nb::handle(key))))
         return nb::none();
-      NB_LIST_SET_ITEM(column.ptr(), i, Py_NewRef(value));
+      NB_TUPLE_SET_ITEM(column.ptr(), i, Py_NewRef(value));
     }
   }
   return columns;
