@@ -16,7 +16,7 @@ constexpr Size kShortSlot = 2048;
 // Unless this is inlined early, GCC sees a function with no effect and drops it.
 TILEFILL_INLINE void prefetch_after(const Items& items, Size item) {
   constexpr Size kItemsAhead = 3, kMostBytes = 1024;
-  if ((item += kItemsAhead) >= items.count) return;
+  if ((item += kItemsAhead) >= items.count || items.rank == 0) return;
   const auto* first = reinterpret_cast<const Byte*>(items.address(item));
   const Size length = std::min(items.lengths(item)[0], kMostBytes);
   const Size bytes = length * std::clamp<Size>(items.strides(item)[0], 0, kMostBytes);
@@ -224,6 +224,8 @@ void Writer::write_then_copy_borders(int level, Size first, Size end, const Curs
 void Writer::write(int level, Size first, Size end, const Cursor& at) {
   const Loop& loop = loops_[level];
   const Level& facts = program_.levels[level];
+  if (loop.map == Map::Items && last_ == 1 && !loops_[1].extends_items())
+    return write_vectors(first, end, at);
   if (has_short_period(level, end - first)) {
     const Size period = loop.period(), bytes = period * facts.bytes;
     write(level, first, first + period, at);
@@ -231,8 +233,6 @@ void Writer::write(int level, Size first, Size end, const Cursor& at) {
                                   bytes, stream_);
   }
   if (copies_borders(level, first, end)) return write_then_copy_borders(level, first, end, at);
-  if (loop.map == Map::Items && last_ == 1 && loops_[1].map == Map::Ragged)
-    return write_vectors(first, end, at);
   const bool shuffles = table_ && table_->level == level;
   if (level == last_ && !shuffles) {
     if (at.source && facts.dense && loop.step == 1) {
@@ -262,8 +262,9 @@ void Writer::write_vectors(Size first, Size end, const Cursor& at) {
   const Items& items = *operands_.items;
   const Loop &slots = loops_[0], &loop = loops_[1];
   const Level& facts = program_.levels[0];
+  const bool is_ragged = loop.follows_items();
   const bool fills_first =
-      facts.dense && facts.plain_constant && facts.bytes <= kShortSlot && !stream_;
+      is_ragged && facts.dense && facts.plain_constant && facts.bytes <= kShortSlot && !stream_;
   for (Size item = first, filled = first; item < end; ++item) {
     Byte* const out = at.out + (item - first) * slots.out_stride;
     if (fills_first && item == filled) {
@@ -278,9 +279,12 @@ void Writer::write_vectors(Size first, Size end, const Cursor& at) {
                     to - from, kOneRow);
     };
     prefetch_after(items, item);
-    const Size start = items.starts(item)[0], step = items.strides(item)[0];
-    const Size begin = std::clamp<Size>(-start, 0, loop.size);
-    const Size stop = std::clamp(items.lengths(item)[0] - start, begin, loop.size);
+    Size start = 0, step = loop.source_stride, begin = 0, stop = loop.size;
+    if (is_ragged) {
+      start = items.starts(item)[0], step = items.strides(item)[0];
+      begin = std::clamp<Size>(-start, 0, loop.size);
+      stop = std::clamp(items.lengths(item)[0] - start, begin, loop.size);
+    }
     pad(0, begin);
     if (begin < stop) {
       const Size source = items.address(item) + program_.offsets.source + (start + begin) * step;

@@ -100,14 +100,15 @@ Sizes pad_widths(Argument given, Size rank) {
 
 TILEFILL_FLATTEN MaybePlan pad(const Sizes& source, const Sizes& widths, std::optional<Map> map) {
   const Size rank = source.count();
-  if (!map || rank == 0 || widths.count() != 2 * rank || widths.has(Argument::kRefused)) return {};
+  if (!map || rank == 0 || widths.count() != 2 * rank) return {};
   const bool mirrors = map == Map::Reflect || map == Map::Symmetric;
   return plan_of(mirrors ? TILEFILL_NAME("MirrorPad") : TILEFILL_NAME("Pad"), rank, [&](Size i) {
+    const Size before = widths[2 * i], after = widths[2 * i + 1];
     Size size;
-    const bool is_bad = sum_overflows(widths[2 * i], widths[2 * i + 1], size) ||
-                        sum_overflows(size, source[i], size) ||
-                        (source[i] == 0 && size && map != Map::Constant);
-    return Loop(*map, is_bad ? -1 : size, source[i], -widths[2 * i]);
+    const bool is_bad =
+        std::min(before, after) == Argument::kRefused || sum_overflows(before, after, size) ||
+        sum_overflows(size, source[i], size) || (source[i] == 0 && size && map != Map::Constant);
+    return is_bad ? Loop(*map, -1, 0) : Loop(*map, size, source[i], -before);
   });
 }
 

@@ -88,7 +88,8 @@ nb::object copy(Call& call, Given given) {
 // `changed` has the axes that count as padded, whatever their widths.
 nb::object padded(Call& call, const Sizes& widths, Argument mode, Argument value,
                   const Asked& asked, AxisSet changed) {
-  for (Size i = 0; i < widths.count(); ++i) changed |= AxisSet(widths[i] != 0) << i / 2;
+  for (Size i = 0; asked.computes() && i < widths.count(); ++i)
+    changed |= AxisSet(widths[i] != 0) << i / 2;
   const std::optional<Map> map = rules::pad_map(mode);
   if (!call.convert(call.source.elements, asked, call.source.shape, changed) ||
       (map == Map::Constant ? !call.set_padding(value) : bool(value.object))) {
