@@ -340,6 +340,17 @@ def test_compile_breaks_its_graph_around_the_rest(function):
     assert torch.equal(torch.compile(function, backend="aot_eager")(tensor(2)), function(tensor(2)))
 
 
+@pytest.mark.parametrize("key", ["ids", 0])
+def test_compile_leaves_a_collator_to_numpy(key):
+    collate = tilefill.Collate({key: {"value": (7,), "dtype": np.uint8}})
+    step = torch.compile(
+        lambda t, rows: (t + 1, collate([{key: row} for row in rows])[key]), backend="eager"
+    )
+    assert_same(step(torch.ones(1), [[1, 2], [3]])[1], np.array([[1, 2], [3, 7]], np.uint8))
+    with pytest.raises(OverflowError, match=rf"^Collate: key {key!r}: item 0"):
+        step(torch.ones(1), [[300], [3]])
+
+
 @pytest.mark.parametrize("backend", ["cpu", "numpy"])
 @pytest.mark.filterwarnings("ignore:.*not writable")
 def test_compile_leaves_numpy_arrays_to_numpy(backend):

@@ -72,7 +72,7 @@ def packed(
         # The last of the axes stay loops of their own, if the items agree on them: to flatten an
         # axis may take a row of the table for each index of those before it.
         count = 1 + max([i for i, axis in enumerate(axes) if items.is_uneven(axis)], default=0)
-        order = (*axes, *[axis for axis in range(len(longest)) if axis not in axes])
+        order = rules.with_first(axes, len(longest))
         rows, agreeing = items.flattened(order, count), len(axes) - count
         rows_conversion = conversion and _for_flattened(conversion, order, count)
     rows = rows.packed()

@@ -103,9 +103,7 @@ class Placing(NamedTuple):
         if self.at is not None:
             rows = (starts or listed_starts)(self.at, len(shapes), axes, rank)
         else:
-            for i, shape in enumerate(shapes):
-                if not placement.fits(shape):
-                    raise misfit(i, shape, slot)
+            _check_fit(shapes, slot, placement)
             rows = [[-before for before, _ in placement.widths(shape, slot)] for shape in shapes]
         self._check_sources(shapes, slot)
         maps = [PAD_MODES[self.mode]] * rank
@@ -125,10 +123,12 @@ class Placing(NamedTuple):
                 longest = tuple([0 if i in axes else n for i, n in enumerate(out_shape[1:])])
         slot = placement.slot(longest)
         check_size(slot, 1)
-        if self.at is None:
-            batch = _aligned(batch, slot, placement)
-        else:
+        if self.at is not None:
             batch = batch.placed(starts_at(self.at, batch.shape[0], axes, rank))
+        elif slot != batch.shape[1:] and not placement.fits(batch.shape[1:]):
+            _check_fit(_shapes_of(batch), slot, placement)
+        if placement.moves:
+            batch = batch.aligned(slot, placement.padding, tuple([n or 0 for n in placement.cuts]))
         if self.mode != "constant" and not (lengths := batch.lengths()).all():
             self._check_sources(lengths.tolist(), slot)
         return Slots(batch, slot, axes, self.mode)
@@ -199,25 +199,27 @@ def _on_every_axis(rank: int, shape: Any, multiple_of: Any, side: Any, truncate:
     return Placement(sizes, integers(multiples, "multiples"), padding, cuts)
 
 
+def _shapes_of(batch: Batch) -> list[Shape]:
+    return list(map(tuple, batch.lengths().tolist()))
+
+
 def check_other_axes(batch: Batch, axes: Shape, advice: str) -> None:
-    others = [i for i in range(batch.ragged_axes) if i not in axes and batch.is_uneven(i)]
-    if not others:
-        return
-    lengths = batch.lengths()
-    counted = np.flatnonzero(lengths.any(axis=1))  # `[]` suits any shape
-    differs = (lengths[counted][:, others] != lengths[counted[0], others]).any(axis=1)
-    if differs.any():
-        index, first = counted[differs.argmax()], counted[0]
-        raise disagreement({i: tuple(lengths[i].tolist()) for i in (index, first)}, axes, advice)
+    if any(i not in axes and batch.is_uneven(i) for i in range(batch.ragged_axes)):
+        check_shapes(_shapes_of(batch), axes, advice)
 
 
 def check_shapes(shapes: list[Shape], axes: Shape, advice: str) -> Shape:
-    """As `check_other_axes`, with no table. Returns the shape that the others were held to."""
+    """Items may differ only on `axes`, though `[]` suits any shape. Returns the first's shape."""
     counted = {i: shape for i, shape in enumerate(shapes) if any(shape)} or {0: shapes[0]}
     first, model = next(iter(counted.items()))
+    others = [axis for axis in range(len(model)) if axis not in axes]
     for i, shape in counted.items():
-        if any(shape[axis] != model[axis] for axis in range(len(model)) if axis not in axes):
-            raise disagreement({i: shape, first: model}, axes, advice)
+        for axis in others:
+            if shape[axis] != model[axis]:
+                raise ValueError(
+                    f"item {i} has shape {shape} but item {first} has {model}, "
+                    f"and only the axes {axes} may differ; {advice}"
+                )
     return model
 
 
@@ -228,31 +230,13 @@ def hidden_padding(index: int, shape: Shape, axis: int) -> ValueError:
     )
 
 
-def disagreement(shapes: dict[int, Shape], axes: Shape, advice: str) -> ValueError:
-    (index, shape), (first, other) = shapes.items()
-    return ValueError(
-        f"item {index} has shape {shape} but item {first} has {other}, "
-        f"and only the axes {axes} may differ; {advice}"
-    )
-
-
-def misfit(index: int, shape: Shape, slot: Shape) -> ValueError:
-    return ValueError(
-        f"item {index} has shape {shape}, "
-        f"which does not fit {slot}; pass a larger shape or truncate=True"
-    )
-
-
-def _aligned(batch: Batch, slot: Shape, placement: Placement) -> Batch:
-    if slot != batch.shape[1:] and not placement.fits(batch.shape[1:]):
-        shapes = list(map(tuple, batch.lengths().tolist()))
-        index = next((i for i, shape in enumerate(shapes) if not placement.fits(shape)), None)
-        if index is not None:  # or else there are no items
-            raise misfit(index, shapes[index], slot)
-    if not placement.moves:
-        return batch
-    cuts = tuple([cut or 0 for cut in placement.cuts])
-    return batch.aligned(slot, placement.padding, cuts)
+def _check_fit(shapes: list[Shape], slot: Shape, placement: Placement) -> None:
+    for i, shape in enumerate(shapes):
+        if not placement.fits(shape):
+            raise ValueError(
+                f"item {i} has shape {shape}, "
+                f"which does not fit {slot}; pass a larger shape or truncate=True"
+            )
 
 
 def starts_at(at: Any, count: int, axes: Shape | None, rank: int) -> NDArray[np.int64]:

@@ -61,6 +61,11 @@ def distinct_axes(axes: Shape, rank: int) -> Shape:
     return chosen
 
 
+def with_first(axes: Shape, rank: int) -> Shape:
+    """Every axis: these, and then the others."""
+    return *axes, *[axis for axis in range(rank) if axis not in axes]
+
+
 def fill(value: Shape, shape: Shape, kernel: str = "Fill") -> Plan:
     _refuse_negative(shape, "sizes")
     if value:

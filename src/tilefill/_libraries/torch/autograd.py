@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..._plan.maps import CONSTANT, COUNTS, IDENTITY, REPEAT, WRAP, Axis, Plan, Shape
+from ..._plan.rules import with_first
 from ..._run import registry
 from ..._run.calls import BuiltinKernel
 from ..._run.checks import check_out
@@ -190,9 +191,9 @@ class _Table(NamedTuple):
         parts = gradient.split_with_sizes(self.lengths[:, axes].prod(axis=1).tolist())
         if axes == (0,):
             return list(parts)
-        order = [*axes, *[axis for axis in range(self.lengths.shape[1]) if axis not in axes]]
+        order = with_first(axes, self.lengths.shape[1])
         return [
-            part.reshape([shape[axis] for axis in order]).movedim([*range(len(order))], order)
+            part.reshape([shape[axis] for axis in order]).movedim((*range(len(order)),), order)
             for part, shape in zip(parts, lengths, strict=True)
         ]
 
