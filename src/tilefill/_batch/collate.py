@@ -114,9 +114,9 @@ class Collate:
             columns = columns_of_dictionaries(samples)
             if columns and columns.keys() >= self._keys:  # so no field is a path
                 return self._collated(columns, self._fields)
-            root = Container(samples, columns := {}, self._given)
-            fields = [(*root.places_of(key, mask), field) for key, mask, field in self._fields]
-            return root.assembled(self._collated(columns, fields))
+            root = Container(samples, self._given)
+            fields = [(*root.keys_of(key, mask), field) for key, mask, field in self._fields]
+            return root.assembled(self._collated(root.columns, fields))
         except ERRORS as error:
             add_name(error, "Collate")
             raise
@@ -131,7 +131,8 @@ class Collate:
                 if field is None:
                     batches[key] = entries_of(left.pop(key))
                     continue
-                batch = batches[key] = field.padded(left.pop(key), left.pop(mask_key, None))
+                own_masks = None if mask_key is None else left.pop(mask_key, None)
+                batch = batches[key] = field.padded(left.pop(key), own_masks)
                 if field.has_mask:
                     batch, mask = batch
                     if not field.returns_mask:

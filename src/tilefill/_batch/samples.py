@@ -1,6 +1,7 @@
 """Takes samples apart into columns, and puts a batch of the same kind together."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,7 +15,7 @@ Path = tuple[Any, ...]
 
 
 class Place:
-    """Stands for one entry of the samples, however deep it lies."""
+    """The key of a column that lies inside another. No key of the samples can equal it."""
 
     __slots__ = ("_path",)
 
@@ -22,26 +23,24 @@ class Place:
         self._path = path
 
     def __repr__(self) -> str:
-        return repr(self._path if len(self._path) > 1 else self._path[0])
+        return repr(self._path)
 
 
 class Container:
-    """One container from each sample. Each of its entries becomes a column of `columns`."""
+    """One container from each sample. Each of its entries becomes one of the `columns`."""
 
-    __slots__ = ("_columns", "_entries", "_is_of_samples", "_kind", "_path", "_taken")
+    __slots__ = ("_inner", "_is_of_samples", "_keys", "_kind", "_path", "_taken", "columns")
 
-    def __init__(
-        self, samples: Any, columns: dict[Place, Any], needed: Iterable[Any] = (), path: Path = ()
-    ) -> None:
+    def __init__(self, samples: Any, needed: Iterable[Any] = (), path: Path = ()) -> None:
         """If the samples differ in their keys, the error is about one of `needed` if it can be."""
-        self._columns, self._path, self._is_of_samples = columns, path, True
+        self._path, self._is_of_samples = path, True
         self._kind: Any = dict
-        self._entries: dict[Any, Any] = {}  # each has a Place, or a Container once a path enters it
+        self._inner: dict[Any, Container] = {}  # those that a path has entered
         self._taken: set[Any] = set()
-        for name, column in (
-            columns_of_dictionaries(samples) or self._read(samples, needed)
-        ).items():
-            columns[self._added(name)] = column
+        self.columns: dict[Any, Any] = columns_of_dictionaries(samples) or self._read(
+            samples, needed
+        )
+        self._keys = {name: Place((*path, name)) if path else name for name in self.columns}
 
     def _read(self, samples: Any, needed: Iterable[Any]) -> dict[Any, Any]:
         if (in_table := is_table(samples)) or isinstance(samples, Mapping):
@@ -59,64 +58,69 @@ class Container:
         as_mappings = [{n: getattr(each, n) for n in names if hasattr(each, n)} for each in samples]
         return _of_mappings(tuple(as_mappings), needed)  # a field may be unset
 
-    def _added(self, name: Any) -> Place:
-        place = self._entries[name] = Place((*self._path, name))
-        return place
-
-    def places_of(self, key: Any, mask: Any) -> tuple[Place, Place | None]:
-        """Of a field, and of the mask beside it. A tuple is a path only if it is no key."""
-        *steps, last = key if type(key) is tuple and key and key not in self._entries else (key,)
+    def keys_of(self, field: Any, mask: Any) -> tuple[Any, Any]:
+        """Those of a field's column, and of the mask beside it or None."""
         holder = self
-        for step in steps:
-            holder = holder._entered(holder._name_of(step))
-        place = holder._take(holder._name_of(last))
-        if mask is not None and mask not in holder._entries:
+        if type(field) is tuple and field and field not in self._keys:  # a path, as it is no key
+            *steps, field = field
+            for step in steps:
+                holder = holder._entered(holder._name_of(step))
+        key = holder._taken_key(holder._name_of(field))
+        if mask is None:
+            return key, None
+        if mask not in holder._keys:
             if holder._kind is not dict and holder._kind is not _NO_SAMPLES:
                 raise TypeError(
-                    f"key {place}: a {holder._kind.__name__} cannot take the mask {mask!r}; "
+                    f"key {key!r}: a {holder._kind.__name__} cannot take the mask {mask!r}; "
                     "give the field {'return_mask': True} instead"
                 )
-            holder._added(mask)
-        return place, None if mask is None else holder._take(mask)
+            holder._keys[mask] = holder._new_key(mask)
+        return key, holder._taken_key(mask)
+
+    def _new_key(self, name: Any) -> Any:
+        return Place((*self._path, name)) if self._path else name
 
     def _entered(self, name: Any) -> "Container":
-        if type(self._entries[name]) is Place:
-            place, columns = self._take(name), self._columns
-            inner, path = entries_of(columns.pop(place)), (*self._path, name)
-            self._entries[name] = named(f"key {place}", Container, inner, columns, (), path)
-        return self._entries[name]  # type: ignore[no-any-return]
+        if name not in self._inner:
+            key, path = self._taken_key(name), (*self._path, name)
+            inner = named(f"key {key!r}", Container, entries_of(self.columns.pop(key)), (), path)
+            self.columns.update(zip(inner._keys.values(), inner.columns.values(), strict=True))
+            self._inner[name], inner.columns = inner, self.columns
+        return self._inner[name]
 
     def _name_of(self, step: Any) -> Any:
-        if self._kind is _NO_SAMPLES and step not in self._entries:
-            self._columns[self._added(step)] = []
-        if step in self._entries:
+        if step in self._keys:
             return step
-        names = list(self._entries)
+        if self._kind is _NO_SAMPLES:
+            self._keys[step] = self._new_key(step)
+            self.columns[self._keys[step]] = []
+            return step
+        names = list(self._keys)
         is_index = type(step) is int and issubclass(self._kind, (tuple, list))
         if is_index and -len(names) <= step < len(names):
             return names[step]
         if not self._is_of_samples:
             raise ValueError(f"there is no column {step!r}, only {names}; add it")
         raise ValueError(
-            f"sample 0 has no key {Place((*self._path, step))}, only {names}; "
+            f"sample 0 has no key {self._new_key(step)!r}, only {names}; "
             "name one of those as the field"
         )
 
-    def _take(self, name: Any) -> Place:
+    def _taken_key(self, name: Any) -> Any:
         if name in self._taken:
             raise ValueError(
-                f"key {Place((*self._path, name))} is named twice, "
-                "as a field, a mask or part of a path; name it once"
+                f"key {self._keys[name]!r} is named twice, as a field, a mask or part of a path; "
+                "name it once"
             )
         self._taken.add(name)
-        return self._entries[name]  # type: ignore[no-any-return]
+        return self._keys[name]
 
-    def assembled(self, batches: dict[Place, Any]) -> Any:
+    def assembled(self, batches: dict[Any, Any]) -> Any:
         """What was made of its columns, in a container of the samples' kind."""
-        kind = self._kind
+        kind, inner = self._kind, self._inner
         entries = {
-            name: batches[own] if type(own) is Place else own.assembled(batches)
-            for name, own in self._entries.items()
+            name: inner[name].assembled(batches) if name in inner else batches[key]
+            for name, key in self._keys.items()
         }
         if kind is dict or kind is _NO_SAMPLES:
             return entries
@@ -131,7 +135,8 @@ class Container:
 _NO_SAMPLES = type(None)  # as a kind of container. It has any key, and its batch is a dictionary.
 
 
-def _kind_of(own: type) -> Any:
+@functools.lru_cache(maxsize=64)
+def _kind_of(own: Any) -> Any:
     """The class of the batch for samples of this class, or None if they hold no fields."""
     if issubclass(own, Mapping):
         return dict
