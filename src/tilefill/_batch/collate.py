@@ -18,7 +18,7 @@ from .._values.columns import entries_of
 from .._values.reading import is_array
 from .fields import Field
 from .padding import pad_batch
-from .samples import Container
+from .samples import Columns, Container, given_columns
 from .stacking import stacked
 
 # A shared `out` would be overwritten by the next field, and by the next batch.
@@ -111,10 +111,10 @@ class Collate:
         if COMPILER in modules and is_compiling():
             return self._call_between_graphs(samples)
         try:
-            columns = columns_of_dictionaries(samples)
+            columns = columns_of_dictionaries(samples) or given_columns(samples)
             if columns and columns.keys() >= self._keys:  # so no field is a path
                 return self._collated(columns, self._fields)
-            root = Container(samples, self._given)
+            root = Container(samples, columns, self._given)
             fields = [(*root.keys_of(key, mask), field) for key, mask, field in self._fields]
             return root.assembled(self._collated(root.columns, fields))
         except ERRORS as error:
@@ -123,7 +123,7 @@ class Collate:
 
     _call_between_graphs = never_traced(__call__)
 
-    def _collated(self, left: dict[Any, Any], fields: Fields) -> dict[Any, Any]:
+    def _collated(self, left: Columns, fields: Fields) -> Columns:
         """A batch for each of these columns, which it uses up, and the fields' masks."""
         batches, model = left.copy(), self._like
         try:

@@ -12,6 +12,14 @@ from .._values.columns import columns_of, entries_of, is_table
 from .._values.reading import listed
 
 Path = tuple[Any, ...]
+Columns = dict[Any, Any]
+
+
+def given_columns(batch: Any) -> Columns | None:
+    """Those of a table, or of a dictionary that has a column for each key. None for samples."""
+    if is_table(batch):
+        return _of_one_length(columns_of(batch))
+    return _of_one_length(dict(batch.items())) if isinstance(batch, Mapping) else None
 
 
 class Place:
@@ -29,23 +37,21 @@ class Place:
 class Container:
     """One container from each sample. Each of its entries becomes one of the `columns`."""
 
-    __slots__ = ("_inner", "_is_of_samples", "_keys", "_kind", "_path", "_taken", "columns")
+    __slots__ = ("_inner", "_keys", "_kind", "_path", "_samples", "_taken", "columns")
 
-    def __init__(self, samples: Any, needed: Iterable[Any] = (), path: Path = ()) -> None:
-        """If the samples differ in their keys, the error is about one of `needed` if it can be."""
-        self._path, self._is_of_samples = path, True
+    def __init__(
+        self, samples: Any, columns: Columns | None, needed: Iterable[Any] = (), path: Path = ()
+    ) -> None:
+        """`columns` are those of the samples, if they are known. If the samples differ in their
+        keys, the error is about one of `needed` if it can be."""
+        self._samples, self._path = samples, path
         self._kind: Any = dict
         self._inner: dict[Any, Container] = {}  # those that a path has entered
         self._taken: set[Any] = set()
-        self.columns: dict[Any, Any] = columns_of_dictionaries(samples) or self._read(
-            samples, needed
-        )
+        self.columns = self._read(samples, needed) if columns is None else columns
         self._keys = {name: Place((*path, name)) if path else name for name in self.columns}
 
-    def _read(self, samples: Any, needed: Iterable[Any]) -> dict[Any, Any]:
-        if (in_table := is_table(samples)) or isinstance(samples, Mapping):
-            self._is_of_samples = False
-            return _of_one_length(columns_of(samples) if in_table else dict(samples.items()))
+    def _read(self, samples: Any, needed: Iterable[Any]) -> Columns:
         if not (samples := tuple(listed(samples))):
             self._kind = _NO_SAMPLES
             return {}
@@ -83,7 +89,10 @@ class Container:
     def _entered(self, name: Any) -> "Container":
         if name not in self._inner:
             key, path = self._taken_key(name), (*self._path, name)
-            inner = named(f"key {key!r}", Container, entries_of(self.columns.pop(key)), (), path)
+            samples = entries_of(self.columns.pop(key))
+            inner = named(
+                f"key {key!r}", Container, samples, columns_of_dictionaries(samples), (), path
+            )
             self.columns.update(zip(inner._keys.values(), inner.columns.values(), strict=True))
             self._inner[name], inner.columns = inner, self.columns
         return self._inner[name]
@@ -99,7 +108,7 @@ class Container:
         is_index = type(step) is int and issubclass(self._kind, (tuple, list))
         if is_index and -len(names) <= step < len(names):
             return names[step]
-        if not self._is_of_samples:
+        if is_table(self._samples) or isinstance(self._samples, Mapping):
             raise ValueError(f"there is no column {step!r}, only {names}; add it")
         raise ValueError(
             f"sample 0 has no key {self._new_key(step)!r}, only {names}; "
@@ -115,7 +124,7 @@ class Container:
         self._taken.add(name)
         return self._keys[name]
 
-    def assembled(self, batches: dict[Any, Any]) -> Any:
+    def assembled(self, batches: Columns) -> Any:
         """What was made of its columns, in a container of the samples' kind."""
         kind, inner = self._kind, self._inner
         entries = {
@@ -146,7 +155,8 @@ def _kind_of(own: Any) -> Any:
 
 
 def _common_kind(samples: tuple[Any, ...]) -> Any:
-    first = _kind_of(type(samples[0]))
+    own: Any = type(samples[0])
+    first = _kind_of(own)
     allowed = (tuple, list) if first in (tuple, list) else (first,) if first else ()
     wrong = {own for own in types_of(samples) if _kind_of(own) not in allowed}
     if not wrong:
@@ -159,7 +169,7 @@ def _common_kind(samples: tuple[Any, ...]) -> Any:
     raise TypeError(f"sample {index} is a {own.__name__}, {problem}")
 
 
-def _of_mappings(samples: tuple[Any, ...], needed: Iterable[Any]) -> dict[Any, Any]:
+def _of_mappings(samples: tuple[Any, ...], needed: Iterable[Any]) -> Columns:
     keys = dict.fromkeys(itertools.chain(*samples))
     try:
         return {key: [sample[key] for sample in samples] for key in keys}
@@ -172,7 +182,7 @@ def _of_mappings(samples: tuple[Any, ...], needed: Iterable[Any]) -> dict[Any, A
         ) from None
 
 
-def _of_sequences(samples: tuple[Any, ...], names: Any) -> dict[Any, Any]:
+def _of_sequences(samples: tuple[Any, ...], names: Any) -> Columns:
     for index, sample in enumerate(samples):
         if len(sample) != len(names):
             raise ValueError(
@@ -182,7 +192,7 @@ def _of_sequences(samples: tuple[Any, ...], names: Any) -> dict[Any, Any]:
     return dict(zip(names, map(list, zip(*samples, strict=True)), strict=True))
 
 
-def _of_one_length(columns: dict[Any, Any]) -> dict[Any, Any]:
+def _of_one_length(columns: Columns) -> Columns:
     lengths = {key: _length(key, column) for key, column in columns.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(
