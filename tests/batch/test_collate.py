@@ -371,6 +371,37 @@ def test_a_tuple_that_is_a_key_names_that_key():
     assert_same(batch["a", "b"], [[1], [0]])
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {("a", "x"): {"mask": "k"}, ("b", "x"): {"mask": "k"}},
+        {"m": 7, ("a", "x"): {"mask": "m"}},
+        {("a", "x"): {"mask": "m"}, "m": 0},
+    ],
+)
+def test_a_mask_beside_a_tuple_key_overwrites_nothing(fields):
+    columns = {("a", "x"): [[1, 2], [3]], ("b", "x"): [[1], [2, 3, 4]], "m": [[1, 1], [1]]}
+    with pytest.raises(ValueError, match="is named twice"):
+        Collate(fields)(columns)
+
+
+@pytest.mark.parametrize("column", [list, tuple])
+def test_a_column_may_be_a_tuple(column):
+    ones = column([torch.ones(2)] * 2)
+    batch = Collate({"s": list})({"s": column("ab"), "x": ones, "n": column([1, 2])})
+    assert batch["s"] == ["a", "b"] and torch.equal(batch["n"], torch.tensor([1, 2]))
+    batch = Collate({"a": 0}, mask="m")({"a": column([[1, 2], [3]]), "m": column([None, None])})
+    assert_same(batch["m"], [[1, 1], [1, 0]])
+
+
+def test_an_error_in_the_samples_own_masks_names_their_key():
+    offsets = np.array([0, 2, 6])
+    masks = Ragged(np.ones(6, int), offsets)
+    offsets[2] = 60
+    with pytest.raises(ValueError, match=r"^Collate: key 'a': key 'm': row 1"):
+        Collate({"a": 0}, mask="m")({"a": [[1, 2], [1, 2, 3, 4]], "m": masks})
+
+
 def test_a_list_field_is_always_a_list():
     boxes = [torch.ones(2, 4), torch.zeros(2, 4)]
     batch = Collate({"boxes": list})([{"boxes": x, "same": x, "n": 1} for x in boxes])

@@ -31,6 +31,7 @@ void straighten(Nest& nest, size_t i) {
   };
   const auto split = [&](Size inner, Size outer_step, Size inner_step) {
     if (inner == 1) return make_straight(axis, size, 1, outer_step);
+    // This may move `axis`.
     Loop* const outer = &*nest.loops.insert(nest.loops.begin() + i, Loop(axis));
     make_straight(outer[0], size / inner, inner, outer_step);
     make_straight(outer[1], inner, 1, inner_step);
@@ -109,6 +110,7 @@ void merge(std::vector<Loop>& loops) {
 void lower(Nest& nest, Keep keep) {
   std::vector<Loop>& loops = nest.loops;
   bool pads = false, extends = false;
+  // From the last, since an axis may become two loops, or none.
   for (size_t i = loops.size(); i-- > 0;) {
     straighten(nest, i);
     const Loop& loop = loops[i];

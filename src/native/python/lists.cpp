@@ -301,7 +301,7 @@ nb::object read_lists(const nb::tuple& items, nb::handle dtype, std::vector<Size
 }
 
 // One item's elements, in its shape. None if it has none, or as for `read_lists`.
-static nb::object read_rows(nb::handle rows, nb::handle dtype) {
+static nb::object array_of_rows(nb::handle rows, nb::handle dtype) {
   std::vector<Size> shape;
   const nb::object vector = read_lists(nb::make_tuple(rows), dtype, shape);
   if (!vector || !PyArray_DIM(as_array(vector), 0)) return nb::none();
@@ -318,7 +318,7 @@ void bind_lists(nb::module_& module) {
     return nb::make_tuple(vector, table_of(shapes, count, count ? shapes.size() / count : 1));
   };
   module.def("read_lists", read, nb::arg(), nb::arg().none() = nb::none());
-  module.def("read_rows", read_rows, nb::arg(), nb::arg().none());
+  module.def("array_of_rows", array_of_rows, nb::arg(), nb::arg().none());
 }
 
 }  // namespace tilefill

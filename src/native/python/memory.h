@@ -79,7 +79,7 @@ class Opener {
   nb::object values(nb::handle given);
   // Those of `own` in another dtype, if one is given. A dtype of PyTorch asks for tensors.
   Elements with_dtype(const Elements& own, Argument dtype);
-  // Those of `own` in the library of `like`.
+  // Those of `own` in the library of `like`, which must be given.
   Elements in_library_of(const Elements& own, Argument like);
 
   // Whether a tracer would record how a new tensor is made, but not what we write into it.

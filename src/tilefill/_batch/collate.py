@@ -90,16 +90,16 @@ class Collate:
                     "give the field {'mask': ...} instead"
                 )
             padded[first] = {**padded[first], "mask": mask}
-        masks: set[Any] = set()
         for key, own in padded.items():
             _check_names(own, _ARGUMENTS)
-            if own.get("mask") is not None:
-                masks.add(_mask_path(own["mask"], key, fields, masks))
+            _check_mask_key(own.get("mask"), key, fields)
         made = {key: named(f"key {key!r}", Field, own, options) for key, own in padded.items()}
         self._fields = tuple(
             [(key, padded.get(key, {}).get("mask"), made.get(key)) for key in fields]
         )
-        self._keys = frozenset(fields)
+        # Columns that have all these keys need no Container, unless one may be named twice.
+        names = [*fields, *[own for _, own, _ in self._fields if own is not None]]
+        self._keys = frozenset(fields) if len(set(names)) == len(names) else None
         # A loader's threads share all of these. An array must not wait for the collector, though.
         arguments = [field.arguments for field in made.values()]
         if not any(is_array(each) for given in (options, *arguments) for each in given.values()):
@@ -112,7 +112,7 @@ class Collate:
             return self._call_between_graphs(samples)
         try:
             columns = columns_of_dictionaries(samples) or given_columns(samples)
-            if columns and columns.keys() >= self._keys:  # so no field is a path
+            if columns and self._keys and columns.keys() >= self._keys:
                 return self._collated(columns, self._fields)
             root = Container(samples, columns, self._given)
             fields = [(*root.keys_of(key, mask), field) for key, mask, field in self._fields]
@@ -132,13 +132,11 @@ class Collate:
                     batches[key] = entries_of(left.pop(key))
                     continue
                 own_masks = None if mask_key is None else left.pop(mask_key, None)
-                batch = batches[key] = field.padded(left.pop(key), own_masks)
-                if field.has_mask:
-                    batch, mask = batch
-                    if not field.returns_mask:
-                        batches[key] = batch
-                    if mask_key is not None:
-                        batches[mask_key] = mask
+                made = field.padded(left.pop(key), own_masks)
+                batch = made[0] if field.has_mask else made
+                batches[key] = made if field.returns_mask else batch
+                if mask_key is not None:
+                    batches[mask_key] = made[1]
                 if model is None:
                     model = batch
             if model is None:
@@ -148,7 +146,7 @@ class Collate:
                 if self._like is not None and type(batch) is not list:
                     batches[key] = sent_to(model_of(model), batch)
         except ERRORS as error:
-            add_name(error, f"key {key!r}")
+            add_name(error, f"key {key!r}")  # of either loop
             raise
         return batches
 
@@ -178,10 +176,7 @@ def _check_names(arguments: Mapping[str, Any], known: list[str]) -> None:
             raise TypeError(f"{name!r} is not an option; use {', '.join(known)}")
 
 
-def _mask_path(mask: Any, key: Any, fields: Mapping[Any, Any], masks: set[Any]) -> Any:
+def _check_mask_key(mask: Any, key: Any, fields: Mapping[Any, Any]) -> None:
     path = (*key[:-1], mask) if type(key) is tuple and len(key) > 1 else mask
-    if isinstance(mask, bool) or path in fields:
+    if mask is not None and (isinstance(mask, bool) or path in fields):
         raise ValueError(f"mask={mask!r} must name a key to add, such as 'attention_mask'")
-    if path in masks:
-        raise ValueError(f"key {key!r}: key {path!r} is named twice, as a mask; name it once")
-    return path

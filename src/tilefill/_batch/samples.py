@@ -1,7 +1,6 @@
 """Takes samples apart into columns, and puts a batch of the same kind together."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -49,7 +48,7 @@ class Container:
         self._inner: dict[Any, Container] = {}  # those that a path has entered
         self._taken: set[Any] = set()
         self.columns = self._read(samples, needed) if columns is None else columns
-        self._keys = {name: Place((*path, name)) if path else name for name in self.columns}
+        self._keys = {name: self._new_key(name) for name in self.columns}
 
     def _read(self, samples: Any, needed: Iterable[Any]) -> Columns:
         if not (samples := tuple(listed(samples))):
@@ -72,16 +71,17 @@ class Container:
             for step in steps:
                 holder = holder._entered(holder._name_of(step))
         key = holder._taken_key(holder._name_of(field))
-        if mask is None:
-            return key, None
-        if mask not in holder._keys:
-            if holder._kind is not dict and holder._kind is not _NO_SAMPLES:
+        return key, None if mask is None else named(f"key {key!r}", holder._mask_key, mask)
+
+    def _mask_key(self, name: Any) -> Any:
+        if name not in self._keys:
+            if self._kind is not dict and self._kind is not _NO_SAMPLES:
                 raise TypeError(
-                    f"key {key!r}: a {holder._kind.__name__} cannot take the mask {mask!r}; "
+                    f"a {self._kind.__name__} cannot take the mask {name!r}; "
                     "give the field {'return_mask': True} instead"
                 )
-            holder._keys[mask] = holder._new_key(mask)
-        return key, holder._taken_key(mask)
+            self._keys[name] = self._new_key(name)
+        return self._taken_key(name)
 
     def _new_key(self, name: Any) -> Any:
         return Place((*self._path, name)) if self._path else name
@@ -94,7 +94,8 @@ class Container:
                 f"key {key!r}", Container, samples, columns_of_dictionaries(samples), (), path
             )
             self.columns.update(zip(inner._keys.values(), inner.columns.values(), strict=True))
-            self._inner[name], inner.columns = inner, self.columns
+            inner.columns = self.columns  # all the containers share the outermost's
+            self._inner[name] = inner
         return self._inner[name]
 
     def _name_of(self, step: Any) -> Any:
@@ -144,8 +145,7 @@ class Container:
 _NO_SAMPLES = type(None)  # as a kind of container. It has any key, and its batch is a dictionary.
 
 
-@functools.lru_cache(maxsize=64)
-def _kind_of(own: Any) -> Any:
+def _kind_of(own: type) -> Any:
     """The class of the batch for samples of this class, or None if they hold no fields."""
     if issubclass(own, Mapping):
         return dict
@@ -155,10 +155,11 @@ def _kind_of(own: Any) -> Any:
 
 
 def _common_kind(samples: tuple[Any, ...]) -> Any:
-    own: Any = type(samples[0])
-    first = _kind_of(own)
+    first, classes = _kind_of(type(samples[0])), types_of(samples)
+    if first and len(classes) == 1:
+        return first
     allowed = (tuple, list) if first in (tuple, list) else (first,) if first else ()
-    wrong = {own for own in types_of(samples) if _kind_of(own) not in allowed}
+    wrong = {own for own in classes if _kind_of(own) not in allowed}
     if not wrong:
         return first
     index, own = next((i, type(each)) for i, each in enumerate(samples) if type(each) in wrong)

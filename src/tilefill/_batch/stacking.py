@@ -8,7 +8,7 @@ import numpy as np
 from .._libraries.creation import beside, is_beside, model_of, moved
 from .._libraries.lookup import adapt, is_library_array
 from .._run.adapter import Adapter
-from .._tilefill_native import read_rows
+from .._tilefill_native import array_of_rows
 from .._values import arrow
 from .._values.casting import holds_numbers
 from .._values.columns import entries_of, is_in_arrow
@@ -24,7 +24,7 @@ _NOT_NUMBERS = TypeError, ValueError, OverflowError  # as reading text, None or 
 
 def stacked(column: Any, model: Any) -> Any:
     """An array in the library of `model`, which is as a `like`, or else a list."""
-    if (numbers := read_rows(column, None)) is not None and numbers.dtype.kind in "biufc":
+    if (numbers := array_of_rows(column, None)) is not None and numbers.dtype.kind in "biufc":
         return numbers if type(model) is np.ndarray else moved(numbers, model_of(model))
     home, is_list = model_of(model), isinstance(column, ROWS)
     with contextlib.suppress(*_NOT_NUMBERS):

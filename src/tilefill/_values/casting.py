@@ -70,7 +70,7 @@ def _cast_sequence(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.array(values, dtype)
     if len(values) == 0:
         return np.zeros(0, dtype)
-    rows = native.read_rows(values, dtype)
+    rows = native.array_of_rows(values, dtype)
     if rows is not None and casts_as_rows_do(rows.dtype, dtype):
         return _cast_array(rows, dtype)
     if kinds == {complex} or (kinds == {str} and dtype.kind in "mM"):

@@ -93,7 +93,7 @@ nb::object padded_masks(Argument given, const Batch& batch, const Placement& pla
 
 // How a field of Collate differs from a call of pad_batch.
 struct Field {
-  bool is_one = false;
+  bool is_of_collate = false;
   bool shares_dtype = false;  // its dtype is meant for every field, so it must not change values
   Argument own_masks;         // those of the samples, if they have any
 };
@@ -135,14 +135,14 @@ nb::object pad_batch(Call& call, Argument items, Given given, const Field& field
   Elements in_mask;
   if (has_mask) {
     const Elements& home = call.out ? call.out.elements : call.result;
-    const bool follows_integers =
-        field.is_one && !mask_dtype.object && !home.meaning && PyDataType_ISINTEGER(home.descr());
+    const bool follows_integers = field.is_of_collate && !mask_dtype.object && !home.meaning &&
+                                  PyDataType_ISINTEGER(home.descr());
     const Argument dtype = mask_dtype.is_given() ? mask_dtype : dtype_numbered(NPY_BOOL);
     in_mask = follows_integers ? home : call.opener.with_dtype(home, dtype);
     if (like.is_given()) in_mask = call.opener.in_library_of(in_mask, like);
-    if (field.own_masks.is_given() &&
-        !(mask = padded_masks(field.own_masks, batch, placement, in_mask)))
-      return {};
+    // The general route names the mask's key in an error.
+    const auto own = [&] { return padded_masks(field.own_masks, batch, placement, in_mask); };
+    if (field.own_masks.is_given() && !(mask = attempt(own))) return {};
   }
   placement.apply(batch);
   if (has_mask && !mask && !(mask = mask_of(batch, slot, shown, in_mask))) return {};

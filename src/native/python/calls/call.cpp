@@ -51,7 +51,10 @@ bool Call::convert_to(Elements wanted, const Elements& own) {
 }
 
 bool Call::convert(const Elements& own, const Asked& asked, const Sizes& shape, AxisSet changed) {
-  if (!asked.computes() && !asked.dtype.is_given()) return result || (result = own);
+  if (!asked.computes() && !asked.dtype.is_given()) {
+    if (!result) result = own;  // or else `open_source` has seen to it
+    return true;
+  }
   if (!asked.computes()) return convert_to(opener.with_dtype(own, asked.dtype), own);
   if (asked.dtype.is_given()) {
     result = opener.with_dtype(own, asked.dtype);

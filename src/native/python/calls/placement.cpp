@@ -57,7 +57,8 @@ bool Placement::read(const Placing& given, const Sizes& longest, bool is_batch) 
     return true;
   };
   const auto round_up = [&](Size i, Size multiple) {
-    if (sum_overflows(slot[i], (multiple - slot[i] % multiple) % multiple, slot[i])) slot[i] = -1;
+    if (sum_overflows(slot[i], (multiple - slot[i] % multiple) % multiple, slot[i]))
+      slot[i] = kRefused;
   };
   const auto fix = [&](Size i, Size size) { slot[i] = size == kLongest ? slot[i] : size; };
   const auto pad = [&](Size i, Size halves) { padding.set(i, halves); };
@@ -74,7 +75,7 @@ bool Placement::read(const Placing& given, const Sizes& longest, bool is_batch) 
   }
   for (Size i = 0; i < rank; ++i) {
     if (slot[i] >= longest[i]) continue;
-    if (slot[i] < 0 || !(may_be_cut >> i & 1)) return false;
+    if (slot[i] == kRefused || !(may_be_cut >> i & 1)) return false;
     is_cut = true;
   }
   return true;
