@@ -16,7 +16,7 @@ constexpr Size kShortSlot = 2048;
 // Unless this is inlined early, GCC sees a function with no effect and drops it.
 TILEFILL_INLINE void prefetch_after(const Items& items, Size item) {
   constexpr Size kItemsAhead = 3, kMostBytes = 1024;
-  if ((item += kItemsAhead) >= items.count || items.rank == 0) return;
+  if ((item += kItemsAhead) >= items.count) return;
   const auto* first = reinterpret_cast<const Byte*>(items.address(item));
   const Size length = std::min(items.lengths(item)[0], kMostBytes);
   const Size bytes = length * std::clamp<Size>(items.strides(item)[0], 0, kMostBytes);
@@ -278,9 +278,9 @@ void Writer::write_vectors(Size first, Size end, const Cursor& at) {
       write_padding(at.at_out(out + from * loop.out_stride), constant + from * loop.constant_stride,
                     to - from, kOneRow);
     };
-    prefetch_after(items, item);
     Size start = 0, step = loop.source_stride, begin = 0, stop = loop.size;
     if (is_ragged) {
+      prefetch_after(items, item);
       start = items.starts(item)[0], step = items.strides(item)[0];
       begin = std::clamp<Size>(-start, 0, loop.size);
       stop = std::clamp(items.lengths(item)[0] - start, begin, loop.size);
