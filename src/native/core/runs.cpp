@@ -64,8 +64,7 @@ struct Tasks {
 // Not inlined, so that a small stack need not hold this Writer and a task's at once.
 TILEFILL_NOINLINE void write_whole(const Program& program, const Operands& operands,
                                    const Kernels& kernels, const Writer::Table* table) {
-  Writer writer(program, operands, kernels, table, false);
-  writer.write(0, 0, program.loops[0].size, writer.locate(0, 0));
+  Writer(program, operands, kernels, table, false).write_all();
 }
 
 // Whether the kernels can stream the rows themselves.

@@ -9,7 +9,7 @@ constexpr Size kRowBlockBytes = 16384;
 constexpr Size kCachedBytes = 256 << 10;
 // Below these, calling the row kernels takes longer than their writing.
 constexpr Size kShortRow = 256, kShortBlock = 4096;
-// Up to here, filling many slots at once costs less than a call for each one's padding.
+// Up to here, filling a whole slot or result costs less than a call for each part of its padding.
 constexpr Size kShortSlot = 2048;
 
 // Items chosen at random are not in the cache, and the processor cannot guess where they lie.
@@ -103,6 +103,20 @@ inline Writer::Cursor Writer::enter(int level, const Cursor& at, Byte* out, Size
   if (run.padding) return {out, nullptr, constant, run.side, factors};
   return {out, at.source ? at.source + run.index * loop.source_stride : nullptr, constant, at.side,
           factors};
+}
+
+bool Writer::fills_first(Size bytes) const {
+  const Level& facts = program_.levels[0];
+  return bytes <= kShortSlot && program_.constant_size && facts.dense && facts.plain_constant &&
+         !stream_ && !table_;
+}
+
+void Writer::write_all() {
+  const Cursor at = locate(0, 0);
+  const Size unit = program_.constant_size;
+  is_filled_ = !operands_.items && fills_first(program_.bytes);
+  if (is_filled_) spread(at.out, at.constant, unit, program_.bytes / unit);
+  write(0, 0, loops_[0].size, at);
 }
 
 void Writer::write_window(const Range* ranges) {
@@ -263,17 +277,16 @@ void Writer::write_vectors(Size first, Size end, const Cursor& at) {
   const Loop &slots = loops_[0], &loop = loops_[1];
   const Level& facts = program_.levels[0];
   const bool is_ragged = loop.follows_items();
-  const bool fills_first =
-      is_ragged && facts.dense && facts.plain_constant && facts.bytes <= kShortSlot && !stream_;
+  is_filled_ = is_ragged && fills_first(facts.bytes);
   for (Size item = first, filled = first; item < end; ++item) {
     Byte* const out = at.out + (item - first) * slots.out_stride;
-    if (fills_first && item == filled) {
+    if (is_filled_ && item == filled) {
       filled = std::min(end, item + kRowBlockBytes / facts.bytes);
       const Size unit = program_.constant_size;
       spread(out, at.constant, unit, (filled - item) * facts.bytes / unit);
     }
     const auto pad = [&](Size from, Size to) {
-      if (fills_first || from == to) return;
+      if (is_filled_ || from == to) return;
       const Byte* constant = at.constant + item * slots.constant_stride;
       write_padding(at.at_out(out + from * loop.out_stride), constant + from * loop.constant_stride,
                     to - from, kOneRow);
@@ -309,6 +322,7 @@ void Writer::write_run(int level, const Run& run, const Cursor& at) {
   const Loop& loop = loops_[level];
   const Level& facts = program_.levels[level];
   const Size inner_size = loops_[level + 1].size;
+  if (!at.source && is_filled_) return;
   if (!at.source && facts.dense && facts.plain_constant) {
     return spread(at.out, at.constant, program_.constant_size,
                   run.size * facts.bytes / program_.constant_size);
@@ -362,7 +376,7 @@ void Writer::write_rows(Size first, Size end, const Cursor& at, const Rows& rows
           rows.source,      run.size,      loop.out_stride, run.slope * loop.source_stride,
           program_.itemsize};
       write_block(block, inside.factors, rows.factors, loop.factor_stride);
-    } else {
+    } else if (!is_filled_) {
       write_padding(inside, inside.constant + inside.side, run.size, rows);
     }
     i += run.size;

@@ -36,6 +36,7 @@ class Writer {
   // Writes indices `first` up to `end` of loop `level`. at.out is the address of index `first`; the
   // other pointers are those of index 0.
   void write(int level, Size first, Size end, const Cursor& at);
+  void write_all();
   // Writes a range of each loop. All but the last Box::kMostAxes - 1 have one index.
   void write_window(const Range* ranges);
 
@@ -65,6 +66,7 @@ class Writer {
   void write_padding(const Cursor& at, const Byte* constant, Size columns, const Rows& rows);
   void write_repeats(Size first, Size end, const Cursor& at);
   void write_counts(Size first, Size end, const Cursor& at);
+  bool fills_first(Size bytes) const;
   bool has_short_period(int level, Size indices) const;
   bool has_many_runs() const;
   bool is_cheaper_copied(int level) const;
@@ -79,6 +81,7 @@ class Writer {
   const bool stream_;
   const int last_;
   const Loop* loops_;
+  bool is_filled_ = false;  // the padding is there already
   CountCursor counts_cursor_;
   Size packed_item_ = 0;  // that of the latest run of a Packed loop
   // In a batch: the loops, fitted to the current item. Only a few fit on a small stack.
