@@ -71,6 +71,7 @@ if(SKBUILD OR nanobind_DIR)  # tests/native/run gives the latter
   file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS ${native}/python/*.cpp)
   # threadpoolctl finds libraries by file name, hence the long one. NOMINSIZE drops nanobind's -Os.
   # A small call passes through many small functions in many files, which LTO must inline.
+  # Where it stops short whatever its limits, a function is marked TILEFILL_FLATTEN.
   nanobind_add_module(_tilefill_native STABLE_ABI FREE_THREADED NOMINSIZE LTO ${binding_sources})
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_options(_tilefill_native PRIVATE -O2 -fno-plt --param=max-inline-insns-auto=80
