@@ -128,11 +128,9 @@ TILEFILL_NOINLINE void Memory::read_device_array(nb::handle view) {
 }
 
 void Memory::anchor_to(nb::handle holder) {
-  Extent spanned{address, address + elements.itemsize()};
-  bool is_empty = false;
-  for (Size axis = 0; axis < shape.count(); ++axis)
-    spanned.add_axis(shape[axis], strides[axis]), is_empty |= shape[axis] == 0;
-  addresses = is_empty ? Extent{address, address} : spanned;
+  addresses = {address, address + elements.itemsize()};
+  for (Size axis = 0; axis < shape.count(); ++axis) addresses.add_axis(shape[axis], strides[axis]);
+  if (shape.has(0)) addresses = {address, address};
   anchor = {holder, addresses};
 }
 

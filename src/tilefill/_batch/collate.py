@@ -94,11 +94,10 @@ class Collate:
             _check_names(own, _ARGUMENTS)
             _check_mask_key(own.get("mask"), key, fields)
         made = {key: named(f"key {key!r}", Field, own, options) for key, own in padded.items()}
-        self._fields = tuple(
-            [(key, padded.get(key, {}).get("mask"), made.get(key)) for key in fields]
-        )
+        masks = {key: field.mask_key for key, field in made.items() if field.mask_key is not None}
+        self._fields = tuple([(key, masks.get(key), made.get(key)) for key in fields])
         # Columns that have all these keys need no Container, unless one may be named twice.
-        names = [*fields, *[own for _, own, _ in self._fields if own is not None]]
+        names = [*fields, *masks.values()]
         self._keys = frozenset(fields) if len(set(names)) == len(names) else None
         # A loader's threads share all of these. An array must not wait for the collector, though.
         arguments = [field.arguments for field in made.values()]

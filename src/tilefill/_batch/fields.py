@@ -40,12 +40,12 @@ class Field:
     def __init__(self, own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
         """Takes the field's own arguments, and those of all the fields."""
         given = self.arguments = {**shared, **own}  # for `pad_batch`, once "mask" has gone
-        self._mask_key = given.pop("mask", None)
+        self.mask_key = given.pop("mask", None)
         self.returns_mask = flag(given.pop("return_mask", False), "return_mask")
-        self.has_mask = self.returns_mask or self._mask_key is not None
+        self.has_mask = self.returns_mask or self.mask_key is not None
         if self.has_mask:
             given["return_mask"] = True
-            if self._mask_key is None:
+            if self.mask_key is None:
                 given.setdefault("mask_dtype", bool)  # as in `pad_batch`
         self._value, self._order = given.get("value", 0), given.get("order", "C")
         self._asked = Asked(*map(given.get, ("dtype", "scale", "mean", "std")))
@@ -70,7 +70,7 @@ class Field:
             _check_dtype_suits(reading)
         mask, home = None, reading.result
         if own_masks is not None:
-            mask = named(f"key {self._mask_key!r}", self._own_mask, own_masks, layout, home)
+            mask = named(f"key {self.mask_key!r}", self._own_mask, own_masks, layout, home)
         elif self.has_mask:
             mask = mask_of(layout, self._mask_dtype, home)
         batch = delivered(padded(reading, layout, self._value, self._asked, self._order), like)

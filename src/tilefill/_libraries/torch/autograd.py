@@ -193,7 +193,7 @@ class _Table(NamedTuple):
             return list(parts)
         order = with_first(axes, self.lengths.shape[1])
         return [
-            part.reshape([shape[axis] for axis in order]).movedim((*range(len(order)),), order)
+            part.reshape([shape[axis] for axis in order]).movedim(tuple(range(len(order))), order)
             for part, shape in zip(parts, lengths, strict=True)
         ]
 
